@@ -4,7 +4,7 @@ use std::fs::File;
 use std::hint::black_box;
 use std::io::{BufRead, BufReader, Read};
 
-use extract::sql_redo::{Literal, Parser, Side, Visitor, is_same_name};
+use oracle_source::sql_redo::{Literal, Parser, Side, Visitor, is_same_name};
 use trail::model::{Op, SparseRow, TableDef, Value};
 
 use crate::java::Peer;

@@ -221,7 +221,7 @@ pub fn execute(command: Command, home: &Home, out: &mut Out) -> Result<()> {
     let reply = match command {
         Command::Mine(mine) => return mine.run(home),
         Command::Inspect(inspect) => return inspect.run(home, out),
-        Command::Dictionary { file, output } => extract::oracle::write_redo_dictionary(
+        Command::Dictionary { file, output } => oracle_source::live::write_redo_dictionary(
             home,
             &file,
             output.map(|path| home.path(path)).as_deref(),
@@ -262,7 +262,7 @@ pub fn execute(command: Command, home: &Home, out: &mut Out) -> Result<()> {
         Command::Doctor { file, apply, admin_alias, sysdba } => {
             let admin =
                 admin_alias.map(|alias| params::Login::Alias { alias, domain: None, is_sysdba: sysdba });
-            let diagnosis = extract::oracle::doctor(home, &file, apply, admin.as_ref())?;
+            let diagnosis = oracle_source::live::doctor(home, &file, apply, admin.as_ref())?;
             out.line(&diagnosis.report)?;
             return diagnosis.verdict();
         }

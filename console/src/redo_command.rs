@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use extract::redo_logs::{Inspection, inspect};
+use oracle_source::redo_logs::{Inspection, inspect};
 use groups::Home;
 use trail::Result;
 use trail::model::{RedoAddress, Scn};

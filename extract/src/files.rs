@@ -6,7 +6,7 @@ use trail::disk::folder_of;
 use trail::{Error, IoContext, Result, Watcher};
 
 /// Files, folders and wildcards.
-pub(crate) struct SourceFiles<'a>(pub &'a [String]);
+pub struct SourceFiles<'a>(pub &'a [String]);
 
 impl SourceFiles<'_> {
     /// In the order given, and within a folder or a wildcard by name, with numbers by their value.
@@ -60,4 +60,4 @@ fn natural_order(name: &str) -> Vec<u8> {
 }
 
 /// Files are written and copied side by side, so one can arrive after its successor. It is missing after this long.
-pub(crate) const GAP_PATIENCE: std::time::Duration = std::time::Duration::from_secs(15);
+pub const GAP_PATIENCE: std::time::Duration = std::time::Duration::from_secs(15);

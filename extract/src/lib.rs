@@ -1,43 +1,34 @@
-//! Mines Oracle's committed changes into trails.
+//! Drives a source's committed changes into trails.
 //!
-//! A source gives its records to the `capture`. There the `assembly` holds open transactions and applies
-//! undo, and at each commit `publish` types the rows by the `catalog` and hands them to the `output`.
+//! A [`Source`] gives whole transactions to the [`Emitter`], which drops those that the trails hold already, applies
+//! `TABLE` and `FULLROWS`, and hands them in batches to the thread that writes and syncs. [`drive`] is the one loop
+//! around every source. `docs/internals/adding-a-source.md` shows a new one.
 //!
 //! What this crate guarantees:
 //! - Each committed transaction is written once and whole, in commit order, however often a run is killed.
-//! - Nothing that was rolled back is written, and no open transaction is given up.
-//! - What cannot be read rightly stops the run after all that was committed before it. No error shows a value.
+//! - A trail takes changes only from the source that has written it so far.
+//! - What cannot be written rightly stops the run after all that was committed before it.
 
-mod assembly;
-mod capture;
-mod catalog;
-mod commit_clock;
-mod dates;
-mod ddl;
-mod export;
+mod driver;
+mod emitter;
 mod files;
 pub mod full_rows;
 pub mod group;
 mod job;
-mod logminer;
 mod losses;
-pub mod oracle;
-mod output;
-mod publish;
 mod pump;
-pub mod redo_logs;
-mod scan;
-pub mod sql_redo;
-mod zones;
+mod source;
+mod start;
 
-pub use catalog::Script;
-pub use job::{RunOptions, mine, run, run_paramfile};
+pub use driver::{checkpoint, drive};
+pub use emitter::{Emitter, Method, Order};
+pub use files::{GAP_PATIENCE, SourceFiles};
+pub use job::{Job, RunOptions};
+pub use losses::{Losses, UNKNOWN, discard};
+pub use source::{Plan, Planner, Poll, Source, Uncommitted};
+pub use start::{mine, run, run_paramfile};
 use trail::Stored;
 
 /// The versions of the main formats that this crate writes.
-pub const FORMATS: &[(&str, u16)] = &[
-    ("extract checkpoint", group::Checkpoint::VERSION),
-    ("table definitions", catalog::Table::VERSION),
-    ("redo dictionary", redo::dictionary::VERSION),
-    ("row store", full_rows::FORMAT_VERSION),
-];
+pub const FORMATS: &[(&str, u16)] =
+    &[("extract checkpoint", group::Checkpoint::VERSION), ("row store", full_rows::FORMAT_VERSION)];

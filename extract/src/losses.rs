@@ -9,9 +9,9 @@ use trail::model::{TableDef, TableName};
 use trail::{Error, Result};
 
 /// The owner and the name of a table that the source does not name.
-pub(crate) const UNKNOWN: &str = "UNKNOWN";
+pub const UNKNOWN: &str = "UNKNOWN";
 
-pub(crate) struct Losses {
+pub struct Losses {
     run: Run,
     /// How often each accepted kind was met in this run.
     accepted: BTreeMap<Loss, u64>,
@@ -63,7 +63,7 @@ impl Losses {
 }
 
 /// Counts a record whose values are not known, and writes its place to the discard file.
-pub(crate) fn discard(run: &Run, name: TableName, place: &dyn Display, cause: &str) -> Result<()> {
+pub fn discard(run: &Run, name: TableName, place: &dyn Display, cause: &str) -> Result<()> {
     let table = &TableDef { name, ..TableDef::default() };
     run.discard(&run.counter(&table.name, &table.name), &Discard { place, cause, table, change: None })
 }

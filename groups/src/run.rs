@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use params::Every;
+use trail::disk::SharedDisk;
 use trail::model::{TableName, UtcTime};
 use trail::{Position, Result, Wait};
 
@@ -47,6 +48,7 @@ pub struct Run(Arc<Shared>);
 
 struct Shared {
     home: Home,
+    disk: SharedDisk,
     program: Program,
     name: Option<GroupName>,
     stop: Stop,
@@ -67,7 +69,8 @@ pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Run {
-    pub(crate) fn new(home: &Home, spec: &RunSpec<'_>, stop: Stop) -> Result<Self> {
+    /// Only the handle: [`crate::run`] adds the lock, the control socket and the status file.
+    pub fn new(home: &Home, spec: &RunSpec<'_>, stop: Stop, disk: SharedDisk) -> Result<Self> {
         let now = UtcTime::now();
         let discards = match spec.name {
             Some(name) => home.group_file(Folder::Reports, name, "dsc"),
@@ -75,6 +78,7 @@ impl Run {
         };
         Ok(Self(Arc::new(Shared {
             home: home.clone(),
+            disk,
             program: spec.program,
             name: spec.name.cloned(),
             stop,
@@ -91,6 +95,11 @@ impl Run {
 
     pub fn home(&self) -> &Home {
         &self.0.home
+    }
+
+    /// Where its trails and checkpoints lie, and its clock.
+    pub fn disk(&self) -> &SharedDisk {
+        &self.0.disk
     }
 
     pub fn name(&self) -> Option<&GroupName> {

@@ -6,8 +6,10 @@ use bincode::enc::write::Writer;
 use bincode::error::EncodeError;
 use bincode::{BorrowDecode, Encode};
 
-use crate::format::MAX_BODY_BYTES;
 use crate::{Error, Result};
+
+/// The most that one record may hold, before and after deflating.
+pub const MAX_BODY_BYTES: usize = 256 << 20;
 
 const CONFIG: Configuration<LittleEndian, Varint> = bincode::config::standard();
 
@@ -33,15 +35,27 @@ impl Writer for Appender<'_> {
 }
 
 /// Decodes exactly one value that fills `bytes`.
+#[inline]
 pub fn decode<'a, T: BorrowDecode<'a, ()>>(bytes: &'a [u8]) -> Result<T> {
+    let (value, rest) = decode_start(bytes)?;
+    expect_end(rest).map(|()| value)
+}
+
+/// Also gives the bytes that follow the value.
+#[inline]
+pub(crate) fn decode_start<'a, T: BorrowDecode<'a, ()>>(bytes: &'a [u8]) -> Result<(T, &'a [u8])> {
     let decoded = if bytes.len() <= SMALL_BYTES {
         bincode::borrow_decode_from_slice(bytes, CONFIG.with_limit::<SMALL_DECODE_LIMIT>())
     } else {
         bincode::borrow_decode_from_slice(bytes, CONFIG.with_limit::<DECODE_LIMIT>())
     };
     match decoded {
-        Ok((value, used)) if used == bytes.len() => Ok(value),
-        Ok((_, used)) => Err(Error::damaged(format!("{} bytes follow the record", bytes.len() - used))),
+        Ok((value, used)) => Ok((value, &bytes[used..])),
         Err(cause) => Err(Error::damaged(format!("the record does not decode ({cause})"))),
     }
+}
+
+#[inline]
+pub(crate) fn expect_end(rest: &[u8]) -> Result<()> {
+    if rest.is_empty() { Ok(()) } else { Err(Error::damaged(format!("{} bytes follow the record", rest.len()))) }
 }

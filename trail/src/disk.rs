@@ -57,6 +57,12 @@ pub trait Disk: Send + Sync {
         UtcTime::now()
     }
 
+    /// `None` if each [`crate::Stage`] gets a thread. A simulation has them run on the sender's thread
+    /// instead, and says how many batches they stay behind.
+    fn simulated_lag(&self) -> Option<usize> {
+        None
+    }
+
     /// A name that nothing else has, on any host.
     fn random_id(&self) -> Result<[u8; 16]> {
         crate::keys::random_bytes()

@@ -1,4 +1,5 @@
-//! The change model and the trail: rolling, checksummed files of committed transactions.
+//! The trail: rolling, checksummed files of committed transactions. Also the [`Batch`] in which changes
+//! pass from one thread to the next.
 //!
 //! What this crate guarantees:
 //! - A [`Writer`] that is killed, or whose host loses power, leaves a trail that the next one recovers.
@@ -8,36 +9,38 @@
 //!
 //! `docs/trail-format.md` specifies the bytes.
 
+mod batch;
 mod checkpoint;
 pub mod codec;
 pub mod disk;
 mod encrypted;
-mod error;
 mod format;
 mod horizon;
 mod keys;
 pub mod mirror;
-pub mod model;
 mod names;
 mod position;
 mod reader;
 mod recovery;
 mod skips;
 pub mod sql;
+mod stage;
 mod verify;
 mod wait;
 mod watch;
 mod writer;
 
+pub use batch::{Batch, Packed};
 pub use checkpoint::{CheckpointFile, Stored};
 pub use encrypted::is_encrypted_before;
-pub use error::{Error, IoContext, Kind, Result};
-pub use format::{FORMAT_VERSION, Header, MAX_BODY_BYTES};
+pub use model::{self, Error, IoContext, Kind, Result};
+pub use format::{FORMAT_VERSION, Header, MAX_BODY_BYTES, v1};
 pub use keys::{Key, KeyFile};
 pub use names::{Digits, TrailPath};
 pub use position::{Position, Rba, Seqno, TrailId};
 pub use reader::{Entry, Event, Reader, Start};
 pub use skips::{Finding, Loss, Skips, skip_damage};
+pub use stage::{Consumer, Stage};
 pub use verify::{Verified, verify};
 pub use wait::Wait;
 pub use watch::Watcher;

@@ -7,10 +7,11 @@ use foldhash::HashSet;
 
 use crate::disk::SharedDisk;
 use crate::format::{
-    BeginBody, ChangeBody, Cipher, Cursor, DefinitionBody, FrameKind, KeyBody, OVERHEAD_BYTES, Scan,
+    Cipher, Cursor, DefinitionBody, FrameKind, KeyBody, OVERHEAD_BYTES, Scan, decode_begin, decode_change,
+    decode_schema,
 };
 use crate::horizon::{self, Ahead, Horizon, Opened};
-use crate::model::{Change, TableDef, Transaction};
+use crate::model::{Change, Op, TableDef, Transaction};
 use crate::recovery::DurableEnd;
 use crate::{
     Error, KeyFile, Position, Rba, Result, Seqno, Skips, TrailId, TrailPath, Wait, codec,
@@ -417,11 +418,12 @@ impl Reader {
             }
             (FrameKind::Change, Some(_)) => Ok(Step::Change(at)),
             (FrameKind::Begin, open) => {
-                let (index, transaction): BeginBody = codec::decode(body)?;
-                if open.is_some() && (open != Some(index) || transaction != self.transaction) {
-                    return Err(Error::damaged(format!("{} has no end", self.transaction)));
+                let unended = open.map(|index| (index, self.transaction.clone()));
+                let index = decode_begin(body, &mut self.transaction)?;
+                if let Some((_, earlier)) = unended.filter(|open| (open.0, &open.1) != (index, &self.transaction)) {
+                    return Err(Error::damaged(format!("{earlier} has no end")));
                 }
-                (self.transaction, self.next_index) = (transaction, Some(index));
+                self.next_index = Some(index);
                 Ok(if open.is_some() { Step::Passed } else { Step::Begin })
             }
             (FrameKind::Commit, Some(_)) => {
@@ -494,11 +496,14 @@ impl Reader {
         let key_name = self.key.as_ref().filter(|_| is_encrypted).map(|(key, _)| &*key.name);
         let cursor = self.cursor.as_ref().expect("it was just used");
         let malformed = |error| cursor.malformed(position.rba, error);
-        let ChangeBody { table, index, change } = codec::decode(cursor.body()).map_err(malformed)?;
+        let (table, index, mut change, rest) = decode_change(cursor.body()).map_err(malformed)?;
         let Some(Some(table)) = self.slots.get(table.0 as usize).filter(|_| self.next_index == Some(index))
         else {
             return Err(malformed(Error::damaged("a change is out of order, or its table is not defined")));
         };
+        if change.op == Op::Ddl {
+            change.schema = decode_schema(rest, change.statement, table).map_err(malformed)?;
+        }
         self.next_index = Some(index.saturating_add(1));
         Ok(Entry { position, transaction: &self.transaction, index, table, change, key_name })
     }

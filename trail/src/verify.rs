@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 
 use crate::disk::SharedDisk;
-use crate::format::{BeginBody, Cursor, Digest, FrameKind, Scan};
+use crate::format::{Cursor, Digest, FrameKind, Scan, decode_begin};
 use crate::horizon::{self, Opened};
 use crate::model::Transaction;
 use crate::recovery::DurableEnd;
@@ -80,9 +80,8 @@ impl Begins {
     }
 
     fn last_good(&self) -> Option<(Transaction, Position)> {
-        codec::decode::<BeginBody>(&self.committed)
-            .ok()
-            .map(|(_, transaction)| (transaction, self.committed_end))
+        let mut transaction = Transaction::default();
+        decode_begin(&self.committed, &mut transaction).ok().map(|_| (transaction, self.committed_end))
     }
 }
 

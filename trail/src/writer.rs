@@ -8,7 +8,9 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use crate::disk::{Access, DiskFile, LockGuard, SharedDisk, replace_file};
-use crate::format::{Cipher, Digest, FrameKind, Framer, HEADER_BYTES, ProgressBody, Slot};
+use crate::format::{
+    Cipher, Digest, FORMAT_VERSION, FrameKind, Framer, HEADER_BYTES, ProgressBody, Slot, encode_begin, encode_change,
+};
 use crate::model::{Change, TableDef, Transaction};
 use crate::recovery::{self, DurableEnd, Recovered};
 use crate::{
@@ -186,8 +188,8 @@ impl Writer {
             None => {
                 let seqno =
                     if matches!(path, TrailPath::Single(_)) { Seqno::SINGLE } else { options.first_seqno };
-                let header =
-                    Header { trail: TrailId(disk.random_id()?), seqno, created: disk.time(), previous: None };
+                let trail = TrailId(disk.random_id()?);
+                let header = Header { version: FORMAT_VERSION, trail, seqno, created: disk.time(), previous: None };
                 (OpenFile::create(&disk, path.file(seqno, options.digits), header)?, BTreeMap::new())
             }
         };
@@ -208,6 +210,10 @@ impl Writer {
             failed: false,
             _lock: lock,
         };
+        // An older reader then stops at a header that names the new version.
+        if writer.file.header.version < FORMAT_VERSION {
+            writer.roll()?;
+        }
         writer.guarded(Self::write_group)?;
         Ok(writer)
     }
@@ -285,7 +291,7 @@ impl Writer {
                 writer.file.framer.cipher = Some(Arc::new(cipher));
             }
             writer.unsynced_bytes +=
-                writer.file.append(FrameKind::Change, |out| codec::encode(&(slot, index, change), out))?;
+                writer.file.append(FrameKind::Change, |out| encode_change(slot, index, change, out))?;
             writer.open.0 += 1;
             Ok(())
         })
@@ -371,7 +377,7 @@ impl Writer {
 
     fn write_begin(&mut self) -> Result<()> {
         self.file.has_transactions = true;
-        self.unsynced_bytes += self.file.append(FrameKind::Begin, |out| codec::encode(&self.open, out))?;
+        self.unsynced_bytes += self.file.append(FrameKind::Begin, |out| encode_begin(self.open.0, &self.open.1, out))?;
         Ok(())
     }
 
@@ -426,7 +432,7 @@ impl Writer {
                 .hint("Write to a new trail."));
         }
         let previous = Some(self.file.seal()?);
-        let header = Header { seqno, created: self.disk.time(), previous, ..self.file.header };
+        let header = Header { version: FORMAT_VERSION, seqno, created: self.disk.time(), previous, ..self.file.header };
         self.file = OpenFile::create(&self.disk, self.path.file(seqno, self.options.digits), header)?;
         self.syncs_until_checkpoint = 0;
         Ok(())

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use serde_json::{Value as Json, json};
 use trail::Writer;
-use trail::model::{Change, Op, RowBuf, RowId, Scn, TableDef, Transaction, UtcTime, Value, Xid};
+use trail::model::{Change, Op, RowBuf, RowId, Scn, TableDef, Transaction, UtcTime, Value};
+use redo::Xid;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Committed {

@@ -4,7 +4,8 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use fastrand::Rng;
-use trail::model::{Cell, Op, Row, RowBuf, RowId, TableDef, Thread, Transaction, Xid};
+use trail::model::{Cell, Op, Row, RowBuf, RowId, TableDef, Thread, Transaction};
+use redo::Xid;
 
 use crate::export::{Record, Redo, USER, row_id};
 use crate::schema::{Table, tables};

@@ -2,7 +2,7 @@
 
 use std::io::IsTerminal;
 
-use extract::oracle::{CredentialStore, DbLogin, LoggedColumns};
+use oracle_source::live::{CredentialStore, DbLogin, LoggedColumns};
 use params::{Credentials, Login, Secret};
 use trail::{Error, IoContext, Result};
 

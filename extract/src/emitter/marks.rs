@@ -8,9 +8,9 @@ use trail::model::{CommitMark, RedoAddress, Thread, Transaction};
 
 /// What gives a transaction its place in its source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Order {
-    /// Its thread, redo address and commit SCN.
-    Redo,
+pub enum Order {
+    /// Its thread, address in the log and commit SCN.
+    Log,
     /// A number that grows with each transaction, and is the same when the source is read again.
     Counted(u128),
     /// It holds a table's snapshot from row `first` on. `stream` is the same for one table at one SCN.
@@ -36,8 +36,8 @@ impl Stored for Marks {
 impl Marks {
     pub fn covers(&self, transaction: &Transaction, order: Order) -> bool {
         match order {
-            // Both tests are needed, since redo may come in the order of addresses or in that of SCNs.
-            Order::Redo => self.threads.get(&transaction.thread).is_some_and(|(address, commits)| {
+            // Both tests are needed, since a log may come in the order of addresses or in that of SCNs.
+            Order::Log => self.threads.get(&transaction.thread).is_some_and(|(address, commits)| {
                 transaction.address <= *address && commits.covers(transaction)
             }),
             Order::Counted(count) => Some(count) <= self.counted,
@@ -53,7 +53,7 @@ impl Marks {
 
     pub fn advance(&mut self, transaction: &Transaction, order: Order, changes: u64) {
         match order {
-            Order::Redo => {
+            Order::Log => {
                 let (address, commits) = self.threads.entry(transaction.thread).or_default();
                 *address = transaction.address.max(*address);
                 commits.advance(transaction);

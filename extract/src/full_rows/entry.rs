@@ -3,7 +3,7 @@
 //! Oracle checks a key only at the end of a statement, so during `UPDATE t SET id = id + 1` two rows share one.
 
 use bincode::{BorrowDecode, Encode};
-use trail::model::{Row, RowId, Xid};
+use trail::model::{Row, RowId, TxKey};
 use trail::{Error, Result, codec};
 
 use super::store::Store;
@@ -13,13 +13,13 @@ use super::view::Totals;
 pub(super) struct Version<'a> {
     pub row_id: Option<RowId>,
     /// The transaction that gave the row this key, if an update did or if another row had it.
-    pub moved_by: Option<Xid>,
+    pub moved_by: Option<TxKey>,
     /// A cell for each slot of the table's layout.
     pub cells: Row<'a>,
 }
 
 /// Which of a key's rows a change means, the oldest being first. `None` if it may mean a row that is not there.
-pub(super) fn meant(versions: &[Version<'_>], row_id: Option<RowId>, xid: Xid) -> Option<usize> {
+pub(super) fn meant(versions: &[Version<'_>], row_id: Option<RowId>, xid: TxKey) -> Option<usize> {
     let by_row_id = versions.iter().position(|version| row_id.is_some() && version.row_id == row_id);
     by_row_id.or(match versions {
         [] => None,
@@ -45,7 +45,7 @@ impl Entry<'_> {
         &mut self,
         key: &[u8],
         mut version: Version<'_>,
-        xid: Xid,
+        xid: TxKey,
         stays: impl Fn(&Version<'_>) -> bool,
     ) -> Result<()> {
         let mut versions = read_versions(self.store, key, self.value)?;

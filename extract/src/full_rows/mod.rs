@@ -56,8 +56,8 @@ impl Stored for Followed {
 /// `None` for a table that has no `FULLROWS`.
 type Plan = Option<(TableId, FullRows)>;
 
-/// Keeps one trail's store, and writes to that trail through it.
-pub struct Completer {
+/// Keeps one trail's store, and completes the changes that go to that trail.
+pub(crate) struct Completer {
     disk: SharedDisk,
     selection: Selection,
     view: View,
@@ -72,6 +72,8 @@ pub struct Completer {
     last_commit: Instant,
     published: CheckpointFile<Totals>,
     misses: HashMap<TableId, u64>,
+    /// For the trail's next sync.
+    notes: Vec<(String, Option<Vec<u8>>)>,
 }
 
 fn store_path(trail: &TrailPath) -> PathBuf {
@@ -127,7 +129,7 @@ impl Completer {
         }
         Store::settle_log(&*disk, &path)?;
         let view = View::open(Store::open(&path, cache_bytes)?)?;
-        let (selection, (plans, began, is_spoilt, misses)) = (selection.clone(), Default::default());
+        let (selection, (plans, began, is_spoilt, misses, notes)) = (selection.clone(), Default::default());
         let mut completer = Self {
             selection,
             view,
@@ -139,6 +141,7 @@ impl Completer {
             disk,
             published,
             misses,
+            notes,
         };
         completer.catch_up(trail, writer.durable_end())?;
         completer.commit(writer.durable_end())?;
@@ -178,7 +181,7 @@ impl Completer {
                         id: table.id,
                         def: entry.table,
                         keeps_lobs: table.keeps_lobs,
-                        xid: entry.transaction.xid,
+                        xid: entry.transaction.xid.key(),
                     };
                     self.follow(subject, &entry.change, &mut Replay)?;
                 }
@@ -210,7 +213,7 @@ impl Completer {
         Ok(matches!(change.op, Op::Update | Op::Delete).then_some(is_whole))
     }
 
-    fn plan(&mut self, writer: &mut Writer, source: &TableName, target: &Arc<TableDef>) -> Result<Plan> {
+    fn plan(&mut self, source: &TableName, target: &Arc<TableDef>) -> Result<Plan> {
         if let Some((_, plan)) = self.plans.get(&Arc::as_ptr(target).addr()) {
             return Ok(*plan);
         }
@@ -224,10 +227,11 @@ impl Completer {
                 id,
                 source: source.clone(),
                 target: target.name.clone(),
-                since: writer.durable_end(),
+                // This run has written none of its changes yet, and the store was committed in this run.
+                since: self.view.totals.position.unwrap_or_default(),
                 keeps_lobs,
             };
-            writer.note(&note_key(&target.name), Some(table.to_bytes()));
+            self.notes.push((note_key(&target.name), Some(table.to_bytes())));
             self.tables.insert(target.name.clone(), table);
         }
         let table = self.tables.get(&target.name);
@@ -243,33 +247,28 @@ impl Completer {
         Ok(plan)
     }
 
-    /// Writes a change of the open transaction, completed if its table has `FULLROWS`.
-    pub fn write(
-        &mut self,
-        writer: &mut Writer,
+    /// Takes a change of the open transaction. Gives it completed, unless it is to be written as it is.
+    pub fn complete<'a>(
+        &'a mut self,
         Record { transaction, table: source, .. }: Record<'_>,
         target: &Arc<TableDef>,
-        change: &Change<'_>,
+        change: &Change<'a>,
         fetch: Option<&mut Fetch>,
-    ) -> Result<()> {
-        let Some((id, options)) = self.plan(writer, &source.name, target)? else {
-            return writer.change(target, change);
-        };
+    ) -> Result<Option<Change<'a>>> {
+        let Some((id, options)) = self.plan(&source.name, target)? else { return Ok(None) };
         if self.began.is_none() {
             self.view.store.begin()?;
             self.began = Some(self.view.totals);
         }
-        let subject = Subject { id, def: target, keeps_lobs: options.keeps_lobs, xid: transaction.xid };
+        let subject = Subject { id, def: target, keeps_lobs: options.keeps_lobs, xid: transaction.xid.key() };
         let mut judge = Live { transaction, source, target, change, options, fetch };
-        let Some(is_whole) = self.follow(subject, change, &mut judge)? else {
-            return writer.change(target, change);
-        };
+        let Some(is_whole) = self.follow(subject, change, &mut judge)? else { return Ok(None) };
         if !is_whole {
             self.warn_of_miss(id, &source.name);
         }
         let (before, after) =
             (Some(self.view.before.as_row()), change.after.map(|_| self.view.after.as_row()));
-        writer.change(target, &Change { before, after, ..change.clone() })
+        Ok(Some(Change { before, after, ..change.clone() }))
     }
 
     fn warn_of_miss(&mut self, id: TableId, table: &TableName) {
@@ -293,14 +292,18 @@ impl Completer {
         outcome.inspect_err(|_| self.is_spoilt = true)
     }
 
-    /// Call it when all that was written is durable, up to `end`.
-    pub fn synced(&mut self, end: Position, is_last: bool) -> Result<()> {
-        let is_due = is_last || self.disk.now() - self.last_commit >= COMMIT_INTERVAL;
-        if is_due && !self.is_spoilt && self.view.totals.position != Some(end) {
-            self.commit(end)
-        } else {
-            Ok(())
-        }
+    /// What the trail must note before the store is committed again.
+    pub fn take_notes(&mut self) -> Vec<(String, Option<Vec<u8>>)> {
+        std::mem::take(&mut self.notes)
+    }
+
+    pub fn is_commit_due(&self) -> bool {
+        self.disk.now() - self.last_commit >= COMMIT_INTERVAL
+    }
+
+    /// Commits the store. Call it when all that was written is durable, up to `end`.
+    pub fn synced(&mut self, end: Position) -> Result<()> {
+        if self.is_spoilt || self.view.totals.position == Some(end) { Ok(()) } else { self.commit(end) }
     }
 
     fn commit(&mut self, end: Position) -> Result<()> {
@@ -310,10 +313,10 @@ impl Completer {
     }
 
     /// For a group that was given a new position: the changes that it skips or repeats would falsify the rows.
-    pub fn start_over(&mut self, writer: &mut Writer) -> Result<()> {
+    pub fn start_over(&mut self) -> Result<()> {
         for name in std::mem::take(&mut self.tables).keys() {
             tracing::warn!("the group was positioned, so FULLROWS forgets the rows of {name}");
-            writer.note(&note_key(name), None);
+            self.notes.push((note_key(name), None));
         }
         self.plans.clear();
         self.view.retain(|_| false)

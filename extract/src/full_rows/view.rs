@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bincode::{Decode, Encode};
 use foldhash::HashMap;
-use trail::model::{Cell, Change, DataType, Op, Row, RowBuf, TableDef, Value, Xid};
+use trail::model::{Cell, Change, DataType, Fill, SchemaChange, Op, Row, RowBuf, TableDef, Value, TxKey};
 use trail::{Position, Result, Stored};
 
 use super::entry::{Entry, Version, meant, read_versions, write_versions};
@@ -15,7 +15,6 @@ use super::judge::Judge;
 use super::layout::Layout;
 use super::shape::{Shape, is_stored};
 use super::store::Store;
-use crate::ddl::{self, Alteration, Ddl};
 
 const TOTALS_KEY: [u8; 8] = [0; 8];
 
@@ -45,7 +44,7 @@ pub(super) struct Subject<'a> {
     pub id: TableId,
     pub def: &'a Arc<TableDef>,
     pub keeps_lobs: bool,
-    pub xid: Xid,
+    pub xid: TxKey,
 }
 
 pub(super) struct View {
@@ -131,23 +130,21 @@ impl View {
         Ok(())
     }
 
-    /// Binds the table's layout to its definition. `alterations` are those that led to it, if they are known.
-    fn reshape(&mut self, subject: Subject<'_>, alterations: &[Alteration], adds_nulls: bool) -> Result<()> {
+    /// Binds the table's layout to its definition. `changes` are those that led to it, if they are known.
+    fn reshape(&mut self, subject: Subject<'_>, changes: &[SchemaChange]) -> Result<()> {
         let Subject { id, def, .. } = subject;
         let stored: Option<Layout> = self.load(&layout_key(id))?;
-        let mut layout = stored.clone().unwrap_or_default();
-        for alteration in alterations {
-            match alteration {
-                Alteration::RenameColumn { from, to } => layout.rename_column(from, to),
-                Alteration::DropColumn(name) => layout.drop_column(name),
+        let (mut layout, mut added_as_null) = (stored.clone().unwrap_or_default(), Vec::new());
+        for change in changes {
+            match change {
+                SchemaChange::RenameColumn { from, to } => layout.rename_column(from, to),
+                SchemaChange::DropColumn(name) => layout.drop_column(name),
+                SchemaChange::AddColumn { name, fill: Fill::Null } => added_as_null.push(name),
                 _ => {}
             }
         }
-        let is_added = |name: &str| {
-            alterations.iter().any(|added| matches!(added, Alteration::AddColumn(spec) if spec.name == name))
-        };
         let slots = layout.follow(def, |column| {
-            adds_nulls && is_added(&column.name) && !matches!(column.data_type, DataType::Unsupported(_))
+            added_as_null.contains(&&column.name) && !matches!(column.data_type, DataType::Unsupported(_))
         });
         let key = def.key.iter().map(|column| slots[*column]).collect();
         if stored.is_none() || layout.key != key {
@@ -170,34 +167,17 @@ impl View {
         change: &Change<'_>,
         id_of: impl Fn(&str) -> Option<TableId>,
     ) -> Result<()> {
-        let sql = change.statement.unwrap_or_default();
-        let says = |words: &[&str]| {
-            sql.split(|c: char| !c.is_alphanumeric() && c != '_')
-                .any(|word| words.iter().any(|wanted| word.eq_ignore_ascii_case(wanted)))
-        };
-        let statement = ddl::parse(sql)
-            .ok()
-            .flatten()
-            .and_then(|statement| Some((statement.table.name, statement.ddl.ok()?)));
-        match statement {
+        match &change.schema[..] {
             _ if change.op == Op::Truncate => self.forget(subject.id).map(drop),
-            Some((_, Ddl::Create(_) | Ddl::Drop | Ddl::Truncate)) => self.forget(subject.id).map(drop),
-            Some((_, Ddl::PartitionRows)) if says(&["EXCHANGE"]) => {
+            [SchemaChange::Create | SchemaChange::Drop, ..] => self.forget(subject.id).map(drop),
+            [SchemaChange::RowsChangedWithoutRedo { exchanged: Some(_) }] => {
                 self.give_up(subject, "a partition was exchanged")
             }
             // The rows of a dropped partition do no harm: an insert replaces one.
-            Some((_, Ddl::PartitionRows)) => Ok(()),
-            Some((_, Ddl::Alter(_)))
-                if subject.def.key.is_empty() && says(&["MOVE", "SPLIT", "MERGE", "COALESCE"]) =>
-            {
-                self.give_up(subject, "they have new ROWIDs")
-            }
-            Some((_, Ddl::Alter(alterations))) => {
-                self.reshape(subject, &alterations, !says(&["DEFAULT", "GENERATED", "IDENTITY", "DOMAIN"]))
-            }
-            Some((old_name, Ddl::Rename(_))) => {
+            [SchemaChange::RowsChangedWithoutRedo { exchanged: None }] => Ok(()),
+            [SchemaChange::RenameTable { from, .. }] => {
                 self.forget(subject.id)?;
-                let Some(old) = id_of(&old_name) else { return Ok(()) };
+                let Some(old) = id_of(&from.name) else { return Ok(()) };
                 self.shapes.remove(&old);
                 let layout: Option<Layout> = self.load(&layout_key(old))?;
                 layout
@@ -205,7 +185,11 @@ impl View {
                     .try_for_each(|layout| self.store.put(&layout_key(subject.id), &layout.to_bytes()))?;
                 self.store.delete(&layout_key(old))
             }
-            None => self.give_up(subject, "a DDL statement was not understood"),
+            [SchemaChange::Unknown] => self.give_up(subject, "a DDL statement was not understood"),
+            changes if subject.def.key.is_empty() && changes.contains(&SchemaChange::RowsMoved) => {
+                self.give_up(subject, "they have new ROWIDs")
+            }
+            changes => self.reshape(subject, changes),
         }
     }
 
@@ -223,7 +207,7 @@ impl View {
             self.give_up(subject, "a change came with neither a key nor a ROWID")?;
         }
         if !self.shapes.get(&id).is_some_and(|shape| Arc::ptr_eq(&shape.def, def)) {
-            self.reshape(subject, &[], false)?;
+            self.reshape(subject, &[])?;
         }
         let Self { store, totals, shapes, before, after, key, new_key, value, new_value, packed, arena } =
             self;

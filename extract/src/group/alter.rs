@@ -5,11 +5,11 @@ use groups::{GroupName, Home, Program};
 use trail::model::{Scn, UtcTime};
 use trail::{Error, Result};
 
-use super::{Begin, Checkpoint, Source, change};
+use super::{Begin, Checkpoint, Input, change, mirrors};
 
 #[derive(Clone, Debug, Default)]
 pub struct Alteration {
-    pub source: Option<Source>,
+    pub source: Option<Input>,
     pub begin: Option<Begin>,
     /// `ETROLLOVER`
     pub rollover: bool,
@@ -18,7 +18,7 @@ pub struct Alteration {
 /// Where a group stood before an `alter`.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub(super) struct Undo {
-    source: Source,
+    source: Input,
     /// Where it would have gone on.
     next: Begin,
     epochs: Vec<UtcTime>,
@@ -42,7 +42,7 @@ pub fn alter(home: &Home, name: &GroupName, alteration: Alteration) -> Result<St
         .hint("Give a time with --begin, or an SCN with --after-scn."));
     }
     change(home, name, |checkpoint, stopped| {
-        let source = source.filter(|source| *source != checkpoint.source);
+        let source = source.filter(|source| *source != checkpoint.input);
         if source.is_none() && is_mirror(home, name, checkpoint)? {
             return Err(Error::usage(format!(
                 "EXTRACT {name} mirrors its source, so it goes on from what its receiver has"
@@ -53,7 +53,7 @@ pub fn alter(home: &Home, name: &GroupName, alteration: Alteration) -> Result<St
         if source.is_some() || begin.is_some() {
             let before = standing(home, name, checkpoint)?;
             if let Some(source) = source {
-                checkpoint.source = source;
+                checkpoint.input = source;
                 checkpoint.begin_epoch(Begin::Resume);
             }
             checkpoint.position(begin.unwrap_or_default())?;
@@ -78,7 +78,7 @@ pub fn undo_alter(home: &Home, name: &GroupName) -> Result<String> {
             Error::usage(format!("EXTRACT {name} has not been repositioned, so there is nothing to undo"))
         })?;
         checkpoint.undo = Some(standing(home, name, checkpoint)?);
-        checkpoint.source = source;
+        checkpoint.input = source;
         checkpoint.begin_epoch(next);
         checkpoint.restored = epochs;
         checkpoint.check_source(home)?;
@@ -90,23 +90,23 @@ pub fn undo_alter(home: &Home, name: &GroupName) -> Result<String> {
 }
 
 fn is_mirror(home: &Home, name: &GroupName, checkpoint: &Checkpoint) -> Result<bool> {
-    let Some(source) = checkpoint.source.trail_in(home) else { return Ok(false) };
-    Ok(crate::pump::mirrors(home, name.as_str(), &source)?.iter().any(|hold| hold.acknowledged.is_some()))
+    let Some(source) = checkpoint.input.trail_in(home) else { return Ok(false) };
+    Ok(mirrors(home, name.as_str(), &source)?.iter().any(|hold| hold.acknowledged.is_some()))
 }
 
 fn standing(home: &Home, name: &GroupName, checkpoint: &Checkpoint) -> Result<Undo> {
     let reached = groups::observe(home, Program::Extract, name)?.status.unwrap_or_default().checkpoint;
-    let next = match checkpoint.source.trail() {
+    let next = match checkpoint.input.trail() {
         Some(_) => reached.position.max(checkpoint.reached).map(Begin::Position),
         None => reached.scn.map(|scn| Begin::Scn(Scn(scn.0.saturating_add(1)))),
     };
     let epochs = [&checkpoint.restored[..], &[checkpoint.epoch]].concat();
-    Ok(Undo { source: checkpoint.source.clone(), next: next.unwrap_or(checkpoint.begin), epochs })
+    Ok(Undo { source: checkpoint.input.clone(), next: next.unwrap_or(checkpoint.begin), epochs })
 }
 
 fn effects(before: &Undo, after: &Checkpoint) -> String {
     let begin = after.begin;
-    let start = match (begin, after.source.trail()) {
+    let start = match (begin, after.input.trail()) {
         (Begin::Resume, Some(trail)) => format!("the first file of {trail}"),
         _ => begin.to_string(),
     };
@@ -118,7 +118,7 @@ fn effects(before: &Undo, after: &Checkpoint) -> String {
         (Begin::Position(next), Begin::Position(position)) => (next.to_string(), Some(position.cmp(&next))),
         (next, _) => (next.to_string(), None),
     };
-    let effect = match order.filter(|_| before.source == after.source) {
+    let effect = match order.filter(|_| before.input == after.input) {
         Some(std::cmp::Ordering::Less) => "The commits between the two are written again.",
         Some(std::cmp::Ordering::Equal) => "Nothing is skipped or repeated.",
         Some(std::cmp::Ordering::Greater) => "The commits between the two are skipped.",

@@ -7,7 +7,7 @@ use groups::{Detail, GroupName, Home, Observed, Program, Status};
 use trail::model::Scn;
 use trail::{Digits, Position, Result, TrailPath};
 
-use super::{AddedTrail, Begin, Checkpoint, Source, load};
+use super::{AddedTrail, Begin, Checkpoint, Input, load};
 use crate::full_rows::{self, Totals};
 
 const REDO_BLOCK_BYTES: u64 = 512;
@@ -78,7 +78,7 @@ fn read_checkpoint(home: &Home, checkpoint: &Checkpoint, observed: &Observed) ->
     let begin_time =
         if let Begin::Now(time) | Begin::Time(time) = checkpoint.begin { Some(time) } else { None };
     let time = reached.commit_time.or(begin_time).map_or("First Record".to_owned(), local_time);
-    if let Some(trail) = checkpoint.source.trail_in(home) {
+    if let Some(trail) = checkpoint.input.trail_in(home) {
         let files = trail.list(&*trail::disk::os())?;
         let oldest = files.first().map(|(seqno, _)| Position::start_of(*seqno));
         let position =
@@ -87,7 +87,7 @@ fn read_checkpoint(home: &Home, checkpoint: &Checkpoint, observed: &Observed) ->
         let file = file.unwrap_or_else(|| trail.file(position.seqno, Digits::Six));
         return Ok(format!("File {}\n{time}  RBA {}", file.display(), position.rba));
     }
-    if checkpoint.source == Source::Table {
+    if checkpoint.input == Input::Table {
         return Ok(format!("Table snapshot\n{time}"));
     }
     let address = reached.address.unwrap_or_default();
@@ -123,6 +123,6 @@ pub fn info_json(home: &Home, name: &GroupName) -> Result<serde_json::Value> {
         .collect();
     object["added"] = checkpoint.added.to_string().into();
     object["begin"] = (checkpoint.begin != Begin::Resume).then(|| checkpoint.begin.to_string()).into();
-    object["source_trail"] = checkpoint.source.trail().map(|trail| trail.to_string()).into();
+    object["source_trail"] = checkpoint.input.trail().map(|trail| trail.to_string()).into();
     Ok(object)
 }

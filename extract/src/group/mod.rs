@@ -10,12 +10,14 @@ pub use alter::{Alteration, alter, undo_alter};
 use bincode::{Decode, Encode};
 use groups::{GroupLock, GroupName, Home, Program};
 pub use info::{info, info_json};
+use ship::Hold;
 use trail::model::{Scn, Transaction, UtcTime};
 use trail::{CheckpointFile, Error, Position, Result, Seqno, Stored, TrailPath, disk};
 
+/// What `add` said that the group reads.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
-pub enum Source {
-    /// A database's redo, or the files that its parameters name.
+pub enum Input {
+    /// A database's log, or the files that its parameters name.
     #[default]
     Log,
     /// `SOURCEISTABLE`
@@ -26,7 +28,7 @@ pub enum Source {
     File(String),
 }
 
-impl Source {
+impl Input {
     /// What a pump reads.
     pub fn trail(&self) -> Option<TrailPath> {
         match self {
@@ -94,7 +96,7 @@ pub struct AddedTrail {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct Checkpoint {
     pub added: UtcTime,
-    pub source: Source,
+    pub input: Input,
     pub begin: Begin,
     /// When `begin` was set. A trail that was written under an earlier epoch gives way to it.
     pub epoch: UtcTime,
@@ -116,13 +118,13 @@ impl Stored for Checkpoint {
 
 impl Checkpoint {
     fn position(&mut self, begin: Begin) -> Result<()> {
-        match (begin, self.source.trail()) {
+        match (begin, self.input.trail()) {
             (Begin::Resume, _) => return Ok(()),
             (Begin::Position(_), None) => {
                 return Err(Error::usage("only a pump is positioned by sequence and RBA")
                     .hint("Give a time or an SCN."));
             }
-            _ if self.source == Source::Table => {
+            _ if self.input == Input::Table => {
                 return Err(Error::usage("an initial load has no position")
                     .hint("It reads the tables as they are when it starts."));
             }
@@ -144,15 +146,15 @@ impl Checkpoint {
 
     /// The lowest position of its source that a pump may still read. `None` if that may be any.
     pub fn needed_from(&self, home: &Home, name: &GroupName) -> Result<Option<Position>> {
-        let Some(source) = self.source.trail_in(home) else { return Ok(None) };
+        let Some(source) = self.input.trail_in(home) else { return Ok(None) };
         let begin = if let Begin::Position(position) = self.begin { Some(position) } else { None };
-        let mirrors = crate::pump::mirrors(home, name.as_str(), &source)?;
+        let mirrors = mirrors(home, name.as_str(), &source)?;
         Ok(mirrors.iter().map(|hold| hold.acknowledged).min().unwrap_or(self.reached).or(begin))
     }
 
     /// Fails if a pump can never read from where it is to begin.
     fn check_source(&self, home: &Home) -> Result<()> {
-        match (self.source.trail_in(home), self.begin) {
+        match (self.input.trail_in(home), self.begin) {
             (Some(TrailPath::Series(prefix)), _) if prefix.exists() => Err(Error::usage(format!(
                 "{} is a file or folder, not the prefix of a trail",
                 prefix.display()
@@ -168,6 +170,13 @@ impl Checkpoint {
     pub(crate) fn added_trail(&self, home: &Home, path: &Path) -> Option<&AddedTrail> {
         self.trails.iter().find(|trail| home.path(&trail.prefix) == home.path(path))
     }
+}
+
+/// What a mirroring pump holds of its source. Empty for any other extract.
+pub(crate) fn mirrors(home: &Home, group: &str, source: &TrailPath) -> Result<Vec<Hold>> {
+    let mut holds = Hold::all(home)?;
+    holds.retain(|hold| hold.group.as_deref() == Some(group) && hold.trail == home.path(source.path()));
+    Ok(holds)
 }
 
 fn file(home: &Home, name: &GroupName) -> CheckpointFile<Checkpoint> {
@@ -186,10 +195,10 @@ pub fn load(home: &Home, name: &GroupName) -> Result<Checkpoint> {
 }
 
 /// This and the functions below return the text for the operator.
-pub fn add(home: &Home, name: &GroupName, source: Source, begin: Begin) -> Result<String> {
+pub fn add(home: &Home, name: &GroupName, input: Input, begin: Begin) -> Result<String> {
     let stopped = GroupLock::take(home, name)?;
     home.ensure_unused(name)?;
-    let mut checkpoint = Checkpoint { added: UtcTime::now(), source, ..Checkpoint::default() };
+    let mut checkpoint = Checkpoint { added: UtcTime::now(), input, ..Checkpoint::default() };
     checkpoint.position(begin)?;
     checkpoint.check_source(home)?;
     groups::forget(home, name, &stopped)?;
@@ -228,7 +237,7 @@ pub fn delete(home: &Home, name: &GroupName) -> Result<String> {
         load(home, name)?;
     }
     let stopped = GroupLock::take(home, name)?;
-    ship::Hold::release_group(home, name.as_str(), |_| false)?;
+    Hold::release_group(home, name.as_str(), |_| false)?;
     groups::forget(home, name, &stopped)?;
     file(home, name).remove()?;
     let outbox = ship::outbox(home, name.as_str());

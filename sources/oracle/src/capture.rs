@@ -1,24 +1,39 @@
-//! What every source feeds: changes, their undo, commits and rollbacks.
+//! What each of Oracle's sources feeds: changes, their undo, commits and rollbacks.
 //!
-//! A source resolves a table with [`Capture::table`], and gives its records in redo order. Whenever a sync is
-//! due, it sets a note that says where it would resume, which is no later than the first record of any of
-//! [`Capture::open`], and calls [`Capture::sync`]. What it then reads again is not written again.
+//! A source resolves a table with [`Capture::table`], and gives its records in redo order. The position that it saves
+//! is no later than the first record of any of [`Capture::open`]. What it then reads again is not written again.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
+use std::path::PathBuf;
 
-use groups::{OpenTransactions, Run, Task};
-use params::Loss;
-use trail::model::{Scn, TableName, Transaction, UtcTime};
+use extract::group::Begin;
+use extract::{Emitter, Job, Losses, Order};
+use groups::{Folder, Run};
+use jiff::tz::TimeZone;
+use params::{Loss, Params};
+use trail::model::{Scn, SourceId, TableName, Transaction, UtcTime};
 use trail::{Error, Result};
 
 use crate::assembly::{Assembler, Item, Open, Origin, TransactionId, Undo};
-use crate::catalog::{Catalog, Dictionary, NoDictionary, TableId};
-use crate::losses::Losses;
-use crate::output::{Order, Outputs};
+use crate::catalog::{Catalog, Dictionary, NoDictionary, Script, TableId};
 use crate::publish::{Parts, Publication, Rules, Scratch};
 
-const LISTED_TRANSACTIONS: usize = 100;
+const DEFAULT_CACHE_BYTES: u64 = 64 << 20;
+
+/// What is not known of the database stays empty.
+pub(crate) fn source_id(database: &str, dbid: Option<u64>, resetlogs: Option<Scn>) -> SourceId {
+    let incarnation = resetlogs.map(|scn| scn.0);
+    SourceId { kind: "oracle".to_owned(), database: database.to_owned(), database_id: dbid, incarnation }
+}
+
+pub(crate) fn spill_folder(job: &Job<'_>) -> PathBuf {
+    job.params.extract.cache_folder.clone().unwrap_or_else(|| job.run.home().path(Folder::Temporary.name()))
+}
+
+fn is_utc(zone: &TimeZone) -> bool {
+    let epoch = jiff::Timestamp::UNIX_EPOCH;
+    zone.to_offset(epoch).is_zero() && zone.following(epoch).next().is_none()
+}
 
 /// The commits that come before the position at which a group was told to begin.
 #[derive(Clone, Copy, Default)]
@@ -40,7 +55,6 @@ impl Unwanted {
 
 pub(crate) struct Capture {
     pub run: Run,
-    pub outputs: Outputs,
     pub catalog: Catalog,
     pub assembler: Assembler,
     pub rules: Rules,
@@ -52,43 +66,52 @@ pub(crate) struct Capture {
 }
 
 impl Capture {
-    pub fn new(
-        run: &Run,
-        outputs: Outputs,
-        mut catalog: Catalog,
-        assembler: Assembler,
-        rules: Rules,
-        losses: Losses,
-    ) -> Result<Self> {
-        catalog.load(&outputs)?;
-        let ((unwanted, input_names), scratch) = (Default::default(), Scratch::new(&rules));
+    pub fn new(job: &Job<'_>, script: Script, out: &Emitter, begin: Begin) -> Result<Self> {
+        let Params { extract, source: settings, .. } = job.params;
+        let rules = Rules {
+            captures_lobs: settings.captures_lobs,
+            max_lob_bytes: settings.max_lob_bytes,
+            discards_unsupported: settings.discards_unsupported,
+            spelling: extract.spelling,
+            // A server whose clock is not on UTC gives no reason to take its database to be.
+            database_zone: extract
+                .database_zone
+                .clone()
+                .or_else(|| extract.source_zone.as_ref().is_none_or(is_utc).then_some(TimeZone::UTC)),
+        };
+        let mut catalog = Catalog::new(script, out.selections().cloned().collect());
+        catalog.load(out)?;
         Ok(Self {
-            run: run.clone(),
-            outputs,
+            run: job.run.clone(),
             catalog,
-            assembler,
+            assembler: Assembler::new(extract.cache_size.unwrap_or(DEFAULT_CACHE_BYTES) as usize, spill_folder(job)),
+            scratch: Scratch::new(&rules),
             rules,
-            losses,
-            unwanted,
-            input_names,
-            scratch,
+            losses: Losses::new(job.run, &extract.accepted_losses),
+            unwanted: match begin {
+                Begin::Scn(scn) => Unwanted { up_to_scn: scn.0.checked_sub(1).map(Scn), before_time: None },
+                Begin::Time(time) => Unwanted::before(time),
+                _ => Unwanted::default(),
+            },
+            input_names: BTreeMap::new(),
         })
     }
 
     /// Refuses a protecting statement that names no table, if `listed` and the catalog have all of the source's.
     pub fn check_protection<'a>(
-        &'a mut self,
+        &'a self,
+        out: &mut Emitter,
         listed: impl IntoIterator<Item = &'a TableName>,
         is_complete: bool,
     ) -> Result<()> {
         let names: Vec<_> = listed.into_iter().chain(self.catalog.names()).collect();
-        self.outputs.know_tables(&names, is_complete)
+        out.know_tables(&names, is_complete)
     }
 
     /// Ask [`Catalog::is_selected`] whether its records are wanted.
     #[inline]
     pub fn table(&mut self, container: Option<&str>, owner: &str, name: &str) -> TableId {
-        self.catalog.id(container, owner, name, &self.outputs)
+        self.catalog.id(container, owner, name)
     }
 
     /// Says whether the undo row found what it takes back.
@@ -101,9 +124,9 @@ impl Capture {
     }
 
     /// Whether the transaction is wanted, and has not been written.
-    pub fn is_new(&self, transaction: &Transaction, order: Order) -> bool {
+    pub fn is_new(&self, out: &Emitter, transaction: &Transaction, order: Order) -> bool {
         !self.unwanted.includes(transaction.commit_scn, transaction.commit_time)
-            && !self.outputs.has_processed(transaction, order)
+            && !out.has_processed(transaction, order)
     }
 
     /// For an open transaction whose beginning was not read. `remedy` tells how to give it.
@@ -126,16 +149,17 @@ impl Capture {
     /// Publishes a transaction, which stays open if that fails. `id` is one that the assembler has resolved.
     pub fn commit(
         &mut self,
+        out: &mut Emitter,
         id: TransactionId,
         transaction: &Transaction,
         order: Order,
         dictionary: &mut dyn Dictionary,
     ) -> Result<()> {
-        let is_new = self.is_new(transaction, order);
-        let Self { run, outputs, catalog, assembler, rules, losses, input_names, scratch, .. } = self;
+        let is_new = self.is_new(out, transaction, order);
+        let Self { run, catalog, assembler, rules, losses, input_names, scratch, .. } = self;
         if let Some(open) = assembler.get(id).filter(|_| is_new) {
-            outputs.write(transaction, order, |outputs| {
-                let parts = Parts { run, rules, losses, catalog, dictionary, outputs, scratch };
+            out.write(transaction, order, |out| {
+                let parts = Parts { run, rules, losses, catalog, dictionary, out, scratch };
                 let mut publication = Publication::new(parts, transaction, open);
                 assembler.for_each(open, |item| {
                     let outcome = publication.item(&item);
@@ -145,7 +169,7 @@ impl Capture {
                 })?;
                 publication.finish().map_err(|error| error.at(transaction))
             })?;
-            catalog.store(outputs);
+            catalog.store(out);
         }
         assembler.close(id);
         Ok(())
@@ -157,62 +181,14 @@ impl Capture {
     }
 
     /// Forgets open transactions and whatever a failed commit left, before the source reads them again.
-    pub fn reset(&mut self) -> Result<()> {
+    pub fn reset(&mut self, out: &Emitter) -> Result<()> {
         self.assembler.clear();
         self.scratch = Scratch::new(&self.rules);
-        self.catalog.load(&self.outputs)
+        self.catalog.load(out)
     }
 
     pub fn open(&self) -> impl ExactSizeIterator<Item = &Open> {
         self.assembler.iter().map(|(_, open)| open)
-    }
-
-    /// Makes all durable, and answers the operator's requests.
-    pub fn sync(&mut self) -> Result<()> {
-        self.outputs.sync()?;
-        self.run.open_transactions(OpenTransactions {
-            count: self.open().len() as u64,
-            oldest: self.open().map(|open| open.first.scn).min(),
-            spilled_bytes: self.assembler.spilled_bytes(),
-        });
-        while let Some(request) = self.run.next_request() {
-            let answer = match request.task {
-                Task::Rollover => {
-                    self.outputs.roll().map(|files| format!("Rolled over to {}.", files.join(", ")))
-                }
-                Task::ShowTransactions => Ok(self.list_open()),
-            };
-            request.reply(answer.clone());
-            answer?;
-        }
-        Ok(())
-    }
-
-    /// The oldest first, in the layout of GGSCI's `SHOWTRANS`.
-    fn list_open(&self) -> String {
-        let mut open: Vec<_> = self.assembler.iter().collect();
-        open.sort_by_key(|(_, open)| open.first.scn);
-        let mut text = format!("{} open transactions hold changes to captured tables.\n", open.len());
-        for (id, open) in open.into_iter().take(LISTED_TRANSACTIONS) {
-            let Origin { scn, thread, address, .. } = open.first;
-            let lines = [
-                ("XID", Some(id.xid.to_string())),
-                ("Items", Some(open.items().to_string())),
-                ("Bytes", Some(open.bytes().to_string())),
-                ("User", Some(open.user.clone()).filter(|user| !user.is_empty())),
-                ("Redo Thread", Some(thread.to_string())),
-                ("Start Time", open.began.map(|time| time.to_string())),
-                ("SCN", Some(scn.to_string())),
-                ("Redo Seq", address.map(|address| address.sequence.to_string())),
-                ("Redo Address", address.map(|address| address.to_string())),
-            ];
-            text.push_str(&"-".repeat(60));
-            for (label, value) in lines.into_iter().filter_map(|(label, value)| Some((label, value?))) {
-                write!(text, "\n{:<22}{value}", format!("{label}:")).expect("a string takes any text");
-            }
-            text.push('\n');
-        }
-        text
     }
 }
 

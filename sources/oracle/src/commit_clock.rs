@@ -11,7 +11,7 @@ use jiff::tz::{Offset, TimeZone};
 use trail::model::{DateTime, UtcTime, Zone};
 use trail::{Error, Result, Stored};
 
-use crate::output::Outputs;
+use extract::Emitter;
 
 const NOTE: &str = "clock";
 /// How far the times of successive commits may step back, as between the hosts of a cluster.
@@ -66,7 +66,7 @@ pub(crate) struct CommitClock {
 
 impl CommitClock {
     /// With no `zone`, it is inferred from [`CommitClock::sight`].
-    pub fn new(zone: Option<TimeZone>, sees_all_redo: bool, outputs: &Outputs) -> Result<Self> {
+    pub fn new(zone: Option<TimeZone>, sees_all_redo: bool, out: &Emitter) -> Result<Self> {
         let has_changes = |zone: &TimeZone| zone.following(jiff::Timestamp::UNIX_EPOCH).next().is_some();
         Ok(Self {
             name: zone.as_ref().map(zone_name),
@@ -74,7 +74,7 @@ impl CommitClock {
             zones: vec![zone.unwrap_or(TimeZone::UTC)],
             sees_all_redo,
             is_assumed: false,
-            known: outputs.note(NOTE)?.unwrap_or_default(),
+            known: out.note(NOTE)?.unwrap_or_default(),
             now: None,
             inferred_from: None,
             first_pass_until: UtcTime::default(),
@@ -83,9 +83,9 @@ impl CommitClock {
     }
 
     /// With no `zone` it takes UTC, and watches for a change of the clocks that belies that.
-    pub fn of_exports(zone: Option<TimeZone>, outputs: &Outputs) -> Result<Self> {
+    pub fn of_exports(zone: Option<TimeZone>, out: &Emitter) -> Result<Self> {
         let is_assumed = zone.is_none();
-        let clock = Self::new(Some(zone.unwrap_or(TimeZone::UTC)), false, outputs)?;
+        let clock = Self::new(Some(zone.unwrap_or(TimeZone::UTC)), false, out)?;
         Ok(Self { is_assumed, can_be_ambiguous: clock.can_be_ambiguous || is_assumed, ..clock })
     }
 
@@ -116,9 +116,9 @@ impl CommitClock {
     }
 
     /// Call it whenever the source's position is stored.
-    pub fn store(&self, outputs: &mut Outputs) {
+    pub fn store(&self, out: &mut Emitter) {
         if self.can_be_ambiguous {
-            outputs.set_note(NOTE, Some(&self.known));
+            out.set_note(NOTE, Some(&self.known));
         }
     }
 

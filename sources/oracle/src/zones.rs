@@ -5,7 +5,7 @@ use params::ExtractSettings;
 use trail::{Error, Result, Stored};
 
 use crate::commit_clock::zone_name;
-use crate::output::Outputs;
+use extract::Emitter;
 
 const NOTE: &str = "zones";
 
@@ -23,8 +23,8 @@ impl Stored for Zones {
 }
 
 /// Fails if the last run named a zone and this one does not. Naming another is a choice.
-pub(crate) fn keep(settings: &ExtractSettings, outputs: &mut Outputs) -> Result<()> {
-    let stored: Zones = outputs.note(NOTE)?.unwrap_or_default();
+pub(crate) fn keep(settings: &ExtractSettings, out: &mut Emitter) -> Result<()> {
+    let stored: Zones = out.note(NOTE)?.unwrap_or_default();
     let name = |given: &Option<_>, earlier: &str, option: &str| match given {
         Some(zone) => Ok(zone_name(zone)),
         None if earlier.is_empty() => Ok(String::new()),
@@ -37,7 +37,7 @@ pub(crate) fn keep(settings: &ExtractSettings, outputs: &mut Outputs) -> Result<
         source: name(&settings.source_zone, &stored.source, "--source-timezone (SOURCETIMEZONE)")?,
         database: name(&settings.database_zone, &stored.database, "--db-timezone (DBTIMEZONE)")?,
     };
-    outputs.set_note(NOTE, Some(&zones).filter(|zones| **zones != Zones::default()));
+    out.set_note(NOTE, Some(&zones).filter(|zones| **zones != Zones::default()));
     Ok(())
 }
 

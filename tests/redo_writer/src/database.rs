@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
-use trail::model::{Op, RowBuf, Scn, TableDef, UtcTime, Value, Xid};
+use trail::model::{Op, RowBuf, Scn, TableDef, UtcTime, Value};
+use redo::Xid;
 use workload::RowChange;
 
 use crate::dictionary::{OWNER_ID, dictionary};

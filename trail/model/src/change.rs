@@ -1,12 +1,11 @@
-//! Transactions and their changes.
+//! Operations on tables.
 
 use std::fmt::{self, Display};
 
-use bincode::{BorrowDecode, Decode, Encode};
 
-use super::{RedoAddress, Row, RowId, Scn, Thread, UtcTime, Xid};
+use super::{Row, RowId, SchemaChange, Scn};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Op {
     Insert,
     Update,
@@ -41,7 +40,7 @@ impl Display for Op {
 }
 
 /// One operation on one table.
-#[derive(Clone, Debug, PartialEq, Encode, BorrowDecode)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Change<'a> {
     pub op: Op,
     pub scn: Scn,
@@ -50,88 +49,25 @@ pub struct Change<'a> {
     pub before: Option<Row<'a>>,
     /// Inserts, updates and snapshot rows have one. An update's is its before image with the new values over it.
     pub after: Option<Row<'a>>,
-    /// The statement of a DDL or truncate, as its user typed it.
+    /// The statement of a DDL or truncate, as its user typed it. It is for people to read.
     pub statement: Option<&'a str>,
+    /// What a DDL statement has done.
+    pub schema: Vec<SchemaChange>,
     pub tokens: Vec<(&'a str, &'a str)>,
 }
 
 impl Change<'_> {
+    #[inline]
     pub fn new(op: Op, scn: Scn) -> Self {
-        Self { op, scn, row_id: None, before: None, after: None, statement: None, tokens: Vec::new() }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
-pub enum TransactionKind {
-    /// Committed at the source.
-    #[default]
-    Committed,
-    /// A batch of a snapshot. Its commit SCN is the snapshot's.
-    Snapshot,
-    /// No changes: the source had nothing more to give up to this SCN and time.
-    Heartbeat,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
-pub struct Transaction {
-    pub kind: TransactionKind,
-    /// The source database's name. Empty if the source did not give it.
-    pub database: String,
-    /// The pluggable database. Empty if the source has no containers.
-    pub container: String,
-    pub xid: Xid,
-    pub thread: Thread,
-    pub commit_scn: Scn,
-    /// Of the commit record.
-    pub address: Option<RedoAddress>,
-    pub user: String,
-    pub commit_time: UtcTime,
-    /// The zone in which the source's clock was read. Empty for UTC.
-    pub source_zone: String,
-}
-
-impl Display for Transaction {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.kind {
-            TransactionKind::Committed => {
-                write!(f, "transaction {} (commit SCN {})", self.xid, self.commit_scn)
-            }
-            TransactionKind::Snapshot => write!(f, "a snapshot batch (SCN {})", self.commit_scn),
-            TransactionKind::Heartbeat => write!(f, "a heartbeat (SCN {})", self.commit_scn),
-        }
-    }
-}
-
-/// The newest commit of a stream. Commits share SCNs, so it also lists the transactions seen at that SCN.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
-pub struct CommitMark {
-    scn: Scn,
-    /// Container and XID.
-    at_scn: Vec<(String, Xid)>,
-}
-
-impl CommitMark {
-    /// `None` before the first commit.
-    pub fn scn(&self) -> Option<Scn> {
-        (!self.at_scn.is_empty()).then_some(self.scn)
+        let (schema, tokens) = Default::default();
+        Self { op, scn, row_id: None, before: None, after: None, statement: None, schema, tokens }
     }
 
-    /// Whether the commit is the marked one or came before it.
-    pub fn covers(&self, transaction: &Transaction) -> bool {
-        let is_listed =
-            || self.at_scn.iter().any(|seen| seen.1 == transaction.xid && seen.0 == transaction.container);
-        transaction.commit_scn < self.scn || (transaction.commit_scn == self.scn && is_listed())
-    }
-
-    /// Moves the mark forward to this commit. It never moves back.
-    pub fn advance(&mut self, transaction: &Transaction) {
-        if self.covers(transaction) {
-            return;
-        }
-        if transaction.commit_scn > self.scn {
-            self.scn = transaction.commit_scn;
-            self.at_scn.clear();
-        }
-        self.at_scn.push((transaction.container.clone(), transaction.xid));
+    /// The bytes that it borrows.
+    #[inline]
+    pub fn size(&self) -> usize {
+        let image = |row: Option<Row<'_>>| row.map_or(0, |row| row.as_bytes().len());
+        let tokens: usize = self.tokens.iter().map(|(name, value)| name.len() + value.len()).sum();
+        image(self.before) + image(self.after) + self.statement.map_or(0, str::len) + tokens
     }
 }

@@ -1,17 +1,26 @@
-//! What a change is. The order of fields and variants in this module is part of the trail format.
+//! What a change is, whatever its source, and the error type of the suite.
+//!
+//! The types say nothing of how they are stored: `stored` has that, so they may be rearranged freely.
 
 mod change;
 mod decimal;
+mod error;
 mod ids;
 mod row;
+mod schema;
+mod stored;
 mod table;
 mod time;
+mod transaction;
 mod value;
 
-pub use change::{Change, CommitMark, Op, Transaction, TransactionKind};
+pub use change::{Change, Op};
 pub use decimal::Decimal;
-pub use ids::{RedoAddress, RowId, Scn, Thread, Xid};
+pub use error::{Error, IoContext, Kind, Result};
+pub use ids::{RedoAddress, RowId, Scn, Thread, TxId, TxKey};
 pub use row::{Cell, Cells, Row, RowBuf, RowList, SparseRow};
+pub use schema::{Fill, Projection, SchemaChange, TableRef};
 pub use table::{Column, DataType, TableDef, TableName};
 pub use time::{DateTime, IntervalDs, IntervalYm, UtcTime, Zone};
+pub use transaction::{CommitMark, SourceId, Transaction, TransactionKind};
 pub use value::Value;

@@ -6,11 +6,6 @@
 use std::fmt;
 use std::ops::Range;
 
-use bincode::de::BorrowDecoder;
-use bincode::enc::Encoder;
-use bincode::error::{DecodeError, EncodeError};
-use bincode::{BorrowDecode, Encode};
-
 use super::decimal::is_plain;
 use super::{DateTime, Decimal, IntervalDs, IntervalYm, Value, Zone};
 
@@ -75,18 +70,6 @@ impl<'a> Row<'a> {
 impl fmt::Debug for Row<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.cells().map(Cell::value)).finish()
-    }
-}
-
-impl Encode for Row<'_> {
-    fn encode<E: Encoder>(&self, encoder: &mut E) -> Result<(), EncodeError> {
-        self.0.encode(encoder)
-    }
-}
-
-impl<'de: 'a, 'a, C> BorrowDecode<'de, C> for Row<'a> {
-    fn borrow_decode<D: BorrowDecoder<'de, Context = C>>(decoder: &mut D) -> Result<Self, DecodeError> {
-        Self::parse(BorrowDecode::borrow_decode(decoder)?).ok_or(DecodeError::Other("a malformed row image"))
     }
 }
 

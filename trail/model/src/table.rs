@@ -2,10 +2,9 @@
 
 use std::fmt::{self, Display};
 
-use bincode::{Decode, Encode};
 
 /// A name as the dictionary spells it, without quotes.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TableName {
     /// The pluggable database, if the source has containers.
     pub catalog: Option<String>,
@@ -29,7 +28,7 @@ impl Display for TableName {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum DataType {
     /// The column was learnt from statements, which do not give its type.
     Unknown,
@@ -134,14 +133,14 @@ impl Display for DataType {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Column {
     pub name: String,
     pub data_type: DataType,
     pub nullable: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct TableDef {
     pub name: TableName,
     /// In the order of a row's cells.

@@ -2,7 +2,6 @@
 
 use std::fmt::{self, Display};
 
-use bincode::{Decode, Encode};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
 use crate::{Error, Result};
@@ -344,7 +343,7 @@ impl Display for IntervalDs {
 }
 
 /// A moment, in microseconds since 1970 in UTC.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct UtcTime(pub i64);
 
 impl UtcTime {

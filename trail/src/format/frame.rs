@@ -181,11 +181,3 @@ fn deflate_if_worthwhile(body: &[u8]) -> Option<Vec<u8>> {
     let deflated = encoder.write_all(body).and_then(|()| encoder.finish()).expect("deflating into memory");
     (deflated.len() < body.len() - body.len() / 8).then_some(deflated)
 }
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_checksum_is_ieee_crc32() {
-        assert_eq!(crc32fast::hash(b"123456789"), 0xCBF4_3926);
-    }
-}

@@ -13,6 +13,7 @@ const FLAG_FIRST: u16 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Header {
+    pub version: u16,
     pub trail: TrailId,
     pub seqno: Seqno,
     pub created: UtcTime,
@@ -52,14 +53,15 @@ impl Header {
                 .hint("Restore the file from a good copy."));
         }
         let (version, flags) = (u16::from_le_bytes(field(bytes, 8)), u16::from_le_bytes(field(bytes, 10)));
-        if version != FORMAT_VERSION || flags & !FLAG_FIRST != 0 {
+        if !(1..=FORMAT_VERSION).contains(&version) || flags & !FLAG_FIRST != 0 {
             let found = format!("format version {version} (flags {flags:#06x})");
             return Err(Error::data(format!(
-                "the file has {found}; this release reads version {FORMAT_VERSION}"
+                "the file has {found}; this release reads up to version {FORMAT_VERSION}"
             ))
             .hint("Use the release that wrote it, or a later one."));
         }
         Ok(Some(Self {
+            version,
             trail: TrailId(field(bytes, 12)),
             seqno: Seqno(u32::from_le_bytes(field(bytes, 28))),
             created: UtcTime(i64::from_le_bytes(field(bytes, 32))),
@@ -71,7 +73,7 @@ impl Header {
         let flags = if self.previous.is_none() { FLAG_FIRST } else { 0 };
         let mut bytes = [
             &MAGIC[..],
-            &FORMAT_VERSION.to_le_bytes(),
+            &self.version.to_le_bytes(),
             &flags.to_le_bytes(),
             &self.trail.0,
             &self.seqno.0.to_le_bytes(),

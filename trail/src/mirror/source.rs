@@ -2,9 +2,9 @@
 
 use super::Held;
 use crate::disk::SharedDisk;
-use crate::format::{BeginBody, Cursor, DefinitionBody, FrameKind, HEADER_BYTES, MARK_BYTES, Scan};
+use crate::format::{Cursor, DefinitionBody, FrameKind, HEADER_BYTES, MARK_BYTES, Scan, decode_begin};
 use crate::horizon::{self, Ahead, Horizon, Opened};
-use crate::model::{TableName, UtcTime};
+use crate::model::{TableName, Transaction, UtcTime};
 use crate::{Error, Position, Rba, Result, Seqno, TrailId, TrailPath, Wait, codec};
 
 const PIECE_BYTES: usize = 256 << 10;
@@ -186,7 +186,8 @@ impl Source {
             }
             piece.bytes.extend_from_slice(self.cursor.frame());
         }
-        piece.commit_time = codec::decode::<BeginBody>(&last_begin).ok().map(|(_, begun)| begun.commit_time);
+        let mut begun = Transaction::default();
+        piece.commit_time = decode_begin(&last_begin, &mut begun).ok().map(|_| begun.commit_time);
         Ok(piece)
     }
 

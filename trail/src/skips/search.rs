@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Skips, Stretch};
 use crate::disk::SharedDisk;
 use crate::format::{
-    BeginBody, ChangeBody, Cipher, Cursor, DefinitionBody, Digest, FrameKind, KeyBody, Scan,
+    Cipher, Cursor, DefinitionBody, Digest, FrameKind, KeyBody, Scan, decode_begin, decode_change,
 };
 use crate::horizon::{self, Opened};
 use crate::model::Transaction;
@@ -196,7 +196,8 @@ impl Search<'_> {
         let malformed = |error| cursor.malformed(at.rba, error);
         match kind {
             FrameKind::Begin => {
-                let (index, transaction): BeginBody = codec::decode(cursor.body()).map_err(malformed)?;
+                let mut transaction = Transaction::default();
+                let index = decode_begin(cursor.body(), &mut transaction).map_err(malformed)?;
                 if index > 0 && self.last.as_ref() == Some(&transaction) {
                     // All the damage since its start lay inside it.
                     self.has_unnamed = false;
@@ -261,7 +262,7 @@ impl Needs {
                 return Ok(false);
             }
         }
-        let body: ChangeBody = codec::decode(cursor.body()).map_err(|error| cursor.malformed(at, error))?;
-        Ok(self.slots.contains(&body.table.0))
+        let (table, ..) = decode_change(cursor.body()).map_err(|error| cursor.malformed(at, error))?;
+        Ok(self.slots.contains(&table.0))
     }
 }

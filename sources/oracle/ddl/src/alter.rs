@@ -1,6 +1,6 @@
 //! `ALTER TABLE`. A clause that is not known to be harmless is an error, never passed over.
 
-use trail::Result;
+use model::Result;
 
 use super::create::{element, starts_constraint};
 use super::tokens::{Tokens, check_items};
@@ -71,7 +71,10 @@ pub(super) fn table(tokens: &mut Tokens) -> Result<Ddl> {
         return Ok(Ddl::Rename(tokens.name()?.name));
     }
     if PARTITIONS.contains(&tokens.peek_word(1)) && tokens.any_word(&["DROP", "TRUNCATE", "EXCHANGE"]) {
-        return Ok(Ddl::PartitionRows);
+        while !tokens.at_end() && !tokens.words(&["WITH", "TABLE"]) {
+            tokens.skip();
+        }
+        return Ok(Ddl::PartitionRows((!tokens.at_end()).then(|| tokens.name()).transpose()?));
     }
     let mut alterations = Vec::new();
     loop {
@@ -135,7 +138,7 @@ fn elements(tokens: &mut Tokens, wrap: fn(ColumnSpec) -> Alteration) -> Result<V
     match elements.iter().find(|element| {
         matches!(element, Alteration::AddColumn(ColumnSpec { data_type: None, is_virtual: false, .. }))
     }) {
-        Some(_) => Err(trail::Error::data("a column is added with no type")),
+        Some(_) => Err(model::Error::data("a column is added with no type")),
         None => Ok(elements),
     }
 }

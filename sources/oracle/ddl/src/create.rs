@@ -2,12 +2,11 @@
 
 use std::collections::HashSet;
 
-use trail::Result;
-use trail::model::DataType;
+use model::{DataType, Decimal, Result};
 
 use super::alter::starts_clause;
 use super::tokens::{Tokens, check_items};
-use super::{Alteration, ColumnSpec, Ddl, Key, Statement};
+use super::{Alteration, ColumnDefault, ColumnSpec, Ddl, Key, Statement};
 
 pub(super) fn table(tokens: &mut Tokens) -> Result<Ddl> {
     if tokens.word("SHARING") && tokens.symbol('=') {
@@ -29,7 +28,7 @@ pub(super) fn table(tokens: &mut Tokens) -> Result<Ddl> {
         }
         tokens.skip();
     }
-    Err(trail::Error::data(format!("column {} has no type", untyped.name)))
+    Err(model::Error::data(format!("column {} has no type", untyped.name)))
 }
 
 /// After `CREATE UNIQUE INDEX`. An index on expressions is no key.
@@ -42,14 +41,14 @@ pub(super) fn unique_index(tokens: &mut Tokens) -> Result<Option<Statement>> {
         tokens.list(|tokens| tokens.identifier().inspect(|_| _ = tokens.any_word(&["ASC", "DESC"])));
     Ok(columns.and_then(distinct).ok().map(|columns| {
         let key = Key { name: Some(index.name), primary: false, columns };
-        Statement { table, ddl: Ok(Ddl::Alter(vec![Alteration::AddKey(key)])) }
+        Statement { table, ddl: Ok(Ddl::Alter(vec![Alteration::AddKey(key)])), query: None, moves_rows: false }
     }))
 }
 
 fn distinct(columns: Vec<String>) -> Result<Vec<String>> {
     let mut seen = HashSet::new();
     match columns.iter().find(|column| !seen.insert(*column)) {
-        Some(column) => Err(trail::Error::data(format!("a key names column {column} twice"))),
+        Some(column) => Err(model::Error::data(format!("a key names column {column} twice"))),
         None => Ok(columns),
     }
 }
@@ -105,7 +104,7 @@ const NOT_TYPES: [&str; 19] = [
     "VISIBLE",
 ];
 
-/// Reads to the end of the element. Of all that may stand there, only nullability and keys matter.
+/// Reads to the end of the element. Of all that may stand there, only nullability, the default and keys matter.
 fn attributes(tokens: &mut Tokens, mut column: Option<&mut ColumnSpec>) -> Result<Vec<Key>> {
     let (mut keys, mut name) = (Vec::new(), None);
     // What a following DISABLE would switch off.
@@ -128,14 +127,21 @@ fn attributes(tokens: &mut Tokens, mut column: Option<&mut ColumnSpec>) -> Resul
         } else if tokens.any_word(&["CHECK", "REFERENCES", "FOREIGN"]) {
             (name, last_was_key, last_was_not_null) = (None, false, false);
         } else if let Some(column) = &mut column {
-            if tokens.words(&["NOT", "NULL"])
+            if tokens.peek_word(0) == "DOMAIN" || tokens.peek_word(1) == "IDENTITY" {
+                column.default = ColumnDefault::Computed;
+            }
+            if tokens.word("DEFAULT") {
+                if tokens.words(&["ON", "NULL"]) {
+                    (column.nullable, name, last_was_key, last_was_not_null) = (Some(false), None, false, true);
+                }
+                column.default = default_value(tokens);
+            } else if tokens.words(&["NOT", "NULL"])
                 || tokens.words(&["ON", "NULL"])
                 || tokens.words(&["AS", "IDENTITY"])
             {
                 column.nullable = Some(false);
                 (name, last_was_key, last_was_not_null) = (None, false, true);
-            } else if tokens.words(&["DEFAULT", "NULL"])
-                || tokens.words(&["SET", "NULL"])
+            } else if tokens.words(&["SET", "NULL"])
                 || tokens.words(&["IS", "NULL"])
             {
                 continue;
@@ -152,10 +158,41 @@ fn attributes(tokens: &mut Tokens, mut column: Option<&mut ColumnSpec>) -> Resul
     Ok(keys)
 }
 
+/// After `DEFAULT`. It takes only a `NULL`, and leaves any other value to be skipped.
+fn default_value(tokens: &mut Tokens) -> ColumnDefault {
+    let rest = tokens.rest();
+    let (value, after) = if tokens.word("NULL") { (String::new(), tokens.rest()) } else { split_literal(rest) };
+    let after = Tokens::new(after);
+    let is_whole = after.rest().len() < rest.len() && (after.at_item_end() || !after.peek_word(0).is_empty());
+    match is_whole {
+        false => ColumnDefault::Computed,
+        true if value.is_empty() => ColumnDefault::Null,
+        true => ColumnDefault::Literal(value),
+    }
+}
+
+/// The string or the number that the text begins with, and what follows it. That is all of it if there is none.
+fn split_literal(text: &str) -> (String, &str) {
+    let (mut pieces, mut rest) = (Vec::new(), text);
+    // A doubled quote looks like the end of one string and the start of the next.
+    while let Some((piece, after)) = rest.strip_prefix('\'').and_then(|inside| inside.split_once('\'')) {
+        pieces.push(piece);
+        rest = after;
+    }
+    if !pieces.is_empty() {
+        return (pieces.join("'"), rest);
+    }
+    let word = text.split(|c: char| !c.is_ascii_alphanumeric() && !"+-.".contains(c)).next().unwrap_or("");
+    match Decimal::parse(word, &mut String::new()) {
+        Some(_) => (word.to_owned(), &text[word.len()..]),
+        None => (String::new(), text),
+    }
+}
+
 /// The type that a text such as `TIMESTAMP(6) WITH TIME ZONE` names, if it is a built-in one.
-pub(crate) fn data_type_of(text: &str) -> Result<DataType> {
+pub fn data_type_of(text: &str) -> Result<DataType> {
     match data_type(&mut Tokens::new(text))? {
-        DataType::Unsupported(name) => Err(trail::Error::data(format!("{name} is not a supported type"))),
+        DataType::Unsupported(name) => Err(model::Error::data(format!("{name} is not a supported type"))),
         known => Ok(known),
     }
 }

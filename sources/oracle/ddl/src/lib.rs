@@ -1,40 +1,46 @@
-//! Understands as much of Oracle's DDL as bears on a table's name, columns and keys.
+//! Understands as much of Oracle's DDL as bears on a table's name, columns, keys and rows.
 
 mod alter;
 mod create;
+mod query;
 mod scanner;
+mod schema_changes;
 mod script;
 mod spool;
 mod tokens;
 
-pub(crate) use create::data_type_of;
-pub(crate) use script::split_script;
-pub(crate) use spool::sql_of;
+pub use create::data_type_of;
+use model::{DataType, Error, Result};
+pub use query::Query;
+use scanner::Scanner;
+pub use script::split_script;
+pub use spool::sql_of;
 use tokens::Tokens;
-use trail::model::DataType;
-use trail::{Error, Result};
+
+/// Oracle's own limit is 4,096.
+pub const MAX_COLUMNS: usize = 8192;
 
 /// A name as written. Unquoted parts are folded to upper case.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Name {
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Name {
     pub owner: Option<String>,
     pub name: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Ddl {
+pub enum Ddl {
     /// `None` if the statement does not give the columns' types, as `CREATE TABLE ... AS SELECT` does not.
     Create(Option<Vec<Alteration>>),
     Alter(Vec<Alteration>),
     Rename(String),
     Drop,
     Truncate,
-    /// Rows came or went with no redo for each: a partition was dropped, truncated or exchanged.
-    PartitionRows,
+    /// Rows came or went with no redo for each: a partition was dropped, truncated, or exchanged with this table.
+    PartitionRows(Option<Name>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Alteration {
+pub enum Alteration {
     AddColumn(ColumnSpec),
     ModifyColumn(ColumnSpec),
     DropColumn(String),
@@ -45,38 +51,52 @@ pub(crate) enum Alteration {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct ColumnSpec {
+pub struct ColumnSpec {
     pub name: String,
     pub data_type: Option<DataType>,
     pub nullable: Option<bool>,
     /// Computed on reading, so never in the redo.
     pub is_virtual: bool,
+    pub default: ColumnDefault,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum ColumnDefault {
+    #[default]
+    Null,
+    /// A number, or a string without its quotes.
+    Literal(String),
+    Computed,
 }
 
 /// A primary key, a unique constraint or a unique index.
 #[derive(Clone, Debug, PartialEq, Eq, bincode::Encode, bincode::Decode)]
-pub(crate) struct Key {
+pub struct Key {
     pub name: Option<String>,
     pub primary: bool,
     pub columns: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum KeyName {
+pub enum KeyName {
     Primary,
     Named(String),
     Unique(Vec<String>),
 }
 
 /// A statement about a table. The table is known even where the rest is not understood.
-#[derive(Debug)]
-pub(crate) struct Statement {
+#[derive(Clone, Debug)]
+pub struct Statement {
     pub table: Name,
     pub ddl: Result<Ddl>,
+    /// Of `CREATE TABLE ... AS SELECT`.
+    pub query: Option<Query>,
+    /// Whether it may give rows new ROWIDs.
+    pub moves_rows: bool,
 }
 
 /// `None` for a statement that bears on no table's shape or rows: a grant, a comment, a view.
-pub(crate) fn parse(sql: &str) -> Result<Option<Statement>> {
+pub fn parse(sql: &str) -> Result<Option<Statement>> {
     let mut tokens = Tokens::new(sql);
     type Body = fn(&mut Tokens) -> Result<Ddl>;
     let body: Body = if tokens.word("CREATE") {
@@ -113,7 +133,12 @@ pub(crate) fn parse(sql: &str) -> Result<Option<Statement>> {
     };
     let _ = tokens.words(&["IF", "EXISTS"]) || tokens.words(&["IF", "NOT", "EXISTS"]);
     let table = tokens.name()?;
-    Ok(Some(Statement { table, ddl: body(&mut tokens) }))
+    let rest = tokens.rest();
+    let ddl = body(&mut tokens);
+    let query = matches!(ddl, Ok(Ddl::Create(_))).then(|| Query::read(rest)).flatten();
+    let moves_rows = matches!(ddl, Ok(Ddl::Alter(_)))
+        && Scanner::new(rest).any(|(_, token)| ["MOVE", "SPLIT", "MERGE", "COALESCE"].contains(&token.word()));
+    Ok(Some(Statement { table, ddl, query, moves_rows }))
 }
 
 const OTHER_VERBS: [&str; 13] = [
@@ -133,29 +158,8 @@ const OTHER_VERBS: [&str; 13] = [
 ];
 
 /// The schema that `ALTER SESSION SET CURRENT_SCHEMA = X` names.
-pub(crate) fn current_schema(sql: &str) -> Option<String> {
+pub fn current_schema(sql: &str) -> Option<String> {
     let mut tokens = Tokens::new(sql);
     (tokens.words(&["ALTER", "SESSION", "SET", "CURRENT_SCHEMA"]) && tokens.symbol('='))
         .then(|| tokens.identifier().ok())?
-}
-
-/// Whether it is a `CREATE TABLE ... AS SELECT` that logs its rows only under force logging.
-pub(crate) fn is_unlogged_load(sql: &str) -> bool {
-    if !matches!(parse(sql), Ok(Some(Statement { ddl: Ok(Ddl::Create(_)), .. }))) {
-        return false;
-    }
-    let (mut tokens, mut is_unlogged) = (Tokens::new(sql), false);
-    while !tokens.at_end() {
-        if tokens.word("AS")
-            && (0..4)
-                .map(|ahead| tokens.peek_word(ahead))
-                .find(|word| !word.is_empty())
-                .is_some_and(|word| ["SELECT", "WITH"].contains(&word))
-        {
-            return is_unlogged;
-        }
-        is_unlogged |= ["NOLOGGING", "UNRECOVERABLE"].contains(&tokens.peek_word(0));
-        tokens.skip();
-    }
-    false
 }

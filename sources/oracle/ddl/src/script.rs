@@ -4,7 +4,7 @@ use super::scanner::{Scanner, Token};
 
 /// Each statement that begins with CREATE, ALTER or DROP, with the line that it starts on.
 /// `DBMS_METADATA` prints no terminators, so the start of the next statement ends one too.
-pub(crate) fn split_script(script: &str) -> impl Iterator<Item = (usize, &str)> {
+pub fn split_script(script: &str) -> impl Iterator<Item = (usize, &str)> {
     let mut scanner = Scanner::new(script);
     let (mut line, mut counted) = (1, 0);
     std::iter::from_fn(move || {

@@ -50,7 +50,7 @@ const KEYWORDS: [&str; 34] = [
 ];
 
 /// The SQL in `saved`.
-pub(crate) fn sql_of(saved: &str) -> String {
+pub fn sql_of(saved: &str) -> String {
     let mut lines: Vec<Cow<'_, str>> =
         saved.lines().map(|line| line.trim_start_matches('\u{feff}').into()).collect();
     drop_headings(&mut lines);

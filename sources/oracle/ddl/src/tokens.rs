@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use trail::{Error, Result};
+use model::{Error, Result};
 
 use super::Name;
 use super::scanner::{Scanner, Token};
@@ -10,12 +10,15 @@ use super::scanner::{Scanner, Token};
 /// The longest phrase that is looked for, as in `WITH LOCAL TIME ZONE`.
 const LOOKAHEAD: usize = 4;
 /// Room for a constraint beside each column.
-const MAX_ITEMS: usize = 2 * crate::catalog::MAX_COLUMNS;
+const MAX_ITEMS: usize = 2 * crate::MAX_COLUMNS;
 
 pub(super) struct Tokens<'a> {
     /// `None` once the statement's end has been scanned.
     scanner: Option<Scanner<'a>>,
     ahead: VecDeque<Token<'a>>,
+    /// The text from each of those on.
+    rests: VecDeque<&'a str>,
+    sql: &'a str,
 }
 
 /// For a list that has this many items so far.
@@ -30,19 +33,33 @@ pub(super) fn check_items(count: usize) -> Result<()> {
 
 impl<'a> Tokens<'a> {
     pub fn new(sql: &'a str) -> Self {
-        let mut tokens = Self { scanner: Some(Scanner::new(sql)), ahead: VecDeque::new() };
+        let mut tokens = Self { scanner: Some(Scanner::new(sql)), ahead: VecDeque::new(), rests: VecDeque::new(), sql };
         tokens.advance(0);
         tokens
     }
 
     fn advance(&mut self, count: usize) {
         self.ahead.drain(..count);
+        self.rests.drain(..count);
         while let Some(scanner) = self.scanner.as_mut().filter(|_| self.ahead.len() < LOOKAHEAD) {
             match scanner.next() {
                 None | Some((_, Token::Symbol(';'))) => self.scanner = None,
-                Some((_, token)) => self.ahead.push_back(token),
+                Some((at, token)) => {
+                    self.ahead.push_back(token);
+                    self.rests.push_back(&self.sql[at..]);
+                }
             }
         }
+    }
+
+    /// The text from the next token on.
+    pub fn rest(&self) -> &'a str {
+        self.rests.front().copied().unwrap_or("")
+    }
+
+    /// Takes one token, even if it opens a bracket.
+    pub fn step(&mut self) {
+        self.advance_if(!self.at_end(), 1);
     }
 
     pub fn at_end(&self) -> bool {

@@ -2,7 +2,8 @@
 
 use std::fmt::{self, Display};
 
-use trail::model::{DateTime, Scn, Xid};
+use trail::model::{DateTime, Scn};
+use crate::Xid;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ByteOrder {

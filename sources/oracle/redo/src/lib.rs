@@ -13,6 +13,7 @@
 mod decoder;
 pub mod dictionary;
 mod field;
+mod ids;
 mod layout;
 mod log;
 mod record;
@@ -27,6 +28,7 @@ pub use decoder::{
 };
 pub use dictionary::Dictionary;
 pub use field::{ByteOrder, Field, Malformed};
+pub use ids::{Xid, is_placeholder, parse_address};
 pub use layout::{Encodings, Layout, RowImages, Storage, StoredColumn};
 pub use log::{Batch, Incarnation, LogHeader, LogReader, Progress, ReadAhead, Shortfall, is_redo_log};
 pub use record::{Container, Format, ObjectId, Origin, Record, SegmentId, Version};

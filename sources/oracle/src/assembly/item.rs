@@ -2,7 +2,8 @@
 //! since it may yet be undone.
 
 use bincode::{BorrowDecode, Decode, Encode};
-use trail::model::{Op, RedoAddress, Row, RowId, Scn, Thread, Xid};
+use trail::model::{Op, RedoAddress, Row, RowId, Scn, Thread};
+use redo::Xid;
 
 use crate::catalog::{Revision, TableId};
 
@@ -75,7 +76,8 @@ pub(crate) enum BodyOf<Text, Image> {
     BareXml(Text),
     /// The undo row that took back some of the LOB fragments before it.
     LobUndone(Text),
-    Ddl(Text),
+    /// The index among its transaction's statements.
+    Ddl(usize),
     /// LogMiner's dictionary could not name the columns.
     Unnamed,
     /// An undo that matched no change.
@@ -103,7 +105,7 @@ pub(crate) struct PretypedOf<Image> {
 
 impl Item<'_> {
     pub fn real_row_id(&self) -> Option<RowId> {
-        self.row_id.filter(|row_id| !row_id.is_placeholder())
+        self.row_id.filter(|row_id| !redo::is_placeholder(*row_id))
     }
 
     pub fn is_lob_piece(&self) -> bool {
@@ -131,7 +133,7 @@ impl<Text, Image> ItemOf<Text, Image> {
             BodyOf::Lob(fragment) => BodyOf::Lob(text(fragment)),
             BodyOf::BareXml(piece) => BodyOf::BareXml(text(piece)),
             BodyOf::LobUndone(sql) => BodyOf::LobUndone(text(sql)),
-            BodyOf::Ddl(sql) => BodyOf::Ddl(text(sql)),
+            BodyOf::Ddl(index) => BodyOf::Ddl(index),
             BodyOf::Unnamed => BodyOf::Unnamed,
             BodyOf::StrayUndo => BodyOf::StrayUndo,
             BodyOf::Dropped => BodyOf::Dropped,

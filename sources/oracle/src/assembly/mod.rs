@@ -3,6 +3,7 @@
 mod buffer;
 mod held;
 mod item;
+mod listing;
 mod spill;
 mod undo;
 
@@ -15,7 +16,8 @@ use groups::text::{clock, plural};
 pub(crate) use item::{Body, ExportPlace, Item, Line, Origin, Pretyped, PretypedOf, TransactionId};
 use spill::Spill;
 use trail::Result;
-use trail::model::{UtcTime, Xid};
+use trail::model::{UtcTime};
+use redo::Xid;
 pub(crate) use undo::Undo;
 use undo::{Outcome, Search};
 
@@ -23,6 +25,13 @@ use crate::catalog::TableId;
 
 /// LogMiner's sequence for a transaction that it knows only by its undo segment and slot.
 pub(crate) const UNKNOWN_SEQUENCE: u32 = u32::MAX;
+
+/// DDL on a captured table. It is parsed when it is read, and a fault in it counts only at the commit.
+#[derive(Clone)]
+pub(crate) struct DdlStatement {
+    pub text: String,
+    pub parsed: Result<ddl::Statement>,
+}
 
 pub(crate) struct Open {
     /// Of its first captured record, but with the lowest SCN of any. Reading again from here finds all of it.
@@ -37,6 +46,8 @@ pub(crate) struct Open {
     pub changed_table: Option<TableId>,
     /// Whether it has rows that do not say if they are undo rows.
     pub lacks_undo_marks: bool,
+    /// Its DDL, which [`Body::Ddl`] counts.
+    pub statements: Vec<DdlStatement>,
     buffer: Buffer,
 }
 
@@ -86,10 +97,6 @@ impl Assembler {
         self.open.iter()
     }
 
-    pub fn spilled_bytes(&self) -> u64 {
-        self.spill.bytes_held()
-    }
-
     /// Opens the transaction if this is its first item. The caller may fill in its user and time.
     pub fn push(&mut self, id: TransactionId, origin: &Origin, item: &Item<'_>) -> Result<&mut Open> {
         self.keep_budget()?;
@@ -102,6 +109,7 @@ impl Assembler {
             writes_lobs: false,
             changed_table: None,
             lacks_undo_marks: false,
+            statements: Vec::new(),
             buffer: Buffer::default(),
         });
         open.first.scn = open.first.scn.min(origin.scn);
@@ -113,6 +121,15 @@ impl Assembler {
         self.held_bytes -= open.buffer.held_bytes;
         open.buffer.push(item, &mut self.spares);
         self.held_bytes += open.buffer.held_bytes;
+        Ok(open)
+    }
+
+    pub fn push_ddl(&mut self, id: TransactionId, origin: &Origin, table: TableId, ddl: DdlStatement) -> Result<&mut Open> {
+        let index = self.resolve(id).and_then(|id| self.get(id)).map_or(0, |open| open.statements.len());
+        let line = origin.in_export.map(|place| place.line);
+        let item = Item { table, op: None, scn: origin.scn, row_id: None, line, body: Body::Ddl(index) };
+        let open = self.push(id, origin, &item)?;
+        open.statements.push(ddl);
         Ok(open)
     }
 

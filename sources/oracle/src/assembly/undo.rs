@@ -52,7 +52,7 @@ impl Search {
         };
         Self {
             table: undo.table,
-            row_id: undo.row_id.filter(|row_id| !row_id.is_placeholder()),
+            row_id: undo.row_id.filter(|row_id| !redo::is_placeholder(*row_id)),
             wanted: undo.op.map(inverse),
             restores_plain_column,
             followers: Vec::new(),

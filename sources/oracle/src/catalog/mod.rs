@@ -14,11 +14,12 @@ use bincode::{Decode, Encode};
 use foldhash::HashMap;
 pub use script::Script;
 pub(crate) use shared::SharedCatalog;
-pub(crate) use table::{MAX_COLUMNS, Table};
+pub(crate) use table::Table;
+use params::Selection;
 use trail::Result;
 use trail::model::TableName;
 
-use crate::output::Outputs;
+use extract::Emitter;
 
 const NOTE_PREFIX: &str = "table:";
 
@@ -76,6 +77,7 @@ struct Slot {
 
 pub(crate) struct Catalog {
     script: Script,
+    selections: Vec<Selection>,
     ids: HashMap<String, TableId>,
     slots: Vec<Slot>,
     /// What the trail holds and no slot has taken up yet.
@@ -88,9 +90,9 @@ pub(crate) struct Catalog {
 }
 
 impl Catalog {
-    pub fn new(script: Script) -> Self {
+    pub fn new(script: Script, selections: Vec<Selection>) -> Self {
         let (ids, slots, stored, changed, key, shared) = Default::default();
-        Self { script, ids, slots, stored, changed, key, has_warned: false, revisions: 0, shared }
+        Self { script, selections, ids, slots, stored, changed, key, has_warned: false, revisions: 0, shared }
     }
 
     pub fn shared(&self) -> SharedCatalog {
@@ -98,10 +100,10 @@ impl Catalog {
     }
 
     /// Goes back to the state that the trail holds.
-    pub fn load(&mut self, outputs: &Outputs) -> Result<()> {
+    pub fn load(&mut self, out: &Emitter) -> Result<()> {
         self.changed.clear();
         self.slots.iter_mut().for_each(|slot| slot.known = None);
-        let tables: Vec<Table> = outputs.notes(NOTE_PREFIX)?;
+        let tables: Vec<Table> = out.notes(NOTE_PREFIX)?;
         self.stored = tables.into_iter().map(|table| (table.def.name.clone(), table)).collect();
         Ok(())
     }
@@ -112,29 +114,38 @@ impl Catalog {
         self.script.definitions().map(|table| &table.name).chain(self.stored.keys()).chain(taken_up)
     }
 
+    /// The `TABLE` statements of each trail.
+    pub fn selections(&self) -> impl Iterator<Item = &Selection> {
+        self.selections.iter()
+    }
+
+    pub fn selects(&self, table: &TableName) -> bool {
+        self.selections().any(|selection| selection.selects(table))
+    }
+
     pub fn has_script(&self) -> bool {
         !self.script.is_empty()
     }
 
     /// Hands the trail what has changed. Call it only when the transaction that changed it is written.
-    pub fn store(&mut self, outputs: &mut Outputs) {
+    pub fn store(&mut self, out: &mut Emitter) {
         while let Some(id) = self.changed.pop_first() {
             let Slot { name, known, .. } = &self.slots[id.0 as usize];
             let (catalog, owner) = (name.catalog.as_deref().unwrap_or(""), &name.owner);
             let key = format!("{NOTE_PREFIX}\"{catalog}\".\"{owner}\".\"{}\"", name.name);
-            outputs.set_note(&key, known.as_ref().map(|known| &known.table));
+            out.set_note(&key, known.as_ref().map(|known| &known.table));
         }
     }
 
     #[inline]
-    pub fn id(&mut self, catalog: Option<&str>, owner: &str, name: &str, outputs: &Outputs) -> TableId {
+    pub fn id(&mut self, catalog: Option<&str>, owner: &str, name: &str) -> TableId {
         shared::set_key(&mut self.key, catalog, owner, name);
         if let Some(id) = self.ids.get(&self.key) {
             return *id;
         }
         let name = TableName { catalog: catalog.map(str::to_owned), ..TableName::new(owner, name) };
         let id = TableId(self.slots.len() as u32);
-        self.slots.push(Slot { is_selected: outputs.selects(&name), name, known: None });
+        self.slots.push(Slot { is_selected: self.selects(&name), name, known: None });
         self.ids.insert(self.key.clone(), id);
         id
     }

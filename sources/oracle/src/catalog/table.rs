@@ -6,10 +6,7 @@ use bincode::{Decode, Encode};
 use trail::model::{Column, DataType, Scn, TableDef, TableName};
 use trail::{Error, Result, Stored};
 
-use crate::ddl::{Alteration, ColumnSpec, Key, KeyName};
-
-/// Oracle's own limit is 4,096.
-pub(crate) const MAX_COLUMNS: usize = 8192;
+use ddl::{Alteration, ColumnSpec, Key, KeyName, MAX_COLUMNS};
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub(crate) struct Table {

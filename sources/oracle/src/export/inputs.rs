@@ -8,7 +8,7 @@ use bincode::{Decode, Encode};
 use trail::{IoContext, Result, Stored};
 
 use super::overlap::Reach;
-use crate::output::Outputs;
+use extract::Emitter;
 
 const NOTE_PREFIX: &str = "input:";
 const SAMPLE_BYTES: u64 = 4096;
@@ -59,12 +59,12 @@ impl Stored for Input {
 }
 
 impl Input {
-    pub fn load_all(outputs: &Outputs) -> Result<Vec<Self>> {
-        outputs.notes(NOTE_PREFIX)
+    pub fn load_all(out: &Emitter) -> Result<Vec<Self>> {
+        out.notes(NOTE_PREFIX)
     }
 
-    pub fn store(&self, outputs: &mut Outputs) {
-        outputs.set_note(&self.key(), Some(self));
+    pub fn store(&self, out: &mut Emitter) {
+        out.set_note(&self.key(), Some(self));
     }
 
     /// The file that holds it now: the one at its old path, or one of `files`.
@@ -78,11 +78,11 @@ impl Input {
     }
 
     /// Forgets old inputs before number `needed` whose files are gone.
-    pub fn prune(inputs: &mut Vec<Self>, needed: u32, outputs: &mut Outputs) {
+    pub fn prune(inputs: &mut Vec<Self>, needed: u32, out: &mut Emitter) {
         let old = ..inputs.len().saturating_sub(ALWAYS_REMEMBERED);
         for gone in inputs.extract_if(old, |input| input.number < needed && !Path::new(&input.path).exists())
         {
-            outputs.set_note(&gone.key(), None::<&Self>);
+            out.set_note(&gone.key(), None::<&Self>);
         }
     }
 

@@ -24,29 +24,33 @@ use format::{Ending, Flow, read_rows};
 use gap::Gap;
 use groups::text::plural;
 use inputs::{Fingerprint, Input};
-use jiff::tz::TimeZone;
 use overlap::{Reach, RowHash, Sieve};
 use resume::{Expected, Landmark, Resume};
 use text::Spot;
 use trail::model::{RedoAddress, Scn};
-use trail::{Error, IoContext, Result};
+use trail::{Error, IoContext, Result, Watcher};
 
 use crate::assembly::{ExportPlace, Line};
 use crate::capture::Capture;
 use crate::commit_clock::CommitClock;
-use crate::files::{GAP_PATIENCE, SourceFiles};
+use extract::{Emitter, GAP_PATIENCE, Job, Method, Poll, Source, SourceFiles, Uncommitted};
 use crate::logminer::{Miner, Starts};
 
-pub(crate) const PROGRESS_NOTE: &str = resume::NOTE;
+pub(crate) const METHOD: Method = Method { name: "exports", words: "exported rows", relays: false };
 const STARTS_NOTE: &str = "starts";
 
 /// A file's length and the time of its last change.
 type Stamp = (u64, SystemTime);
 
-struct Exports<'a> {
-    capture: &'a mut Capture,
+pub(crate) struct Exports<'a> {
+    capture: Capture,
     miner: Miner,
+    files: SourceFiles<'a>,
     follows: bool,
+    /// Set if it follows, with the moment since which it has found nothing.
+    watch: Option<(Watcher, Instant)>,
+    /// The stored position, until the first poll has taken it up.
+    resume: Option<Resume>,
     /// Whether the trail has no list of START rows yet, so that what is read again must count as begun.
     adopts_open: bool,
     /// In the order of their mining.
@@ -72,101 +76,116 @@ struct Exports<'a> {
     looked_ahead: Option<Scn>,
     /// Set with the error that it causes.
     gap_before_file: Option<Gap>,
+    /// That gap, and since when a file is awaited to fill it.
+    awaited: Option<(Gap, Instant)>,
     rows: u64,
 }
 
-pub(crate) fn mine(
-    capture: &mut Capture,
-    files: &SourceFiles<'_>,
-    zone: Option<TimeZone>,
-    follows: bool,
-    is_filtered: bool,
-) -> Result<()> {
-    let resume: Option<Resume> = capture.outputs.note(resume::NOTE)?;
-    let clock = CommitClock::of_exports(zone, &capture.outputs)?;
-    let mut miner = Miner::new("", clock).with_spelling(capture.rules.spelling);
-    let starts = capture.outputs.note(STARTS_NOTE)?;
-    let adopts_open = starts.is_none() && resume.is_some();
-    miner.starts =
-        Some(starts.unwrap_or_else(|| if adopts_open { Starts::midway() } else { Starts::default() }));
-    miner.is_filtered = is_filtered;
-    let resume = resume.unwrap_or_default();
-    let inputs = Input::load_all(&capture.outputs)?;
-    let mut exports = Exports {
-        miner,
-        follows,
-        adopts_open,
-        at: resume.end,
-        sieve: Sieve::new(reaches_before(&inputs, resume.end.line.input), true),
-        inputs,
-        earlier_piece: RowHash::default(),
-        last_row: None,
-        last_commit: resume.last_commit,
-        has_unread: resume.has_unread,
-        expected: Expected::of(&resume),
-        is_rereading: resume.reread_from.is_some(),
-        is_on_trial: false,
-        done: HashMap::new(),
-        unread: Vec::new(),
-        looked_ahead: None,
-        gap_before_file: None,
-        rows: 0,
-        capture,
-    };
-    let outcome = exports.run(files, &resume);
-    let saved = if exports.capture.outputs.has_failed() { Ok(()) } else { exports.checkpoint() };
-    outcome.and(saved).map(|()| exports.report())
+impl Source for Exports<'_> {
+    /// Reads all that the files hold now.
+    fn poll(&mut self, out: &mut Emitter) -> Result<Poll> {
+        let (look, had_rows) = (Instant::now(), self.rows);
+        // Listed first, so that a file is read to its end after its successor has appeared.
+        let listed = self.files.list(self.follows)?;
+        if let Some(resume) = self.resume.take() {
+            self.capture.run.working();
+            return resume.reread_from.map_or(Ok(()), |from| self.reread(out, from, &listed)).map(|()| Poll::More);
+        }
+        let outcome = self.read_what_is_new(out, &listed);
+        if let Some((_, idle_since)) = &mut self.watch {
+            *idle_since = if self.rows == had_rows { look } else { Instant::now() };
+        }
+        let gap = self.gap_before_file.take().filter(|_| self.follows);
+        self.awaited = gap.map(|gap| self.awaited.filter(|(earlier, _)| *earlier == gap).unwrap_or((gap, look)));
+        if let Some((gap, _)) = self.awaited.filter(|(_, since)| since.elapsed() < GAP_PATIENCE) {
+            return Ok(Poll::Waiting(format!("waiting for the export of {gap}, though later ones have arrived")));
+        }
+        Ok(match outcome? {
+            None if !self.follows => Poll::Ended,
+            Some((path, line)) if !self.follows => {
+                return Err(Error::data(format!("{}:{line}: the file ends within a row", path.display()))
+                    .hint("All before it is mined. Run again when the file is whole, or use --follow."));
+            }
+            Some((path, line)) => Poll::Waiting(format!("waiting for the rest of {}:{line}", path.display())),
+            None if listed.is_empty() => Poll::Waiting(format!("waiting for a file {}", self.files.0.join(" or "))),
+            None => Poll::CaughtUp,
+        })
+    }
+
+    fn save(&mut self, out: &mut Emitter, _: bool) {
+        if self.is_rereading || self.is_on_trial {
+            return;
+        }
+        let reread_from = self.reread_from();
+        let resume = Resume { end: self.at, has_unread: self.has_unread, reread_from, last_commit: self.last_commit };
+        out.set_note(resume::NOTE, Some(&resume));
+        out.set_note(STARTS_NOTE, self.miner.starts.as_ref());
+        self.miner.clock.store(out);
+        let first_needed = reread_from.map(|from| from.place.line.input);
+        let reread = self.inputs.iter().rev().take_while(|input| Some(input.number) >= first_needed);
+        reread.take(if first_needed.is_some() { usize::MAX } else { 1 }).for_each(|input| input.store(out));
+    }
+
+    fn wait(&mut self) {
+        self.watch.iter_mut().for_each(|(watcher, idle_since)| watcher.wait(*idle_since));
+    }
+
+    fn uncommitted(&self) -> Option<&dyn Uncommitted> {
+        Some(&self.capture.assembler)
+    }
+
+    fn finish(&mut self, out: &Emitter, has_succeeded: bool) -> Result<()> {
+        if has_succeeded {
+            out.report(&plural(self.rows, "row"));
+            self.report_open();
+        }
+        self.capture.losses.report();
+        Ok(())
+    }
 }
 
-impl Exports<'_> {
-    fn run(&mut self, files: &SourceFiles<'_>, resume: &Resume) -> Result<()> {
-        let run = self.capture.run.clone();
-        let mut watcher = self.follows.then(|| files.watcher());
-        let listed = files.list(self.follows)?;
-        run.working();
-        if let Some(from) = resume.reread_from {
-            self.reread(from, &listed)?;
-        }
-        let mut awaited: Option<(Gap, Instant)> = None;
-        while !run.should_stop() {
-            let (look, had_rows) = (Instant::now(), self.rows);
-            // Listed first, so that a file is read to its end after its successor has appeared.
-            let listed = files.list(self.follows)?;
-            let outcome = self.read_what_is_new(&listed);
-            let gap = self.gap_before_file.take().filter(|_| self.follows);
-            awaited = gap.map(|gap| awaited.filter(|(earlier, _)| *earlier == gap).unwrap_or((gap, look)));
-            let cut = match awaited {
-                Some((_, since)) if since.elapsed() < GAP_PATIENCE => None,
-                _ => outcome?,
-            };
-            self.checkpoint()?;
-            match (&mut watcher, cut) {
-                _ if let Some((gap, _)) = awaited => run
-                    .waiting(format_args!("waiting for the export of {gap}, though later ones have arrived")),
-                (None, None) => break,
-                (None, Some((path, line))) => {
-                    return Err(Error::data(format!(
-                        "{}:{line}: the file ends within a row",
-                        path.display()
-                    ))
-                    .hint("All before it is mined. Run again when the file is whole, or use --follow."));
-                }
-                (_, Some((path, line))) => {
-                    run.waiting(format_args!("waiting for the rest of {}:{line}", path.display()))
-                }
-                _ if listed.is_empty() => {
-                    run.waiting(format_args!("waiting for a file {}", files.0.join(" or ")))
-                }
-                _ => run.caught_up(),
-            }
-            let fruitless_since = if self.rows == had_rows { look } else { Instant::now() };
-            watcher.iter_mut().for_each(|watcher| watcher.wait(fruitless_since));
-        }
-        Ok(())
+impl<'a> Exports<'a> {
+    pub fn open(job: &Job<'a>, capture: Capture, out: &mut Emitter) -> Result<Self> {
+        let (settings, follows) = (&job.params.extract, !job.options.until_end);
+        capture.check_protection(out, [], capture.catalog.has_script())?;
+        let resume: Option<Resume> = out.note(resume::NOTE)?;
+        let clock = CommitClock::of_exports(settings.source_zone.clone(), out)?;
+        let mut miner = Miner::new(None, clock).with_spelling(capture.rules.spelling);
+        let starts = out.note(STARTS_NOTE)?;
+        let adopts_open = starts.is_none() && resume.is_some();
+        miner.starts = Some(starts.unwrap_or_else(|| if adopts_open { Starts::midway() } else { Starts::default() }));
+        miner.is_filtered = settings.is_filtered;
+        let (resume, inputs) = (resume.unwrap_or_default(), Input::load_all(out)?);
+        let files = SourceFiles(&settings.source_files);
+        Ok(Self {
+            miner,
+            follows,
+            watch: follows.then(|| (files.watcher(), Instant::now())),
+            files,
+            adopts_open,
+            at: resume.end,
+            sieve: Sieve::new(reaches_before(&inputs, resume.end.line.input), true),
+            inputs,
+            earlier_piece: RowHash::default(),
+            last_row: None,
+            last_commit: resume.last_commit,
+            has_unread: resume.has_unread,
+            expected: Expected::of(&resume),
+            is_rereading: resume.reread_from.is_some(),
+            resume: Some(resume),
+            is_on_trial: false,
+            done: HashMap::new(),
+            unread: Vec::new(),
+            looked_ahead: None,
+            gap_before_file: None,
+            awaited: None,
+            rows: 0,
+            capture,
+        })
     }
 
     /// Rebuilds the open transactions. Of the last input it reads only as much as an earlier run saw.
-    fn reread(&mut self, from: Landmark, listed: &[PathBuf]) -> Result<()> {
+    fn reread(&mut self, out: &mut Emitter, from: Landmark, listed: &[PathBuf]) -> Result<()> {
         let first = self.inputs.iter().position(|input| input.number == from.place.line.input).unwrap_or(0);
         let mut gone = Vec::new();
         for input in &mut self.inputs[first..] {
@@ -194,7 +213,7 @@ impl Exports<'_> {
         }
         for index in first..self.inputs.len() {
             self.turn_to(index, index == first);
-            if self.read(index)? == Ending::Stopped {
+            if self.read(out, index)? == Ending::Stopped {
                 return Ok(());
             }
         }
@@ -206,7 +225,7 @@ impl Exports<'_> {
     }
 
     /// Returns the file and line of a row that is cut off, at which reading has halted.
-    fn read_what_is_new(&mut self, listed: &[PathBuf]) -> Result<Option<(PathBuf, u64)>> {
+    fn read_what_is_new(&mut self, out: &mut Emitter, listed: &[PathBuf]) -> Result<Option<(PathBuf, u64)>> {
         let (mut grown, mut new) = (None, Vec::new());
         let unfinished = self.unfinished_input(listed)?;
         for path in unfinished.iter().chain(listed) {
@@ -232,7 +251,7 @@ impl Exports<'_> {
             let last = self.inputs.len() - 1;
             self.inputs[last].path = path.to_string_lossy().into_owned();
             self.inputs[last].content = Fingerprint::of(path, stamp.0)?.unwrap_or(self.inputs[last].content);
-            match self.read(last)? {
+            match self.read(out, last)? {
                 Ending::Whole => self.done.insert(path.clone(), stamp),
                 Ending::Cut => return Ok(Some((path.clone(), self.at.line.number))),
                 Ending::Stopped => return Ok(None),
@@ -251,7 +270,7 @@ impl Exports<'_> {
                 _ if let Some(late) = self.still_arriving(stamp)? => {
                     return Ok(Some((late, self.at.line.number)));
                 }
-                FirstRow::At(..) | FirstRow::Unreadable => self.read_new(path, content)?,
+                FirstRow::At(..) | FirstRow::Unreadable => self.read_new(out, path, content)?,
             };
             match ending {
                 Ending::Whole => self.done.insert(path.clone(), stamp),
@@ -286,7 +305,7 @@ impl Exports<'_> {
     }
 
     /// Returns how reading ended, and at which line.
-    fn read_new(&mut self, path: &Path, content: Fingerprint) -> Result<(Ending, u64)> {
+    fn read_new(&mut self, out: &mut Emitter, path: &Path, content: Fingerprint) -> Result<(Ending, u64)> {
         let last = self.inputs.last();
         let number = last.map_or(0, |input| input.number + 1);
         let reach = last.map(|input| Reach::after(&input.reach)).unwrap_or_default();
@@ -294,7 +313,7 @@ impl Exports<'_> {
         let (before, had_unread) = (self.at, self.has_unread);
         self.turn_to(self.inputs.len() - 1, false);
         self.is_on_trial = true;
-        let outcome = self.read(self.inputs.len() - 1).map(|ending| (ending, self.at.line.number));
+        let outcome = self.read(out, self.inputs.len() - 1).map(|ending| (ending, self.at.line.number));
         // A file that has given no new row must not be needed again.
         if std::mem::take(&mut self.is_on_trial) {
             self.inputs.pop();
@@ -302,7 +321,7 @@ impl Exports<'_> {
             (self.at, self.has_unread) = (before, had_unread);
         }
         let oldest = self.reread_from().map_or(number, |from| from.place.line.input);
-        Input::prune(&mut self.inputs, oldest, &mut self.capture.outputs);
+        Input::prune(&mut self.inputs, oldest, out);
         outcome
     }
 
@@ -331,37 +350,14 @@ impl Exports<'_> {
     fn reread_from(&self) -> Option<Landmark> {
         let open = self
             .miner
-            .open(self.capture)
+            .open(&self.capture)
             .filter_map(|(id, origin)| Some(Landmark { place: origin.in_export?, id, scn: origin.scn }));
         open.chain(self.last_row.filter(|_| self.has_unread)).min_by_key(|landmark| landmark.place)
     }
 
-    fn checkpoint(&mut self) -> Result<()> {
-        if !self.is_rereading && !self.is_on_trial {
-            let resume = Resume {
-                end: self.at,
-                has_unread: self.has_unread,
-                reread_from: self.reread_from(),
-                last_commit: self.last_commit,
-            };
-            self.capture.outputs.set_note(resume::NOTE, Some(&resume));
-            self.capture.outputs.set_note(STARTS_NOTE, self.miner.starts.as_ref());
-            self.miner.clock.store(&mut self.capture.outputs);
-            let reread = self.inputs.iter().rev().take_while(|input| {
-                Some(input.number) >= resume.reread_from.map(|from| from.place.line.input)
-            });
-            let changed = reread.take(if resume.reread_from.is_some() { usize::MAX } else { 1 });
-            changed.for_each(|input| input.store(&mut self.capture.outputs));
-        }
-        self.capture.sync()
-    }
-
-    fn report(&self) {
-        let (rows, changes) = (plural(self.rows, "row"), plural(self.capture.outputs.written(), "change"));
-        let trails: Vec<_> = self.capture.outputs.paths().map(ToString::to_string).collect();
-        tracing::info!("read {rows} and wrote {changes} to {}", trails.join(", "));
-        let open: std::collections::BTreeSet<_> = self.miner.open(self.capture).map(|(id, _)| id).collect();
-        let Some((id, first)) = self.miner.open(self.capture).min_by_key(|(_, origin)| origin.in_export)
+    fn report_open(&self) {
+        let open: std::collections::BTreeSet<_> = self.miner.open(&self.capture).map(|(id, _)| id).collect();
+        let Some((id, first)) = self.miner.open(&self.capture).min_by_key(|(_, origin)| origin.in_export)
         else {
             return;
         };

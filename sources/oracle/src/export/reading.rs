@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
+use extract::Emitter;
 use groups::text::plural;
 use params::Loss;
 use trail::{Error, Result};
@@ -22,7 +23,7 @@ const ROWS_BETWEEN_LOOKS: u64 = 256;
 
 impl Exports<'_> {
     /// Goes on from `self.at`, as far as the input's fingerprint reaches.
-    pub(super) fn read(&mut self, index: usize) -> Result<Ending> {
+    pub(super) fn read(&mut self, out: &mut Emitter, index: usize) -> Result<Ending> {
         let input = &self.inputs[index];
         let (path, size) = (PathBuf::from(&input.path), input.content.size);
         self.capture.input_names.insert(input.number, input.path.clone());
@@ -32,7 +33,7 @@ impl Exports<'_> {
         self.has_unread = true;
         let typing = Typing { catalog: self.capture.catalog.shared(), rules: self.capture.rules.clone() };
         let (mut ending, end) =
-            read_rows(&path, size, from, is_final, Some(&typing), |row, spot| self.row(index, row, spot))?;
+            read_rows(&path, size, from, is_final, Some(&typing), |row, spot| self.row(out, index, row, spot))?;
         (self.at.offset, self.at.line.number) = (end.offset, end.line);
         // A copy that is still arriving may end anywhere in an overlap.
         if ending == Ending::Whole && !is_final && self.sieve.is_unconfirmed() {
@@ -51,12 +52,12 @@ impl Exports<'_> {
             }
         }
         if !self.has_unread && !self.is_rereading && !self.is_on_trial {
-            self.inputs[index].store(&mut self.capture.outputs);
+            self.inputs[index].store(out);
         }
         Ok(ending)
     }
 
-    fn row(&mut self, index: usize, exported: &Exported<'_>, spot: Spot) -> Result<Flow> {
+    fn row(&mut self, out: &mut Emitter, index: usize, exported: &Exported<'_>, spot: Spot) -> Result<Flow> {
         (self.at.offset, self.at.line.number) = (spot.offset, spot.line);
         self.rows += 1;
         if self.rows % ROWS_BETWEEN_LOOKS == 1 {
@@ -64,8 +65,8 @@ impl Exports<'_> {
             if self.capture.run.should_stop() {
                 return Ok(Flow::Stop);
             }
-            if self.capture.outputs.is_sync_due() {
-                self.checkpoint()?;
+            if out.is_sync_due() {
+                extract::checkpoint(self, out)?;
             }
         }
         let (row, is_later_piece) = (&exported.row, self.earlier_piece != RowHash::default());
@@ -88,12 +89,12 @@ impl Exports<'_> {
             self.miner.starts.iter_mut().for_each(|starts| starts.adopt(row.id));
         }
         if !is_read_again {
-            if self.miner.doubts_time(self.capture, row) {
+            if self.miner.doubts_time(&self.capture, row) {
                 self.find_first_pass(index, row, spot);
             }
             self.miner.keep_time(row);
         }
-        self.miner.feed(self.capture, row, Some(self.at), exported.pretyped, &mut NoDictionary)?;
+        self.miner.feed(&mut self.capture, out, row, Some(self.at), exported.pretyped, &mut NoDictionary)?;
         self.inputs[index].reach.add(row, hash);
         self.is_on_trial = false;
         if !is_later_piece {

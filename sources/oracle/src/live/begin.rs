@@ -12,27 +12,28 @@ use super::dictionary::{self, Listed};
 use super::driver::Bind;
 use super::logminer::Names;
 use super::progress::{Progress, Reached};
-use super::{Link, Live, logs};
+use super::{Link, Live, logs, snapshot};
 use crate::capture::Unwanted;
 use crate::catalog::{NoDictionary, Table};
-use crate::group::Begin;
+use extract::Emitter;
+use extract::group::Begin;
 use crate::logminer::{Code, Objects, Row};
 
 impl Live<'_> {
     /// Gives the progress of a new trail, or that of an old one with the tables that are newly selected.
-    pub(super) fn take_up_tables(&mut self, link: &mut Link, stored: Option<Progress>) -> Result<Progress> {
+    pub(super) fn take_up_tables(&mut self, out: &mut Emitter, link: &mut Link, stored: Option<Progress>) -> Result<Progress> {
         // The moment comes first, so that a table which is created meanwhile is either listed or mined.
         let (now, floor) = database::now_and_oldest_open(&mut link.miner.session)?;
         self.miner.clock.sight(now.time, now.offset);
         let listed = self.list_tables(link)?;
-        self.capture.check_protection(listed.iter().map(|table| &table.name), true)?;
+        self.capture.check_protection(out, listed.iter().map(|table| &table.name), true)?;
         let is_positioned = stored.is_none() && matches!(self.begin, Begin::Time(_) | Begin::Scn(_));
         let loads = self.is_load_only || self.settings.snapshot.is_some() && !is_positioned;
         if self.settings.snapshot.is_some() && !loads {
             tracing::info!("the group was given a position, so its present tables get no snapshot");
         }
         // A table that is selected again after a pause is new.
-        self.miner.tables.forget(|name| !self.capture.outputs.selects(name));
+        self.miner.tables.forget(|name| !self.capture.catalog.selects(name));
         let Objects { names, newest } = &self.miner.tables.objects;
         let is_new = |table: &&Listed| {
             let is_ahead_in_redo =
@@ -71,10 +72,10 @@ impl Live<'_> {
             );
             self.miner.tables.add_objects(table.container, &table.objects, &table.name);
             if loads {
-                self.plan_load(table, &now);
+                snapshot::plan_load(out, table, &now);
             }
         }
-        self.capture.catalog.store(&mut self.capture.outputs);
+        self.capture.catalog.store(out);
         Ok(progress)
     }
 

@@ -6,14 +6,14 @@ use std::fmt::{self, Display};
 use bincode::{Decode, Encode};
 use jiff::tz::{Offset, TimeZone};
 use params::Selection;
-use trail::model::{Scn, UtcTime, Value, Zone};
+use trail::model::{Scn, SourceId, UtcTime, Value, Zone};
 use trail::{Error, Result};
 
 use super::session::{DATE_FORMAT, Session};
 use crate::sql_redo::zoned_timestamp;
 
 /// One history of one database. A clone, a point-in-time recovery and a failover each begin another.
-#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub(super) struct Identity {
     dbid: u64,
     resetlogs: Scn,
@@ -75,6 +75,10 @@ pub(super) struct Moment {
 }
 
 impl Database {
+    pub fn source_id(&self) -> SourceId {
+        crate::capture::source_id(&self.name, Some(self.identity.dbid), Some(self.identity.resetlogs))
+    }
+
     pub fn read(session: &mut Session) -> Result<Self> {
         let sql = format!(
             "SELECT NAME, DBID, RESETLOGS_CHANGE#, TO_CHAR(RESETLOGS_TIME, {DATE_FORMAT}), CDB FROM V$DATABASE"

@@ -10,7 +10,7 @@ use super::database::Container;
 use super::driver::Bind;
 use super::session::{Record, Session, literal};
 use crate::catalog::{Dictionary, Table};
-use crate::ddl::{self, Alteration, ColumnSpec, Key};
+use ddl::{Alteration, ColumnSpec, Key};
 use crate::logminer::{SYSTEM_SCHEMAS, is_captured};
 
 /// A table that the selection takes in.
@@ -183,7 +183,7 @@ impl Dictionary for Session {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::oracle::driver::Datum;
+    use crate::live::driver::Datum;
 
     #[test]
     fn the_dictionarys_spelling_of_each_type_is_understood() {

@@ -14,7 +14,7 @@ use super::logs::{self, Log, RedoThread};
 use super::progress::{OBJECTS_NOTE, PROGRESS_NOTE, Progress, Reached};
 use super::{Link, Live, doctor};
 use crate::logminer::Code;
-use crate::output::Order;
+use extract::{Emitter, Order, Poll};
 
 /// A window that gives more rows than this is halved, since an error in it costs all of them again.
 const MANY_ROWS: u64 = 500_000;
@@ -55,8 +55,7 @@ impl Mining {
 }
 
 impl Live<'_> {
-    /// Mines one window, or waits for one. Says whether the run is at its end.
-    pub(super) fn mine_window(&mut self, link: &mut Link, state: &mut Mining) -> Result<bool> {
+    pub(super) fn mine_window(&mut self, out: &mut Emitter, link: &mut Link) -> Result<Poll> {
         let (run, tuning) = (self.capture.run.clone(), self.settings.mining);
         // The window's end is fixed before the logs are listed, or a log switch could cut it short unseen.
         let now = database::now(&mut link.miner.session)?;
@@ -64,47 +63,49 @@ impl Live<'_> {
         let threads = logs::threads(&mut link.miner.session)?;
         let readable = logs::readable_end(&mut link.miner.session, &threads, now.scn, tuning.archived_only)?;
         if self.until_end {
-            state.end.get_or_insert(if tuning.archived_only { readable } else { now.scn });
+            self.state.end.get_or_insert(if tuning.archived_only { readable } else { now.scn });
         }
-        let high = readable.min(Scn(state.reached.scn.0.saturating_add(state.window)));
-        if high > state.reached.scn {
+        let high = readable.min(Scn(self.state.reached.scn.0.saturating_add(self.state.window)));
+        if high > self.state.reached.scn {
             run.working();
-            let rows = match self.read(link, state, &threads, high) {
+            let rows = match self.read(out, link, &threads, high) {
                 Ok(Some(rows)) => rows,
-                Ok(None) => return Ok(true),
-                Err(error) => return self.try_redo_dictionary(link, state, error).map(|()| false),
+                Ok(None) => return Ok(Poll::More),
+                Err(error) => return self.try_redo_dictionary(out, link, error).map(|()| Poll::More),
             };
             let wanted = if high < readable && rows < MANY_ROWS {
-                state.window.saturating_mul(2)
+                self.state.window.saturating_mul(2)
             } else {
-                state.window / 2
+                self.state.window / 2
             };
-            state.window = wanted.clamp(tuning.window.0, tuning.window.1);
+            self.state.window = wanted.clamp(tuning.window.0, tuning.window.1);
             self.check_new_tables(link)?;
         }
         let is_caught_up = high == readable;
         if is_caught_up && !tuning.archived_only {
             self.miner.clock.catch_up();
-            state.progress.time = state.progress.time.max(now.time);
+            self.state.progress.time = self.state.progress.time.max(now.time);
         }
         // Once it is past the DDL, the quicker catalog serves again.
-        if is_caught_up && state.reached.scn >= state.progress.highest {
-            state.names = Names::OnlineCatalog;
+        if is_caught_up && self.state.reached.scn >= self.state.progress.highest {
+            self.state.names = Names::OnlineCatalog;
         }
-        self.warn_of_long_transactions(state);
-        self.checkpoint_if_due(state)?;
-        if state.end.is_some_and(|end| state.reached.scn >= end) {
-            return Ok(true);
+        self.warn_of_long_transactions();
+        self.write_heartbeat_if_due(out)?;
+        if self.state.end.is_some_and(|end| self.state.reached.scn >= end) {
+            return Ok(Poll::Ended);
         }
-        match (is_caught_up, tuning.archived_only) {
-            (true, true) => {
-                run.waiting(format_args!("waiting for the log after SCN {readable} to be archived"))
+        Ok(match (is_caught_up, tuning.archived_only) {
+            (true, true) => Poll::Waiting(format!("waiting for the log after SCN {readable} to be archived")),
+            (true, false) => Poll::CaughtUp,
+            (false, _) => {
+                if !tuning.interval.is_zero() {
+                    extract::checkpoint(self, out)?;
+                    run.stop().sleep(tuning.interval);
+                }
+                Poll::More
             }
-            (true, false) => run.caught_up(),
-            (false, _) => {}
-        }
-        run.stop().sleep(if is_caught_up { tuning.backoff } else { tuning.interval });
-        Ok(false)
+        })
     }
 
     /// The logs for a range, and the SCN at which LogMiner is to start: that of the first of them.
@@ -128,24 +129,24 @@ impl Live<'_> {
     /// Returns how many rows it read, or `None` if a stop came first.
     fn read(
         &mut self,
+        out: &mut Emitter,
         link: &mut Link,
-        state: &mut Mining,
         threads: &[RedoThread],
         high: Scn,
     ) -> Result<Option<u64>> {
         let tuning = self.settings.mining;
         // LogMiner needs a LOB statement's earlier records to render its later ones.
         let lob_writers = self.capture.open().filter(|open| open.writes_lobs).map(|open| open.first.scn);
-        let low = lob_writers.fold(state.reached.first_needed(), Scn::min);
+        let low = lob_writers.fold(self.state.reached.first_needed(), Scn::min);
         let (mut logs, mut start) = self.logs_from(link, low, high, tuning.archived_only)?;
         logs::check_whole(&logs, threads, low, high)?;
-        if let Names::RedoLogs(dictionary) = state.names {
+        if let Names::RedoLogs(dictionary) = self.state.names {
             logs = logs::list(&mut link.miner.session, dictionary.min(start), high, tuning.archived_only)?;
             logs::check_whole(&logs, threads, dictionary, high)?;
             start = start.max(dictionary);
         }
-        link.miner.start(logs, state.names, start, high)?;
-        self.miner.tables.checks_names = state.names == Names::OnlineCatalog;
+        link.miner.start(logs, self.state.names, start, high)?;
+        self.miner.tables.checks_names = self.state.names == Names::OnlineCatalog;
 
         let mut next = Reached { scn: high, ..state.reached.clone() };
         let cursors: Vec<_> = next
@@ -161,18 +162,18 @@ impl Live<'_> {
                 .map(|(thread, bind, _)| format!("THREAD# = {thread} AND RS_ID <= :{bind}"))
                 .collect();
             unread += &format!(" AND (SCN > :reached OR NOT ({}))", read.join(" OR "));
-            binds.push(("reached", Bind::Number(state.reached.scn.0)));
+            binds.push(("reached", Bind::Number(self.state.reached.scn.0)));
             binds.extend(cursors.iter().map(|(_, bind, address)| (bind.as_str(), Bind::Text(address))));
         }
-        let condition = format!("{unread} AND {}", self.wanted_rows(&state.progress));
+        let condition = format!("{unread} AND {}", self.wanted_rows(&self.state.progress));
         let mut rows = 0;
         let is_whole = link.miner.each(&condition, &binds, tuning.fetch_rows, |row| {
-            state.is_within_window = true;
-            let is_newest_commit = row.code == Code::Commit && row.scn > state.progress.highest;
+            self.state.is_within_window = true;
+            let is_newest_commit = row.code == Code::Commit && row.scn > self.state.progress.highest;
             if is_newest_commit {
                 self.miner.keep_time(row);
             }
-            self.miner.feed(self.capture, row, None, None, &mut link.catalog)?;
+            self.miner.feed(&mut self.capture, out, row, None, None, &mut link.catalog)?;
             if let Some(address) = row.address.filter(|_| row.thread.0 > 0) {
                 next.cursors
                     .entry(row.thread)
@@ -181,12 +182,12 @@ impl Live<'_> {
             }
             if is_newest_commit {
                 let time = self.miner.local_time(row).and_then(|time| self.miner.clock.instant(time));
-                state.progress.highest = row.scn;
-                state.progress.time = time.map_or(state.progress.time, |(time, _)| time);
+                self.state.progress.highest = row.scn;
+                self.state.progress.time = time.map_or(self.state.progress.time, |(time, _)| time);
             }
             rows += 1;
-            if rows % ROWS_BETWEEN_LOOKS == 0 && self.capture.outputs.is_sync_due() {
-                self.checkpoint(state)?;
+            if rows % ROWS_BETWEEN_LOOKS == 0 && out.is_sync_due() {
+                self.checkpoint(out)?;
             }
             Ok(if self.capture.run.should_stop() {
                 ControlFlow::Break(())
@@ -195,8 +196,8 @@ impl Live<'_> {
             })
         })?;
         if is_whole {
-            state.progress.highest = high.max(state.progress.highest);
-            (state.reached, state.is_within_window) = (next, false);
+            self.state.progress.highest = high.max(self.state.progress.highest);
+            (self.state.reached, self.state.is_within_window) = (next, false);
         }
         Ok(is_whole.then_some(rows))
     }
@@ -230,20 +231,20 @@ impl Live<'_> {
     }
 
     /// Rows that do not fit their table may have been written before a DDL that the online catalog has seen.
-    fn try_redo_dictionary(&mut self, link: &mut Link, state: &mut Mining, error: Error) -> Result<()> {
-        if error.kind() != Kind::Data || state.names != Names::OnlineCatalog || !state.is_within_window {
+    fn try_redo_dictionary(&mut self, out: &mut Emitter, link: &mut Link, error: Error) -> Result<()> {
+        if error.kind() != Kind::Data || self.state.names != Names::OnlineCatalog || !self.state.is_within_window {
             return Err(error);
         }
         let is_unnamed = self.capture.met_unnamed_columns();
-        self.rewind(state)?;
+        self.rewind(out)?;
         let dictionary = match link.database.kind {
             Architecture::Pluggable => None,
-            _ => logs::redo_dictionary(&mut link.miner.session, state.reached.first_needed())?,
+            _ => logs::redo_dictionary(&mut link.miner.session, self.state.reached.first_needed())?,
         };
         match dictionary {
             Some(scn) => {
                 tracing::info!("{}; mining again with the dictionary in the redo logs from SCN {scn}", error.message());
-                state.names = Names::RedoLogs(scn);
+                self.state.names = Names::RedoLogs(scn);
                 Ok(())
             }
             None if is_unnamed => Err(error.hint(
@@ -255,57 +256,58 @@ impl Live<'_> {
     }
 
     /// After an error within a window, goes back to where the open transactions can be read again.
-    pub(super) fn rewind(&mut self, state: &mut Mining) -> Result<()> {
-        if std::mem::take(&mut state.is_within_window) {
-            self.checkpoint(state)?;
-            self.capture.reset()?;
+    pub(super) fn rewind(&mut self, out: &mut Emitter) -> Result<()> {
+        if std::mem::take(&mut self.state.is_within_window) {
+            self.checkpoint(out)?;
+            self.capture.reset(out)?;
             self.miner.forget_unfinished();
-            state.reached = state.progress.restart.clone();
+            self.state.reached = self.state.progress.restart.clone();
         }
         Ok(())
     }
 
-    /// A quiet source gets a heartbeat, and with it a new position, before the old one ages out of the archive.
-    fn checkpoint_if_due(&mut self, state: &mut Mining) -> Result<()> {
-        let (written, when) = state.stored;
-        if written == self.capture.outputs.written() {
-            if when.elapsed() < self.settings.heartbeat {
-                return self.capture.sync();
-            }
-            if state.reached.scn >= state.progress.highest {
-                let (commit_scn, commit_time) = (state.reached.scn, state.progress.time);
-                let heartbeat = Transaction {
-                    kind: TransactionKind::Heartbeat,
-                    commit_scn,
-                    commit_time,
-                    ..self.miner.blank_transaction()
-                };
-                self.capture.outputs.write(&heartbeat, Order::Unordered, |_| Ok(()))?;
-            }
-        }
-        self.checkpoint(state)
+    /// Whether a new position would only lengthen the trail.
+    pub(super) fn is_quiet(&self, out: &Emitter) -> bool {
+        let (written, when) = self.state.stored;
+        written == out.written() && when.elapsed() < self.settings.heartbeat && !self.state.is_within_window
     }
 
-    pub(super) fn checkpoint(&mut self, state: &mut Mining) -> Result<()> {
-        let mut restart = state.reached.clone();
-        if let Some(oldest) = self.miner.open(self.capture).map(|(_, origin)| origin.scn).min() {
+    /// A quiet source gets a heartbeat, and with it a new position, before the old one ages out of the archive.
+    fn write_heartbeat_if_due(&mut self, out: &mut Emitter) -> Result<()> {
+        if self.state.stored.0 != out.written() || self.is_quiet(out) || self.state.reached.scn < self.state.progress.highest {
+            return Ok(());
+        }
+        let (kind, commit_scn, commit_time) = (TransactionKind::Heartbeat, self.state.reached.scn, self.state.progress.time);
+        let heartbeat = Transaction { kind, commit_scn, commit_time, ..self.miner.blank_transaction() };
+        out.write(&heartbeat, Order::Unordered, |_| Ok(()))?;
+        self.checkpoint(out)
+    }
+
+    /// With a new position, however quiet the source is.
+    pub(super) fn checkpoint(&mut self, out: &mut Emitter) -> Result<()> {
+        self.store_position(out);
+        extract::checkpoint(self, out)
+    }
+
+    pub(super) fn store_position(&mut self, out: &mut Emitter) {
+        let mut restart = self.state.reached.clone();
+        if let Some(oldest) = self.miner.open(&self.capture).map(|(_, origin)| origin.scn).min() {
             restart.scn = restart.scn.min(Scn(oldest.0.saturating_sub(1)));
         }
-        state.progress.restart = restart;
-        self.capture.outputs.set_note(PROGRESS_NOTE, Some(&state.progress));
-        self.miner.clock.store(&mut self.capture.outputs);
+        self.state.progress.restart = restart;
+        out.set_note(PROGRESS_NOTE, Some(&self.state.progress));
+        self.miner.clock.store(out);
         if std::mem::take(&mut self.miner.tables.have_changed) {
-            self.capture.outputs.set_note(OBJECTS_NOTE, Some(&self.miner.tables.objects));
+            out.set_note(OBJECTS_NOTE, Some(&self.miner.tables.objects));
         }
-        state.stored = (self.capture.outputs.written(), Instant::now());
-        self.capture.sync()
+        self.state.stored = (out.written(), Instant::now());
     }
 
-    fn warn_of_long_transactions(&self, state: &mut Mining) {
-        if state.warned.elapsed() >= self.settings.warn_every {
-            state.warned = Instant::now();
+    fn warn_of_long_transactions(&mut self) {
+        if self.state.warned.elapsed() >= self.settings.warn_every {
+            self.state.warned = Instant::now();
             if let Some(warning) =
-                self.capture.assembler.long_open(state.progress.time, self.settings.warn_after)
+                self.capture.assembler.long_open(self.state.progress.time, self.settings.warn_after)
             {
                 tracing::warn!("{warning}. SEND EXTRACT name, SHOWTRANS lists them.");
             }

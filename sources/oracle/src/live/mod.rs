@@ -29,12 +29,11 @@ use dictionary::Listed;
 pub use doctor::{Diagnosis, doctor};
 pub(crate) use driver::Connector;
 use errors::Class;
-use groups::{Backoff, Home};
+use groups::Home;
 use logminer::LogMiner;
 use mining::Mining;
 use params::{Credentials, Params, Selection, SourceSettings};
-pub(crate) use progress::PROGRESS_NOTE;
-use progress::{OBJECTS_NOTE, Progress};
+use progress::{OBJECTS_NOTE, PROGRESS_NOTE, Progress};
 pub use redo_dictionary::write_redo_dictionary;
 use session::Session;
 use trail::model::TableName;
@@ -42,12 +41,15 @@ use trail::{Error, Kind, Result};
 pub use trandata::{DbLogin, LoggedColumns};
 
 use crate::capture::{Capture, Unwanted};
-use crate::catalog::TableId;
+use crate::catalog::{Script, TableId};
 use crate::commit_clock::CommitClock;
-use crate::group::{Begin, Source};
-use crate::job::Job;
+use std::sync::Arc;
+
+use extract::group::{Begin, Input};
+use extract::{Emitter, Job, Method, Plan, Poll, Source, Uncommitted};
 use crate::logminer::Miner;
 
+const METHOD: Method = Method { name: "logminer", words: "a database", relays: false };
 /// How often in a row an error may be a race before it counts as lasting.
 const MOST_RACES: u32 = 6;
 
@@ -85,11 +87,18 @@ struct Link {
 }
 
 struct Live<'a> {
-    capture: &'a mut Capture,
+    capture: Capture,
     params: &'a Params,
     settings: &'a SourceSettings,
-    connector: &'a dyn Connector,
+    connector: Arc<dyn Connector + 'a>,
+    /// `None` while it is in use, and after an error.
+    link: Option<Link>,
     miner: Miner,
+    /// It means nothing until `is_prepared`.
+    state: Mining,
+    is_prepared: bool,
+    /// The errors in a row that may have been races.
+    races: u32,
     /// The database's DBTIMEZONE, once it is known.
     zone: Option<String>,
     begin: Begin,
@@ -98,115 +107,128 @@ struct Live<'a> {
     until_end: bool,
 }
 
-pub(crate) fn run(job: &Job<'_>, connector: &dyn Connector) -> Result<()> {
-    let params = job.params;
-    job.capture(&connector.describe(), |capture, begin| {
-        crate::job::check_source(&capture.outputs, PROGRESS_NOTE)?;
-        let clock = CommitClock::new(params.extract.source_zone.clone(), true, &capture.outputs)?;
-        let mut live = Live {
-            capture,
+pub(crate) fn plan<'a>(job: &'a Job<'a>, connector: Arc<dyn Connector + 'a>) -> Result<Plan<'a>> {
+    let (params, description) = (job.params, connector.describe());
+    let script = Script::read(&params.extract.table_defs)?;
+    let open = move |out: &mut Emitter, begin| -> Result<Box<dyn Source>> {
+        let clock = CommitClock::new(params.extract.source_zone.clone(), true, out)?;
+        Ok(Box::new(Live {
+            capture: Capture::new(job, script, out, begin)?,
             params,
             settings: &params.source,
             connector,
-            miner: Miner::new("", clock),
+            link: None,
+            miner: Miner::new(None, clock),
+            state: Mining::new(Progress::default(), 0),
+            is_prepared: false,
+            races: 0,
             zone: None,
             begin,
-            is_load_only: params.source.is_table || job.checkpoint.source == Source::Table,
+            is_load_only: params.source.is_table || job.checkpoint.input == Input::Table,
             until_end: job.options.until_end,
+        }))
+    };
+    Ok(Plan { method: METHOD, description, open: Box::new(open) })
+}
+
+impl Source for Live<'_> {
+    /// Loads the tables that are to be loaded, or else mines one window of SCNs.
+    fn poll(&mut self, out: &mut Emitter) -> Result<Poll> {
+        let error = match self.step(out) {
+            Ok(poll) => {
+                self.races = 0;
+                return Ok(poll);
+            }
+            Err(error) => error,
         };
-        let mut state = None;
-        let outcome = live.keep_going(&mut state);
-        let saved = state
-            .filter(|_| !live.capture.outputs.has_failed())
-            .map_or(Ok(()), |mut state| live.checkpoint(&mut state));
-        outcome.and(saved)
-    })
+        self.races += u32::from(errors::class(&error) != Class::Connection);
+        match error.kind() {
+            Kind::Unreachable if self.races > MOST_RACES => {
+                let lasting = "It has not passed by itself. Look in the database's alert log.";
+                let hint = error.next_step().unwrap_or(lasting).to_owned();
+                Err(error.into_kind(Kind::Service).hint(hint))
+            }
+            Kind::Unreachable => self.rewind(out).and(Err(error)),
+            _ => Err(error),
+        }
+    }
+
+    fn has_started(&self) -> bool {
+        self.is_prepared
+    }
+
+    fn save(&mut self, out: &mut Emitter, is_last: bool) {
+        if is_last || !self.is_quiet(out) {
+            self.store_position(out);
+        }
+    }
+
+    fn wait(&mut self) {
+        self.capture.run.stop().sleep(self.settings.mining.backoff);
+    }
+
+    fn uncommitted(&self) -> Option<&dyn Uncommitted> {
+        Some(&self.capture.assembler)
+    }
+
+    fn finish(&mut self, _: &Emitter, _: bool) -> Result<()> {
+        self.capture.losses.report();
+        Ok(())
+    }
 }
 
 impl Live<'_> {
-    fn keep_going(&mut self, state: &mut Option<Mining>) -> Result<()> {
-        let (mut backoff, mut races, mut link) = (Backoff::new(&self.capture.run), 0, None);
-        while !self.capture.run.should_stop() {
-            match self.step(&mut link, state) {
-                Ok(true) => break,
-                Ok(false) => {
-                    races = 0;
-                    backoff.reset();
-                }
-                Err(error) => {
-                    link = None;
-                    races += u32::from(errors::class(&error) != Class::Connection);
-                    if error.kind() == Kind::Unreachable && races > MOST_RACES {
-                        let hint = error
-                            .next_step()
-                            .unwrap_or("It has not passed by itself. Look in the database's alert log.")
-                            .to_owned();
-                        return Err(error.into_kind(Kind::Service).hint(hint));
-                    }
-                    if error.kind() == Kind::Unreachable {
-                        state.as_mut().map_or(Ok(()), |state| self.rewind(state))?;
-                    }
-                    backoff.wait(error)?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Says whether the run is at its end.
-    fn step(&mut self, link: &mut Option<Link>, state: &mut Option<Mining>) -> Result<bool> {
+    fn step(&mut self, out: &mut Emitter) -> Result<Poll> {
         // A new connection is the one sure way to free the memory that LogMiner gathers on the server.
-        link.take_if(|link| link.miner.session.opened.elapsed() >= self.settings.mining.session_age);
-        let link = match link {
-            Some(link) => link,
-            none => none.insert(self.connect()?),
-        };
-        let state = match state {
-            Some(state) => state,
-            none => none.insert(self.prepare(link)?),
-        };
-        if self.has_loads() {
-            return self.load_tables(link).map(|()| false);
+        let is_young = |link: &Link| link.miner.session.opened.elapsed() < self.settings.mining.session_age;
+        let mut link = self.link.take().filter(is_young).map_or_else(|| self.connect(out), Ok)?;
+        if !self.is_prepared {
+            self.prepare(out, &mut link)?;
         }
-        if self.is_load_only {
+        let poll = if snapshot::has_loads(out) {
+            self.load_tables(out, &mut link).map(|()| Poll::More)?
+        } else if self.is_load_only {
             tracing::info!("every table is loaded. To load them again, write to another file.");
-            return Ok(true);
-        }
-        self.mine_window(link, state)
+            Poll::Ended
+        } else {
+            self.mine_window(out, &mut link)?
+        };
+        self.link = Some(link);
+        Ok(poll)
     }
 
-    fn connect(&mut self) -> Result<Link> {
-        let mut session = Session::open(self.connector)?;
+    fn connect(&self, out: &mut Emitter) -> Result<Link> {
+        let mut session = Session::open(&*self.connector)?;
         let database = Database::read(&mut session)?;
         self.pin_zone(&mut session)?;
-        if let Some(progress) = self.capture.outputs.note::<Progress>(PROGRESS_NOTE)? {
+        if let Some(progress) = out.note::<Progress>(PROGRESS_NOTE)? {
             database.identity.check_is(&progress.identity)?;
         }
         if self.selections().iter().any(|selection| selection.fetches_rows()) {
-            self.capture.outputs.fetch =
-                Some(snapshot::fetcher(Session::open(self.connector)?, self.settings));
+            out.fetch_rows_with(snapshot::fetcher(Session::open(&*self.connector)?, self.settings));
         }
         Ok(Link {
             miner: LogMiner::new(session, database.kind),
-            catalog: Session::open(self.connector)?,
+            catalog: Session::open(&*self.connector)?,
             database,
         })
     }
 
-    fn prepare(&mut self, link: &mut Link) -> Result<Mining> {
+    fn prepare(&mut self, out: &mut Emitter, link: &mut Link) -> Result<()> {
         doctor::admit(&mut link.catalog, self.params, self.is_load_only)?;
         self.zone = link.database.zone(&mut link.catalog, &self.selections())?;
         self.pin_zone(&mut link.miner.session)?;
         let found = self.zone.as_deref().and_then(|zone| params::parse_time_zone(zone).ok());
         self.capture.rules.database_zone = self.params.extract.database_zone.clone().or(found);
-        self.capture.reset()?;
-        self.miner = Miner::new(&link.database.name, self.miner.clock.clone());
-        self.miner.tables.objects = self.capture.outputs.note(OBJECTS_NOTE)?.unwrap_or_default();
-        let progress = self.take_up_tables(link, self.capture.outputs.note(PROGRESS_NOTE)?)?;
+        self.capture.reset(out)?;
+        self.miner = Miner::new(Some(link.database.source_id()), self.miner.clock.clone());
+        self.miner.tables.objects = out.note(OBJECTS_NOTE)?.unwrap_or_default();
+        let stored = out.note(PROGRESS_NOTE)?;
+        let progress = self.take_up_tables(out, link, stored)?;
         self.miner.tables.listed_at = Some(progress.listed_at);
         self.capture.unwanted = Unwanted { up_to_scn: progress.after_scn, before_time: progress.not_before };
-        let mut state = Mining::new(progress, self.settings.mining.window.0);
-        self.checkpoint(&mut state).map(|()| state)
+        (self.state, self.is_prepared) = (Mining::new(progress, self.settings.mining.window.0), true);
+        self.checkpoint(out)
     }
 
     /// LogMiner gives a value WITH LOCAL TIME ZONE in the session's zone or in the database's, so they are made one.

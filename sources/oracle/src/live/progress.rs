@@ -8,13 +8,13 @@ use trail::model::{RedoAddress, Scn, Thread, UtcTime};
 
 use super::database::Identity;
 
-pub(crate) const PROGRESS_NOTE: &str = "logminer";
+pub(super) const PROGRESS_NOTE: &str = "logminer";
 pub(super) const OBJECTS_NOTE: &str = "objects";
 
 /// A row has been read if its SCN is at most `floor`, or if its SCN is at most `scn` **and** its address at
 /// most its thread's cursor. An SCN alone is no position: redo that was held in a private strand reaches the
 /// log late, with its old SCN.
-#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub(super) struct Reached {
     pub floor: Scn,
     pub scn: Scn,
@@ -37,7 +37,7 @@ impl Reached {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub(super) struct Progress {
     pub identity: Identity,
     /// Below the first row of every open transaction.

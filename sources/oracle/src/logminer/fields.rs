@@ -1,6 +1,7 @@
 //! The columns of `V$LOGMNR_CONTENTS` that mining needs, as a file or the driver gave them.
 
-use trail::model::{RedoAddress, RowId, Scn, Thread, Xid};
+use trail::model::{RedoAddress, RowId, Scn, Thread};
+use redo::Xid;
 use trail::{Error, Result};
 
 use super::{Code, Row};
@@ -112,7 +113,7 @@ impl<'a> Fields<'a> {
         let address = match self.text(Field::Address) {
             "" => None,
             text => Some(
-                RedoAddress::parse(text)
+                redo::parse_address(text)
                     .ok_or_else(|| self.unreadable(Field::Address, "0x000024.00000099.0174"))?,
             ),
         };

@@ -7,6 +7,7 @@ mod starts;
 mod tables;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use clock::{RowTime, TimeReader};
 pub(crate) use fields::{Field, Fields, Raw};
@@ -15,15 +16,15 @@ pub(crate) use row::{Code, Row, RowOf};
 pub(crate) use starts::Starts;
 use tables::Subject;
 pub(crate) use tables::{Objects, SYSTEM_SCHEMAS, Tables, is_captured};
-use trail::model::{DateTime, Op, Transaction, UtcTime};
+use trail::model::{DateTime, Op, SourceId, Transaction, UtcTime};
 use trail::{Error, MAX_BODY_BYTES, Result};
 
-use crate::assembly::{Body, ExportPlace, Item, Origin, Pretyped, TransactionId, Undo};
-use crate::capture::Capture;
+use crate::assembly::{Body, DdlStatement, ExportPlace, Item, Open, Origin, Pretyped, TransactionId, Undo};
+use crate::capture::{Capture, source_id};
 use crate::catalog::{Dictionary, TableId};
 use crate::commit_clock::CommitClock;
-use crate::losses::UNKNOWN;
-use crate::output::Order;
+use extract::UNKNOWN;
+use extract::{Emitter, Order};
 
 const TEMPORARY_TABLE_ROW: &str = "/* No SQL_REDO for temporary tables */";
 const START_ADVICE: &str = "Mine from an earlier export, into a new trail. If all START rows were left out on purpose and \
@@ -45,8 +46,8 @@ pub(crate) struct Miner {
 }
 
 impl Miner {
-    /// `database` is empty if only the rows can tell it.
-    pub fn new(database: &str, clock: CommitClock) -> Self {
+    /// `None` if only the rows can tell the database.
+    pub fn new(source: Option<SourceId>, clock: CommitClock) -> Self {
         Self {
             tables: Tables::default(),
             clock,
@@ -54,8 +55,11 @@ impl Miner {
             is_filtered: false,
             times: TimeReader::default(),
             unfinished: BTreeMap::new(),
-            transaction: Transaction { database: database.to_owned(), ..Transaction::default() },
-            knows_database: !database.is_empty(),
+            knows_database: source.is_some(),
+            transaction: Transaction {
+                source: Arc::new(source.unwrap_or_else(|| source_id("", None, None))),
+                ..Transaction::default()
+            },
         }
     }
 
@@ -108,6 +112,7 @@ impl Miner {
     pub fn feed(
         &mut self,
         capture: &mut Capture,
+        out: &mut Emitter,
         row: &Row<'_>,
         in_export: Option<ExportPlace>,
         pretyped: Option<Pretyped<'_>>,
@@ -137,10 +142,10 @@ impl Miner {
                     .for_each(|id| capture.assembler.close(id));
             }
             Code::Commit => {
-                let order = in_export.map_or(Order::Redo, |place| Order::Counted(place.commits.into()));
-                let described = self.describe_commit(capture, row, order);
+                let order = in_export.map_or(Order::Log, |place| Order::Counted(place.commits.into()));
+                let described = self.describe_commit(capture, out, row, order);
                 if let Some(id) = described.map_err(|error| here(capture, error))? {
-                    capture.commit(id, &self.transaction, order, dictionary)?;
+                    capture.commit(out, id, &self.transaction, order, dictionary)?;
                 }
             }
             _ if row.continues || self.unfinished.contains_key(&row.id) => {
@@ -187,7 +192,7 @@ impl Miner {
         pretyped: Option<Pretyped<'_>>,
     ) -> Result<()> {
         let subject = match row.code {
-            Code::Ddl => self.tables.of_ddl(capture, row),
+            Code::Ddl => return self.ddl(capture, row, origin),
             _ if row.sql.starts_with(TEMPORARY_TABLE_ROW) => return Ok(()),
             _ => self.tables.of_change(capture, row, pretyped.map(|images| images.revision.table)),
         };
@@ -204,16 +209,13 @@ impl Miner {
             }
             // Such as a LOB locator with no text, which changes nothing.
             Subject::Unknown if row.sql.is_empty() && !matches!(row.code, Code::Change(_)) => return Ok(()),
-            Subject::Unknown => {
-                return Err(Error::data("neither the row nor its SQL_REDO names a table with its owner")
-                    .hint("Export the columns SEG_OWNER and TABLE_NAME, and each statement from its first piece on."));
-            }
+            Subject::Unknown => return Err(names_no_table()),
         };
         let op = if let Code::Change(op) = row.code { Some(op) } else { None };
         // A delete that quotes only its table's name has no old values, which only the undo of an insert lacks.
         let is_unmarked_undo = || {
             op == Some(Op::Delete)
-                && row.row_id.is_some_and(|row_id| !row_id.is_placeholder())
+                && row.row_id.is_some_and(|row_id| !redo::is_placeholder(*row_id))
                 && row.sql.matches('"').count() == 4
         };
         if !(row.is_undo || !row.has_undo_mark && is_unmarked_undo()) {
@@ -234,6 +236,19 @@ impl Miner {
         self.buffer(capture, &Row { code: Code::Other, ..*row }, origin, table, body)
     }
 
+    fn ddl(&mut self, capture: &mut Capture, row: &Row<'_>, origin: &Origin) -> Result<()> {
+        let Some(parsed) = ddl::parse(row.sql).transpose() else { return Ok(()) };
+        match self.tables.of_ddl(capture, row, parsed.as_ref().ok()) {
+            Subject::Captured(table) => {
+                let statement = DdlStatement { text: row.sql.to_owned(), parsed };
+                self.describe_open(capture.assembler.push_ddl(row.id, origin, table, statement)?, row);
+                Ok(())
+            }
+            Subject::Unknown if !row.sql.is_empty() => Err(names_no_table()),
+            _ => Ok(()),
+        }
+    }
+
     fn buffer(
         &mut self,
         capture: &mut Capture,
@@ -244,11 +259,14 @@ impl Miner {
     ) -> Result<()> {
         let op = if let Code::Change(op) = row.code { Some(op) } else { None };
         let line = origin.in_export.map(|place| place.line);
-        let open = capture.assembler.push(
-            row.id,
-            origin,
-            &Item { table, op, scn: row.scn, row_id: row.row_id, line, body },
-        )?;
+        let item = Item { table, op, scn: row.scn, row_id: row.row_id, line, body };
+        self.describe_open(capture.assembler.push(row.id, origin, &item)?, row);
+        Ok(())
+    }
+
+    /// Notes what the row says of its transaction.
+    #[inline]
+    fn describe_open(&mut self, open: &mut Open, row: &Row<'_>) {
         if open.user.is_empty() {
             open.user.push_str(row.user);
         }
@@ -260,7 +278,6 @@ impl Miner {
                 RowTime::Missing => None,
             };
         }
-        Ok(())
     }
 
     /// Sets the transaction's time, and gives the reason if it may be wrong.
@@ -296,6 +313,7 @@ impl Miner {
     fn describe_commit(
         &mut self,
         capture: &mut Capture,
+        out: &Emitter,
         row: &Row<'_>,
         order: Order,
     ) -> Result<Option<TransactionId>> {
@@ -310,17 +328,18 @@ impl Miner {
         };
         let doubt = self.time_commit(row)?;
         let transaction = &mut self.transaction;
-        (transaction.xid, transaction.thread, transaction.address) = (id.xid, row.thread, row.address);
+        (transaction.xid, transaction.thread, transaction.address) = (id.xid.into(), row.thread, row.address);
         transaction.commit_scn = row.scn;
         (if open.user.is_empty() { row.user } else { &open.user }).clone_into(&mut transaction.user);
         row.pluggable_database().unwrap_or("").clone_into(&mut transaction.container);
-        if !self.knows_database {
-            (if row.id.container == 0 { row.container } else { "" }).clone_into(&mut transaction.database);
+        let database = if row.id.container == 0 { row.container } else { "" };
+        if !self.knows_database && transaction.source.database != database {
+            transaction.source = Arc::new(source_id(database, None, None));
         }
         let lacks_start = self.starts.as_ref().is_some_and(|starts| {
             (starts.has_start_rows() || !self.is_filtered) && !starts.has_beginning(id, row, open.first.scn)
         });
-        if (lacks_start || doubt.is_some()) && capture.is_new(transaction, order) {
+        if (lacks_start || doubt.is_some()) && capture.is_new(out, transaction, order) {
             if lacks_start {
                 capture.lacks_beginning(
                     id,
@@ -336,10 +355,15 @@ impl Miner {
 
     /// A transaction of this source with no changes yet, for snapshots and heartbeats.
     pub fn blank_transaction(&self) -> Transaction {
-        let mut blank = Transaction { database: self.transaction.database.clone(), ..Transaction::default() };
+        let mut blank = Transaction { source: self.transaction.source.clone(), ..Transaction::default() };
         self.clock.name_zone(None, &mut blank.source_zone);
         blank
     }
+}
+
+fn names_no_table() -> Error {
+    Error::data("neither the row nor its SQL_REDO names a table with its owner")
+        .hint("Export the columns SEG_OWNER and TABLE_NAME, and each statement from its first piece on.")
 }
 
 fn check_redo(row: &Row<'_>) -> Result<()> {
@@ -361,7 +385,6 @@ fn body_of<'a>(row: &Row<'a>) -> Body<'a> {
         row.status == 2 && (is_odd_change || says(&"dictionary"))
     };
     match row.code {
-        Code::Ddl => Body::Ddl(row.sql),
         _ if is_mismatch() => Body::Unnamed,
         Code::Change(_) if row.sql.is_empty() => {
             Body::Fault { cause: "the row's SQL_REDO is empty", hint: "Export the column SQL_REDO whole." }

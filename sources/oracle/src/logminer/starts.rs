@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use bincode::{Decode, Encode};
 use trail::Stored;
-use trail::model::{Scn, Xid};
+use trail::model::{Scn};
+use redo::Xid;
 
 use super::{Code, Row};
 use crate::assembly::{TransactionId, UNKNOWN_SEQUENCE};

@@ -11,8 +11,8 @@ use trail::model::{Scn, TableName};
 use super::Row;
 use crate::capture::Capture;
 use crate::catalog::TableId;
-use crate::ddl::{self, Ddl};
-use crate::losses::UNKNOWN;
+use ddl::{Ddl, Statement};
+use extract::UNKNOWN;
 use crate::sql_redo::head_of;
 
 /// Oracle's own schemas. A wildcard does not select them.
@@ -58,7 +58,7 @@ fn may_capture_from(capture: &Capture, owner: &str) -> bool {
         _ => !SYSTEM_SCHEMAS.contains(&owner),
     };
     ["", UNKNOWN].contains(&owner)
-        || capture.outputs.selections().flat_map(Selection::patterns).any(may_match)
+        || capture.catalog.selections().flat_map(Selection::patterns).any(may_match)
 }
 
 pub(super) enum Subject {
@@ -172,24 +172,23 @@ impl Tables {
     }
 
     /// The statement names the table. LogMiner's columns give its owner, but for an index the index's name.
-    pub(super) fn of_ddl(&mut self, capture: &mut Capture, row: &Row<'_>) -> Subject {
+    pub(super) fn of_ddl(&mut self, capture: &mut Capture, row: &Row<'_>, parsed: Option<&Statement>) -> Subject {
         let default_owner = if row.owner.is_empty() { row.user } else { row.owner };
-        let (owner, name, ddl) = match ddl::parse(row.sql) {
+        let (owner, name, ddl) = match parsed {
             _ if row.info.starts_with("INTERNAL DDL") => return Subject::Other,
-            Ok(None) => return Subject::Other,
-            Err(_) if row.table.is_empty() => return Subject::Other,
-            Err(_) => (None, row.table.to_string(), None),
-            Ok(Some(statement)) => (statement.table.owner, statement.table.name, statement.ddl.ok()),
+            None if row.table.is_empty() => return Subject::Other,
+            None => (None, row.table, None),
+            Some(Statement { table, ddl, .. }) => (table.owner.as_deref(), &*table.name, ddl.as_ref().ok()),
         };
         // The recycle bin's own renaming and purging.
         if name.starts_with("BIN$") || matches!(&ddl, Some(Ddl::Rename(to)) if to.starts_with("BIN$")) {
             return Subject::Other;
         }
-        let owner = owner.as_deref().unwrap_or(default_owner);
+        let owner = owner.unwrap_or(default_owner);
         if owner.is_empty() {
             return Subject::Unknown;
         }
-        let id = capture.table(row.pluggable_database(), owner, &name);
+        let id = capture.table(row.pluggable_database(), owner, name);
         let (name, mut is_captured) = (capture.catalog.name(id).clone(), self.is_captured(capture, id));
         match (ddl, row.object) {
             (Some(Ddl::Create(_)), Some(object)) => {
@@ -199,7 +198,7 @@ impl Tables {
                 self.created.extend((is_captured && self.listed_at.is_some()).then_some(name));
             }
             (Some(Ddl::Rename(to)), _) => {
-                let to = capture.table(row.pluggable_database(), owner, &to);
+                let to = capture.table(row.pluggable_database(), owner, to);
                 is_captured |= self.is_captured(capture, to);
                 self.rename(row, &name, capture.catalog.name(to));
             }
@@ -224,7 +223,7 @@ impl Tables {
     }
 
     fn is_captured(&mut self, capture: &Capture, id: TableId) -> bool {
-        let verdict = || is_captured(capture.catalog.name(id), capture.outputs.selections());
+        let verdict = || is_captured(capture.catalog.name(id), capture.catalog.selections());
         capture.catalog.is_selected(id) && *self.verdicts.entry(id).or_insert_with(verdict)
     }
 }

@@ -206,7 +206,7 @@ mod tests {
             ("NUMBER", "one", None),
         ] {
             let (data_type, mut converter) =
-                (crate::ddl::data_type_of(data_type).unwrap(), Converter::default());
+                (ddl::data_type_of(data_type).unwrap(), Converter::default());
             let value = converter.convert(&data_type, Literal::Plain(Value::Text(fetched)));
             assert_eq!(value.ok().map(|value| value.to_string()).as_deref(), expected, "{data_type}");
         }

@@ -26,10 +26,10 @@ use trail::{Error, Result};
 use unmarked_undo::UndoWatch;
 use window::{Held, Window};
 
-use crate::assembly::{Body, Item, Open, Pretyped};
+use crate::assembly::{Body, DdlStatement, Item, Open, Pretyped};
 use crate::catalog::{Catalog, Dictionary, Known, Table, TableId};
-use crate::losses::{self, Losses, UNKNOWN};
-use crate::output::Outputs;
+use extract::{Losses, UNKNOWN};
+use extract::Emitter;
 use crate::sql_redo::Parser;
 use crate::sql_redo::lob::{Data, Edit};
 
@@ -86,8 +86,9 @@ pub(crate) struct Publication<'a> {
     losses: &'a mut Losses,
     catalog: &'a mut Catalog,
     dictionary: &'a mut dyn Dictionary,
-    outputs: &'a mut Outputs,
+    out: &'a mut Emitter,
     scratch: &'a mut Scratch,
+    statements: &'a [DdlStatement],
     has_lob_pieces: bool,
     undo_watch: Option<UndoWatch>,
     /// An exported `CREATE TABLE ... NOLOGGING AS SELECT` whose rows have not come.
@@ -105,13 +106,13 @@ pub(crate) struct Parts<'a> {
     pub losses: &'a mut Losses,
     pub catalog: &'a mut Catalog,
     pub dictionary: &'a mut dyn Dictionary,
-    pub outputs: &'a mut Outputs,
+    pub out: &'a mut Emitter,
     pub scratch: &'a mut Scratch,
 }
 
 impl<'a> Publication<'a> {
-    pub fn new(parts: Parts<'a>, transaction: &'a Transaction, open: &Open) -> Self {
-        let Parts { run, rules, losses, catalog, dictionary, outputs, scratch } = parts;
+    pub fn new(parts: Parts<'a>, transaction: &'a Transaction, open: &'a Open) -> Self {
+        let Parts { run, rules, losses, catalog, dictionary, out, scratch } = parts;
         let (window, selected) = Default::default();
         Self {
             run,
@@ -120,8 +121,9 @@ impl<'a> Publication<'a> {
             losses,
             catalog,
             dictionary,
-            outputs,
+            out,
             scratch,
+            statements: &open.statements,
             has_lob_pieces: open.has_lob_pieces,
             undo_watch: open.lacks_undo_marks.then(UndoWatch::default),
             unlogged_table: None,
@@ -152,7 +154,7 @@ impl<'a> Publication<'a> {
                     Some((known, op)) => {
                         let change =
                             Change { row_id: item.real_row_id(), before, after, ..Change::new(op, item.scn) };
-                        self.outputs.change(self.transaction, &known.table.def, &change)?
+                        self.out.change(&known.table.def, &change)?
                     }
                     None => self.statement(item, sql)?,
                 }
@@ -161,7 +163,7 @@ impl<'a> Publication<'a> {
             Body::Lob(text) => self.lob_fragment(item, text)?,
             Body::BareXml(text) => self.edit_selected(item, Edit::Append(Data::Text(text)))?,
             Body::LobUndone(undo) => self.lob_undone(item, undo)?,
-            Body::Ddl(sql) => self.ddl(item, sql)?,
+            Body::Ddl(index) => self.ddl(item, &self.statements[index])?,
             Body::Unnamed => {
                 self.scratch.images.has_unnamed = true;
                 return Err(unnamed_columns());
@@ -239,7 +241,7 @@ impl<'a> Publication<'a> {
         }
         let (before, after) = (before.map(RowBuf::as_row), after.map(RowBuf::as_row));
         let change = Change { row_id: item.real_row_id(), before, after, ..Change::new(op, scn) };
-        self.outputs.change(self.transaction, &known.table.def, &change)
+        self.out.change(&known.table.def, &change)
     }
 
     /// Adds what the last statement showed of a table that is being learnt.
@@ -259,19 +261,15 @@ impl<'a> Publication<'a> {
         Ok(())
     }
 
-    fn ddl(&mut self, item: &Item<'_>, sql: &str) -> Result<()> {
+    fn ddl(&mut self, item: &Item<'_>, DdlStatement { text, parsed }: &DdlStatement) -> Result<()> {
         self.release(true)?;
+        let statement = parsed.as_ref().map_err(schema_change::not_understood)?;
         // The other sources see the load itself, or need force logging.
-        if item.line.is_some() && crate::ddl::is_unlogged_load(sql) {
+        if item.line.is_some() && statement.query.as_ref().is_some_and(|query| query.is_unlogged) {
             self.unlogged_table = Some(item.table);
         }
-        let record = schema_change::apply(sql, item.table, self.catalog, self.dictionary, self.outputs)?;
-        let Some((op, def)) = record else { return Ok(()) };
-        self.outputs.change(
-            self.transaction,
-            &def,
-            &Change { statement: Some(sql), ..Change::new(op, item.scn) },
-        )
+        let (op, def, schema) = schema_change::apply(statement, item.table, self.catalog, self.dictionary)?;
+        self.out.change(&def, &Change { statement: Some(text), schema, ..Change::new(op, item.scn) })
     }
 
     fn unsupported(&mut self, item: &Item<'_>, info: &str) -> Result<()> {
@@ -296,7 +294,7 @@ impl<'a> Publication<'a> {
                 "{remedy} To go on without such changes, add --discard-unsupported (UNSUPPORTEDROWS DISCARD)."
             )));
         }
-        losses::discard(self.run, name.clone(), &self.place_of(item), &cause)
+        extract::discard(self.run, name.clone(), &self.place_of(item), &cause)
     }
 
     fn release(&mut self, all: bool) -> Result<()> {
@@ -308,7 +306,7 @@ impl<'a> Publication<'a> {
             {
                 warn_unavailable(&mut self.scratch.warned, held.table, &held.def, column);
             }
-            self.outputs.change(self.transaction, &held.def, change)
+            self.out.change(&held.def, change)
         })
     }
 }

@@ -2,42 +2,57 @@
 
 use std::sync::Arc;
 
-use trail::model::{Op, TableDef, TableName};
+use ddl::{Ddl, Statement};
+use trail::model::{Op, SchemaChange, TableDef, TableName};
 use trail::{Error, Result};
 
 use crate::catalog::{Catalog, Dictionary, Table, TableId};
-use crate::ddl::{self, Ddl};
-use crate::output::Outputs;
 
-/// Returns the record that tells consumers of it, if any is due.
+/// Returns what tells consumers of it: the operation, the definition after it, and its changes.
 pub(super) fn apply(
-    sql: &str,
+    statement: &Statement,
     id: TableId,
     catalog: &mut Catalog,
     dictionary: &mut dyn Dictionary,
-    outputs: &Outputs,
-) -> Result<Option<(Op, Arc<TableDef>)>> {
-    let Some(statement) = ddl::parse(sql).map_err(not_understood)? else { return Ok(None) };
+) -> Result<(Op, Arc<TableDef>, Vec<SchemaChange>)> {
+    let ddl = statement.ddl.as_ref().map_err(not_understood)?;
+    let before = last_definition(id, catalog, dictionary)?;
+    let after = follow(ddl, id, catalog, dictionary)?;
+    let mut changes = statement.schema_changes(&after);
+    // Only the catalog knows which of a table's constraints is its key.
+    changes.retain(|change| *change != SchemaChange::Rekey);
+    let is_rename = matches!(changes[..], [SchemaChange::RenameColumn { .. }]);
+    if matches!(ddl, Ddl::Alter(_)) && !is_rename && !key_names(&before).eq(key_names(&after)) {
+        changes.push(SchemaChange::Rekey);
+    }
+    Ok((if *ddl == Ddl::Truncate { Op::Truncate } else { Op::Ddl }, after, changes))
+}
+
+fn key_names(table: &TableDef) -> impl Iterator<Item = &str> {
+    table.key.iter().map(|index| &*table.columns[*index].name)
+}
+
+fn follow(ddl: &Ddl, id: TableId, catalog: &mut Catalog, dictionary: &mut dyn Dictionary) -> Result<Arc<TableDef>> {
     let name = catalog.name(id).clone();
-    let after = match statement.ddl.map_err(not_understood)? {
+    let after = match ddl {
         Ddl::Create(Some(elements)) => {
-            Some(Table::empty(name, false).altered(&elements).map_err(not_understood)?)
+            Some(Table::empty(name, false).altered(elements).map_err(|error| not_understood(&error))?)
         }
         Ddl::Create(None) => {
             catalog.set(id, None);
             Some(catalog.get(id, dictionary)?.table.clone())
         }
         Ddl::Alter(alterations) => {
-            Some(catalog.get(id, dictionary)?.table.altered(&alterations).map_err(|error| {
+            Some(catalog.get(id, dictionary)?.table.altered(alterations).map_err(|error| {
                 error.hint(
                     "Give the table's definition as it was before the first row, with --tables or TABLEDEFS.",
                 )
             })?)
         }
-        Ddl::Rename(to) => return rename(id, &TableName { name: to, ..name }, catalog, dictionary, outputs),
+        Ddl::Rename(to) => return rename(id, &TableName { name: to.clone(), ..name }, catalog, dictionary),
         Ddl::Drop => None,
-        Ddl::Truncate => return Ok(Some((Op::Truncate, catalog.get(id, dictionary)?.table.def.clone()))),
-        Ddl::PartitionRows => {
+        Ddl::Truncate => return Ok(catalog.get(id, dictionary)?.table.def.clone()),
+        Ddl::PartitionRows(_) => {
             tracing::warn!(
                 "a partition of {name} was dropped, truncated or exchanged. The redo has no record of its rows, \
                  so consumers get only the statement. Load the table again if they must match it."
@@ -50,7 +65,7 @@ pub(super) fn apply(
         None => last_definition(id, catalog, dictionary)?,
     };
     catalog.set(id, after);
-    Ok(Some((Op::Ddl, def)))
+    Ok(def)
 }
 
 fn rename(
@@ -58,14 +73,13 @@ fn rename(
     name: &TableName,
     catalog: &mut Catalog,
     dictionary: &mut dyn Dictionary,
-    outputs: &Outputs,
-) -> Result<Option<(Op, Arc<TableDef>)>> {
-    let to = catalog.id(name.catalog.as_deref(), &name.owner, &name.name, outputs);
+) -> Result<Arc<TableDef>> {
+    let to = catalog.id(name.catalog.as_deref(), &name.owner, &name.name);
     let old = last_definition(from, catalog, dictionary)?;
     let moved = catalog.find(from, dictionary)?.map(|known| known.table.renamed(name.clone()));
     catalog.set(from, None);
     if !catalog.is_selected(to) {
-        return Ok(Some((Op::Ddl, old)));
+        return Ok(old);
     }
     if !catalog.is_selected(from) {
         tracing::warn!(
@@ -74,7 +88,7 @@ fn rename(
         );
     }
     catalog.set(to, moved);
-    Ok(Some((Op::Ddl, catalog.get(to, dictionary)?.table.def.clone())))
+    Ok(catalog.get(to, dictionary)?.table.def.clone())
 }
 
 /// With no columns if none is known.
@@ -87,8 +101,8 @@ fn last_definition(
     Ok(known.unwrap_or_else(|| Table::empty(catalog.name(id).clone(), true).def))
 }
 
-fn not_understood(error: Error) -> Error {
-    error.at("a DDL statement cannot be understood").hint(
+pub(super) fn not_understood(error: &Error) -> Error {
+    error.clone().at("a DDL statement cannot be understood").hint(
         "Rows after it might be read wrongly. Exclude the table, or position the group after this SCN \
          and load the table again.",
     )

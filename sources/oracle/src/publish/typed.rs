@@ -19,7 +19,7 @@ impl Publication<'_> {
         let op = item.op.expect("typed images come with their operation");
         if self.window.is_empty() && !(op == Op::Insert && known.has_lobs) {
             let change = Change { row_id: item.real_row_id(), before, after, ..Change::new(op, scn) };
-            return self.outputs.change(self.transaction, def, &change);
+            return self.out.change(def, &change);
         }
         // Oracle often inserts a row with empty LOBs, and then fills them.
         if let Some((before, after)) =

@@ -102,7 +102,7 @@ impl Window {
         let mut of_table = self.held.iter().enumerate().rev().filter(|(_, (_, held))| held.table == table);
         let mut is_newest = true;
         let (index, (_, held)) = of_table.find(|(_, (held_hash, held))| {
-            let held_row_id = held.row_id.filter(|row_id| !row_id.is_placeholder());
+            let held_row_id = held.row_id.filter(|row_id| !redo::is_placeholder(*row_id));
             // The statement that a placeholder stands for may log fewer columns than its locator names.
             let may_lack_columns = std::mem::take(&mut is_newest) && held_row_id.is_none();
             match (held_row_id.zip(row_id), held_hash.zip(hash)) {
@@ -140,7 +140,7 @@ impl Window {
             }
             let (before, after) =
                 (held.before.as_ref().map(RowBuf::as_row), held.after.as_ref().map(RowBuf::as_row));
-            let row_id = held.row_id.filter(|row_id| !row_id.is_placeholder());
+            let row_id = held.row_id.filter(|row_id| !redo::is_placeholder(*row_id));
             deliver(&held, &Change { row_id, before, after, ..Change::new(held.op, held.scn) })?;
         }
     }

@@ -4,9 +4,10 @@
 //! all that committed earlier, and not at all if the transaction is rolled back or was published before.
 
 use foldhash::HashMap;
-use params::Loss;
+use jiff::tz::TimeZone;
+use params::{ExtractSettings, Loss};
 use redo::{
-    Commit, Event, ObjectId, Obstacle, OpenTransaction, Record, RowChange, RowImages, SegmentId, Sink,
+    Commit, Dictionary, Event, ObjectId, Obstacle, OpenTransaction, Record, RowChange, RowImages, SegmentId, Sink,
 };
 use trail::model::{Op, RedoAddress, RowId, Scn, Thread, Transaction};
 use trail::{Error, Result};
@@ -14,15 +15,15 @@ use trail::{Error, Result};
 use super::follow_ddl::Statement;
 use super::progress::{Place, Progress};
 use super::tables::{Described, Entry, Tables};
-use super::{Settings, system_rows};
+use super::system_rows;
 use crate::assembly::{Body, Item, Origin, TransactionId, Undo};
 use crate::capture::Capture;
 use crate::catalog::{NoDictionary, TableId};
 use crate::commit_clock::CommitClock;
-use crate::output::Order;
+use extract::{Emitter, Order};
 
-pub(super) struct Feed<'a> {
-    pub capture: &'a mut Capture,
+pub(super) struct Feed {
+    pub capture: Capture,
     pub tables: Tables,
     /// The last commit. Its strings are reused.
     pub transaction: Transaction,
@@ -39,19 +40,69 @@ pub(super) struct Feed<'a> {
     scratch: String,
 }
 
-impl Sink for Feed<'_> {
+/// The feed, with where its commits go.
+pub(super) struct Feeding<'a> {
+    pub feed: &'a mut Feed,
+    pub out: &'a mut Emitter,
+}
+
+impl Sink for Feeding<'_> {
     #[inline]
     fn wants(&self, object: ObjectId) -> bool {
-        object.container == self.tables.container
-            && (self.tables.is_wanted(object.number) || system_rows::is_watched(object.number))
+        object.container == self.feed.tables.container
+            && (self.feed.tables.is_wanted(object.number) || system_rows::is_watched(object.number))
     }
 
     fn object_in(&self, SegmentId { container, number }: SegmentId) -> Option<ObjectId> {
-        let number = self.tables.possible_owner(number).filter(|_| container == self.tables.container)?;
+        let number = self.feed.tables.possible_owner(number).filter(|_| container == self.feed.tables.container)?;
         Some(ObjectId { container, number })
     }
 
+    #[inline]
     fn event(&mut self, open: &OpenTransaction, record: &Record<'_>, event: Event<'_>) -> Result<()> {
+        self.feed.event(self.out, open, record, event)
+    }
+
+    fn undecodable(&mut self, object: Option<ObjectId>, obstacle: Obstacle, record: &Record<'_>) -> Result<()> {
+        self.feed.undecodable(object, obstacle, record)
+    }
+}
+
+impl Feed {
+    pub fn new(
+        mut capture: Capture,
+        out: &mut Emitter,
+        dictionary: &Dictionary,
+        settings: &ExtractSettings,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let mut tables = Tables::new(dictionary, &mut capture, out)?;
+        tables.encodings.database_zone = settings.database_zone.clone().or(tables.encodings.database_zone.take());
+        let container = tables.container_name.clone().unwrap_or_default();
+        let clock = CommitClock::new(Some(settings.source_zone.clone().unwrap_or(TimeZone::UTC)), true, out)?;
+        let mut transaction = Transaction { container, ..Transaction::default() };
+        clock.name_zone(None, &mut transaction.source_zone);
+        Ok(Self {
+            transaction,
+            clock,
+            last_commit: progress.last_commit,
+            unseen_begins: 0,
+            settled: progress.last_commit.max(capture.unwanted.up_to_scn),
+            read_before: progress.threads.iter().map(|mark| (mark.thread, mark.read_to)).collect(),
+            container_uid: dictionary
+                .container
+                .as_ref()
+                .and_then(|entry| entry.con_uid)
+                .filter(|uid| *uid > 1),
+            statements: HashMap::default(),
+            images: RowImages::default(),
+            scratch: String::new(),
+            capture,
+            tables,
+        })
+    }
+
+    fn event(&mut self, out: &mut Emitter, open: &OpenTransaction, record: &Record<'_>, event: Event<'_>) -> Result<()> {
         let id = TransactionId { container: open.id.container.0.into(), xid: open.id.xid };
         let origin = origin(record.scn, record.origin.thread, record.origin.address);
         match event {
@@ -78,7 +129,7 @@ impl Sink for Feed<'_> {
                 Some(entry) => self.hold_fault(id, &origin, entry.id, None, &obstacle.to_error()),
                 None => Ok(()),
             },
-            Event::Commit(commit) => self.commit(id, open.begin_seen, record, commit),
+            Event::Commit(commit) => self.commit(out, id, open.begin_seen, record, commit),
             Event::Rollback => {
                 self.statements.remove(&id);
                 self.capture.assembler.close(id);
@@ -112,45 +163,14 @@ impl Sink for Feed<'_> {
         };
         outcome.map_err(|error| error.at(place))
     }
-}
-
-impl<'a> Feed<'a> {
-    pub fn new(capture: &'a mut Capture, settings: &Settings, progress: &Progress) -> Result<Self> {
-        let mut tables = Tables::new(&settings.dictionary, capture)?;
-        tables.encodings.database_zone =
-            settings.database_zone.clone().or(tables.encodings.database_zone.take());
-        let container = tables.container_name.clone().unwrap_or_default();
-        let clock = CommitClock::new(Some(settings.zone.clone()), true, &capture.outputs)?;
-        let mut transaction = Transaction { container, ..Transaction::default() };
-        clock.name_zone(None, &mut transaction.source_zone);
-        Ok(Self {
-            transaction,
-            clock,
-            last_commit: progress.last_commit,
-            unseen_begins: 0,
-            settled: progress.last_commit.max(capture.unwanted.up_to_scn),
-            read_before: progress.threads.iter().map(|mark| (mark.thread, mark.read_to)).collect(),
-            container_uid: settings
-                .dictionary
-                .container
-                .as_ref()
-                .and_then(|entry| entry.con_uid)
-                .filter(|uid| *uid > 1),
-            statements: HashMap::default(),
-            images: RowImages::default(),
-            scratch: String::new(),
-            capture,
-            tables,
-        })
-    }
 
     fn change(&mut self, id: TransactionId, record: &Record<'_>, change: &RowChange<'_>) -> Result<()> {
         let (object, origin) =
             (change.object.number, origin(change.scn, record.origin.thread, change.address));
         if system_rows::is_watched(object) {
-            system_rows::learn(change, &mut self.tables, self.capture);
+            system_rows::learn(change, &mut self.tables, &mut self.capture);
         }
-        let Some((described, table, layout)) = self.tables.planned(object, self.capture) else {
+        let Some((described, table, layout)) = self.tables.planned(object, &mut self.capture) else {
             return Ok(());
         };
         let (owner, is_new_segment) =
@@ -193,7 +213,7 @@ impl<'a> Feed<'a> {
             self.hold(id, &origin, table, Body::AmbiguousTime(&column))?;
         }
         if is_new_segment {
-            self.tables.amend(owner, self.capture, |described| {
+            self.tables.amend(owner, &mut self.capture, |described| {
                 described.segments.insert(change.segment.number);
                 described.has_unknown_segment &= described.objects.len() > 1;
             });
@@ -246,6 +266,7 @@ impl<'a> Feed<'a> {
 
     fn commit(
         &mut self,
+        out: &mut Emitter,
         id: TransactionId,
         begin_seen: bool,
         record: &Record<'_>,
@@ -258,7 +279,7 @@ impl<'a> Feed<'a> {
             return Ok(());
         }
         let is_time_sure = self.describe(id, record, commit);
-        let is_new = self.capture.is_new(&self.transaction, Order::Redo);
+        let is_new = self.capture.is_new(out, &self.transaction, Order::Log);
         if is_new && has_changes {
             self.check_whole_and_in_order(id, begin_seen)?;
         }
@@ -278,15 +299,15 @@ impl<'a> Feed<'a> {
                     .at(format_args!("table {}, SCN {}, redo address {address}", statement.table, origin.scn))
             })?);
         }
-        self.capture.commit(id, &self.transaction, Order::Redo, &mut NoDictionary)?;
-        altered.into_iter().for_each(|described| self.tables.set(described, self.capture));
+        self.capture.commit(out, id, &self.transaction, Order::Log, &mut NoDictionary)?;
+        altered.into_iter().for_each(|described| self.tables.set(described, &mut self.capture));
         Ok(())
     }
 
     /// Says whether the commit's instant is sure.
     fn describe(&mut self, id: TransactionId, record: &Record<'_>, commit: Commit<'_>) -> bool {
         let transaction = &mut self.transaction;
-        (transaction.xid, transaction.commit_scn) = (id.xid, record.scn);
+        (transaction.xid, transaction.commit_scn) = (id.xid.into(), record.scn);
         (transaction.thread, transaction.address) = (record.origin.thread, Some(record.origin.address));
         let instant = commit.time.map(|time| (time, true)).or_else(|| self.clock.instant(record.origin.time));
         transaction.commit_time = instant.unwrap_or_default().0;
@@ -330,7 +351,7 @@ impl<'a> Feed<'a> {
         let entry = self.tables.named(&statement.table);
         let is_past =
             scn <= self.tables.dictionary_scn || entry.into_iter().chain(by_number).any(is_described);
-        let would_capture = |name: &_| self.tables.would_capture(name, &self.capture.outputs);
+        let would_capture = |name: &_| self.tables.would_capture(name, &self.capture.catalog);
         let is_renamed_into = statement.new_name().is_some_and(|name| would_capture(&name));
         let is_captured = match entry {
             Some(entry) => entry.is_selected || is_renamed_into,
@@ -348,15 +369,7 @@ impl<'a> Feed<'a> {
             let (name, known) = (&statement.table, before.map(|before| before.table.clone()));
             let table = self.capture.table(name.catalog.as_deref(), &name.owner, &name.name);
             self.capture.catalog.set(table, known);
-            let item = Item {
-                table,
-                op: None,
-                scn: origin.scn,
-                row_id: None,
-                line: None,
-                body: Body::Ddl(&statement.text),
-            };
-            self.capture.assembler.push(id, origin, &item)?;
+            self.capture.assembler.push_ddl(id, origin, table, statement.ddl.clone())?;
         }
         // The catalog has applied the statement to its own copy, which the next row replaces.
         Ok(after.or_else(|| Some(self.tables.named(&statement.table)?.described.clone())))
@@ -367,7 +380,7 @@ impl<'a> Feed<'a> {
         let namesakes: Vec<_> =
             self.tables.called(&statement.table.name).map(|entry| entry.described.object).collect();
         for table in namesakes {
-            self.tables.amend(table, self.capture, |described| {
+            self.tables.amend(table, &mut self.capture, |described| {
                 described.doubtful.retain(|other, _| *other != object)
             });
         }

@@ -7,17 +7,17 @@ use trail::model::{DataType, Scn, TableName};
 use trail::{Error, Result};
 
 use super::tables::{Described, Tables};
+use crate::assembly::DdlStatement;
 use crate::catalog::Table;
-use crate::ddl::{self, Alteration, ColumnSpec, Ddl};
+use ddl::{Alteration, ColumnSpec, Ddl};
 
 const PARTITIONS: [&str; 4] = ["PARTITION", "PARTITIONS", "SUBPARTITION", "SUBPARTITIONS"];
 
 /// A statement about a table.
 pub(super) struct Statement {
-    pub text: String,
+    pub ddl: DdlStatement,
     pub table: TableName,
     pub object: Option<u32>,
-    ddl: Result<Ddl>,
     /// In upper case, without literals and quoted names.
     words: Vec<String>,
 }
@@ -33,25 +33,25 @@ impl Statement {
         let by_number = object.and_then(|object| {
             tables.of_object(object).filter(|entry| entry.described.objects.contains(&object))
         });
-        let (table, ddl) = match (ddl::parse(&text), by_number) {
+        let (table, parsed) = match (ddl::parse(&text), by_number) {
             (Ok(None), _) | (Err(_), None) => return None,
             (Err(error), Some(entry)) => (entry.name().clone(), Err(error)),
             // The session's current schema need not be its user's, so the number says more.
             (Ok(Some(parsed)), Some(entry)) if entry.name().name == parsed.table.name => {
-                (entry.name().clone(), parsed.ddl)
+                (entry.name().clone(), Ok(parsed))
             }
             (Ok(Some(parsed)), _) => {
-                let owner = parsed.table.owner.unwrap_or_else(|| decode(&logged.schema));
+                let owner = parsed.table.owner.clone().unwrap_or_else(|| decode(&logged.schema));
                 (
-                    TableName { catalog: tables.container_name.clone(), owner, name: parsed.table.name },
-                    parsed.ddl,
+                    TableName { catalog: tables.container_name.clone(), owner, name: parsed.table.name.clone() },
+ Ok(parsed),
                 )
             }
         };
         let bare = text.split('\'').step_by(2).flat_map(|text| text.split('"').step_by(2));
         let words = bare.flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && !"_$#".contains(c)));
         let words = words.filter(|word| !word.is_empty()).map(str::to_uppercase).collect();
-        let statement = Self { text, table, object, ddl, words };
+        let statement = Self { ddl: DdlStatement { text, parsed }, table, object, words };
         // The recycle bin's own renaming and purging.
         let is_recycled = |name: &TableName| name.name.starts_with("BIN$");
         Some(statement).filter(|statement| {
@@ -59,13 +59,17 @@ impl Statement {
         })
     }
 
+    fn effect(&self) -> Result<&Ddl, &Error> {
+        self.ddl.parsed.as_ref()?.ddl.as_ref()
+    }
+
     pub fn new_name(&self) -> Option<TableName> {
-        let Ok(Ddl::Rename(name)) = &self.ddl else { return None };
+        let Ok(Ddl::Rename(name)) = self.effect() else { return None };
         Some(TableName { name: name.clone(), ..self.table.clone() })
     }
 
     pub fn creates(&self) -> bool {
-        matches!(self.ddl, Ok(Ddl::Create(_)))
+        matches!(self.effect(), Ok(Ddl::Create(_)))
     }
 
     fn has(&self, words: &[&str]) -> bool {
@@ -92,20 +96,20 @@ impl Statement {
     /// Whether rows from before it cannot be found or read with a dictionary from after it.
     pub fn outdates_rows(&self) -> bool {
         let retypes = |alteration: &Alteration| matches!(alteration, Alteration::ModifyColumn(spec) if spec.data_type.is_some());
-        match &self.ddl {
+        match self.effect() {
             Ok(Ddl::Create(_) | Ddl::Truncate) => false,
             Ok(Ddl::Alter(alterations)) => {
                 self.replaces_partitions()
                     || self.drops_stored_columns(alterations)
                     || alterations.iter().any(retypes)
             }
-            Ok(Ddl::Rename(_) | Ddl::Drop | Ddl::PartitionRows) | Err(_) => true,
+            Ok(Ddl::Rename(_) | Ddl::Drop | Ddl::PartitionRows(_)) | Err(_) => true,
         }
     }
 
     /// The table after the statement, which committed at `scn`. `before` is `None` if it is not known.
     pub fn apply(&self, before: Option<&Described>, scn: Scn, tables: &Tables) -> Result<Described> {
-        let outcome = match (&self.ddl, before) {
+        let outcome = match (self.effect(), before) {
             (Err(error), _) => Err(error.message().to_owned()),
             (Ok(Ddl::Create(elements)), _) => self.create(elements.as_deref(), tables),
             (Ok(_), None) => Err("the dictionary lacks the table that it names".into()),
@@ -169,7 +173,7 @@ impl Statement {
                     described.table.renamed(TableName { name: name.clone(), ..self.table.clone() })
             }
             Ddl::Drop => described.is_dropped = true,
-            Ddl::Create(_) | Ddl::Truncate | Ddl::PartitionRows => {}
+            Ddl::Create(_) | Ddl::Truncate | Ddl::PartitionRows(_) => {}
         }
         Ok(described)
     }

@@ -3,25 +3,26 @@
 //! It describes the older rows too, unless DDL came between. So the logs up to its SCN are searched for
 //! such DDL before any of their rows is published.
 
+use std::path::Path;
+
 use redo::{Decoder, Event, ObjectId, Obstacle, OpenTransaction, Record, SegmentId, Sink, TransactionId};
 use trail::model::Scn;
 use trail::{Error, Result};
 
-use super::Settings;
 use super::feed::Feed;
 use super::follow_ddl::Statement;
 use super::shelf::Shelf;
 use super::stream::Stream;
 
-struct Search<'a, 'f> {
-    feed: &'a Feed<'f>,
+struct Search<'a> {
+    feed: &'a Feed,
     open: Vec<(TransactionId, Statement)>,
 }
 
-pub(super) fn check(shelf: &Shelf, mut stream: Stream, feed: &Feed<'_>, settings: &Settings) -> Result<()> {
+pub(super) fn check(shelf: &Shelf, mut stream: Stream, feed: &Feed, spill_folder: &Path) -> Result<()> {
     let (dictionary_scn, run) = (feed.tables.dictionary_scn, &feed.capture.run);
     let (mut decoder, mut search) =
-        (Decoder::new(settings.spill_folder.clone()), Search { feed, open: Vec::new() });
+        (Decoder::new(spill_folder.to_owned()), Search { feed, open: Vec::new() });
     while !run.should_stop() {
         // Mining meets a fault of the logs again, and reports it once all before it is published.
         let Ok(Ok(record)) = stream.peek(shelf) else { break };
@@ -43,7 +44,7 @@ pub(super) fn fault(end: Scn, dictionary_scn: Scn) -> Error {
     .hint("Give the logs up to that SCN too; ALTER SYSTEM ARCHIVE LOG CURRENT archives the newest.")
 }
 
-impl Sink for Search<'_, '_> {
+impl Sink for Search<'_> {
     fn wants(&self, _: ObjectId) -> bool {
         false
     }

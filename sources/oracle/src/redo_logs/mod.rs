@@ -19,33 +19,22 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use feed::Feed;
+use feed::{Feed, Feeding};
 use groups::text::plural;
 pub use inspect::{Inspection, inspect};
-use jiff::tz::TimeZone;
 use params::Loss;
-pub(crate) use progress::NOTE as PROGRESS_NOTE;
 use progress::Progress;
 use redo::{Decoder, Dictionary};
 use shelf::Shelf;
 use stream::{Halt, Stream};
 use trail::model::Scn;
-use trail::{Error, IoContext, Result};
+use trail::{Error, IoContext, Result, Watcher};
 
-use crate::capture::Capture;
-use crate::files::{GAP_PATIENCE, SourceFiles};
+use crate::capture::{Capture, source_id, spill_folder};
+use extract::{Emitter, GAP_PATIENCE, Job, Method, Poll, Source, SourceFiles, Uncommitted};
 
+pub(crate) const METHOD: Method = Method { name: "redo", words: "redo logs", relays: false };
 const RECORDS_BETWEEN_CHECKS: u64 = 256;
-
-pub(crate) struct Settings {
-    pub dictionary: Dictionary,
-    /// Of the database host's clock.
-    pub zone: TimeZone,
-    /// In place of the dictionary's.
-    pub database_zone: Option<TimeZone>,
-    pub spill_folder: PathBuf,
-    pub follows: bool,
-}
 
 fn start_of(path: &Path) -> Result<Vec<u8>> {
     let mut start = Vec::new();
@@ -54,7 +43,7 @@ fn start_of(path: &Path) -> Result<Vec<u8>> {
 }
 
 /// Tells a JSON dictionary from a script, whatever encoding it was saved in.
-pub(crate) fn is_dictionary(path: &Path) -> Result<bool> {
+fn is_dictionary(path: &Path) -> Result<bool> {
     Ok(start_of(path)?.into_iter().find(u8::is_ascii_graphic) == Some(b'{'))
 }
 
@@ -82,109 +71,113 @@ pub(crate) fn dictionary_for(
     }
 }
 
-pub(crate) fn mine(capture: &mut Capture, files: &SourceFiles<'_>, settings: &Settings) -> Result<()> {
-    let progress: Progress = capture.outputs.note(progress::NOTE)?.unwrap_or_default();
-    let mut decoder = Decoder::new(settings.spill_folder.clone());
-    progress.begun.iter().for_each(|(id, user)| decoder.remember_begin(*id, user));
-    let mut logs = Logs {
-        shelf: Shelf::new(progress.incarnation, settings.dictionary.dbid),
-        stream: Stream::new(&progress.threads, &settings.dictionary.threads),
-        feed: Feed::new(capture, settings, &progress)?,
-        decoder,
-        settings,
-        progress,
-        records: 0,
-    };
-    let outcome = logs.run(files);
-    let saved = if logs.feed.capture.outputs.has_failed() { Ok(()) } else { logs.checkpoint() };
-    outcome.and(saved).map(|()| logs.report())
-}
-
-struct Logs<'a> {
-    settings: &'a Settings,
+pub(crate) struct RedoLogs<'a> {
+    files: SourceFiles<'a>,
+    /// Set if it follows, with the moment since which it has found nothing.
+    watch: Option<(Watcher, Instant)>,
+    spill_folder: PathBuf,
     shelf: Shelf,
     stream: Stream,
     decoder: Decoder,
-    feed: Feed<'a>,
+    feed: Feed,
     progress: Progress,
+    /// Whether the logs have been checked against the dictionary and the group's beginning.
+    has_begun: bool,
     records: u64,
 }
 
-impl Logs<'_> {
-    fn run(&mut self, files: &SourceFiles<'_>) -> Result<()> {
-        let (run, follows) = (self.feed.capture.run.clone(), self.settings.follows);
-        let mut watcher = follows.then(|| files.watcher());
-        let mut has_begun = false;
-        while !run.should_stop() {
-            let (look, had_records) = (Instant::now(), self.records);
-            self.shelf.refresh(&files.list(follows)?)?;
-            // The file whose header is still to come may be the first log.
-            let headless = self.shelf.headless().filter(|_| follows && self.stream.is_unstarted());
-            let halt = match headless {
-                Some(shortfall) => Halt::Short(shortfall),
-                None => {
-                    self.stream.take_up(&self.shelf);
-                    if !has_begun && !self.shelf.is_empty() {
-                        if let Some(end) = self.end_before_dictionary() {
-                            let scn = self.feed.tables.dictionary_scn;
-                            let losses = &mut self.feed.capture.losses;
-                            if let Some(watcher) =
-                                watcher.as_mut().filter(|_| !losses.accepts(Loss::Dictionary))
-                            {
-                                run.waiting(format_args!(
-                                    "waiting for the logs up to the dictionary's SCN {scn}"
-                                ));
-                                self.feed.capture.sync()?;
-                                watcher.wait(look);
-                                continue;
-                            }
-                            losses.meet(
-                                Loss::Dictionary,
-                                look_ahead::fault(end, scn),
-                                None,
-                                &files.0.join(", "),
-                            )?;
-                        }
-                        self.check_start()?;
-                        has_begun = true;
-                    }
-                    let Some(halt) = self.read()? else { break };
-                    halt
-                }
-            };
-            self.checkpoint()?;
-            let Some(watcher) = &mut watcher else { return self.finish(halt) };
-            match halt {
-                Halt::Gap(gap) if self.shelf.still_for() >= GAP_PATIENCE => {
-                    return Err(self.shelf.explain(gap));
-                }
-                Halt::Gap(gap) => {
-                    run.waiting(format_args!("waiting for {gap}, though later logs have arrived"))
-                }
-                Halt::Short(short) => {
-                    run.waiting(format_args!(
-                        "waiting for {} from block {} on",
-                        short.path.display(),
-                        short.block
-                    ));
-                }
-                // It may be the next log.
-                Halt::NoLogs | Halt::Awaits(_) if let Some(fault) = self.shelf.first_fault() => {
-                    run.waiting(format_args!("waiting for a whole log, since {}", fault.message()));
-                }
-                Halt::NoLogs => {
-                    run.waiting(format_args!("waiting for a redo log in {}", files.0.join(" or ")))
-                }
-                Halt::Awaits(log) if self.stream.holds_records() => {
-                    run.waiting(format_args!(
-                        "waiting for {log}, which may hold earlier commits than the other threads'"
-                    ));
-                }
-                Halt::Awaits(_) => run.caught_up(),
-            }
-            watcher.wait(if self.records == had_records { look } else { Instant::now() });
+impl Source for RedoLogs<'_> {
+    /// Reads all that the logs hold now.
+    fn poll(&mut self, out: &mut Emitter) -> Result<Poll> {
+        let (follows, had_records) = (self.watch.is_some(), self.records);
+        self.watch.iter_mut().for_each(|(_, idle_since)| *idle_since = Instant::now());
+        self.shelf.refresh(&self.files.list(follows)?)?;
+        // The file whose header is still to come may be the first log.
+        if let Some(shortfall) = self.shelf.headless().filter(|_| follows && self.stream.is_unstarted()) {
+            return self.wait_at(Halt::Short(shortfall));
         }
+        self.stream.take_up(&self.shelf);
+        if !self.has_begun && !self.shelf.is_empty() {
+            if let Some(end) = self.end_before_dictionary() {
+                let (scn, losses) = (self.feed.tables.dictionary_scn, &mut self.feed.capture.losses);
+                if follows && !losses.accepts(Loss::Dictionary) {
+                    return Ok(Poll::Waiting(format!("waiting for the logs up to the dictionary's SCN {scn}")));
+                }
+                losses.meet(Loss::Dictionary, look_ahead::fault(end, scn), None, &self.files.0.join(", "))?;
+            }
+            self.check_start()?;
+            self.has_begun = true;
+        }
+        let Some(halt) = self.read(out)? else { return Ok(Poll::More) };
+        if let Some((_, idle_since)) = self.watch.as_mut().filter(|_| self.records > had_records) {
+            *idle_since = Instant::now();
+        }
+        if follows { self.wait_at(halt) } else { self.end_at(halt).map(|()| Poll::Ended) }
+    }
+
+    fn save(&mut self, out: &mut Emitter, _: bool) {
+        if self.progress.incarnation.is_some() {
+            self.progress.update(&self.stream, &self.decoder, self.feed.last_commit);
+            out.set_note(progress::NOTE, Some(&self.progress));
+            self.feed.clock.store(out);
+            self.feed.tables.store(out);
+        }
+    }
+
+    fn wait(&mut self) {
+        self.watch.iter_mut().for_each(|(watcher, idle_since)| watcher.wait(*idle_since));
+    }
+
+    fn uncommitted(&self) -> Option<&dyn Uncommitted> {
+        Some(&self.feed.capture.assembler)
+    }
+
+    fn finish(&mut self, out: &Emitter, has_succeeded: bool) -> Result<()> {
+        if has_succeeded {
+            out.report(&plural(self.records, "redo record"));
+            self.report_open();
+        }
+        self.feed.capture.losses.report();
         Ok(())
+    }
+}
+
+impl<'a> RedoLogs<'a> {
+    pub fn open(job: &Job<'a>, capture: Capture, dictionary: &Dictionary, out: &mut Emitter) -> Result<Self> {
+        let progress: Progress = out.note(progress::NOTE)?.unwrap_or_default();
+        let (files, spill_folder) = (SourceFiles(&job.params.extract.source_files), spill_folder(job));
+        let mut decoder = Decoder::new(spill_folder.clone());
+        progress.begun.iter().for_each(|(id, user)| decoder.remember_begin(*id, user));
+        Ok(Self {
+            watch: (!job.options.until_end).then(|| (files.watcher(), Instant::now())),
+            files,
+            spill_folder,
+            shelf: Shelf::new(progress.incarnation, dictionary.dbid),
+            stream: Stream::new(&progress.threads, &dictionary.threads),
+            feed: Feed::new(capture, out, dictionary, &job.params.extract, &progress)?,
+            decoder,
+            progress,
+            has_begun: false,
+            records: 0,
+        })
+    }
+
+    /// What a run that follows is to wait for.
+    fn wait_at(&self, halt: Halt) -> Result<Poll> {
+        Ok(Poll::Waiting(match halt {
+            Halt::Gap(gap) if self.shelf.still_for() >= GAP_PATIENCE => return Err(self.shelf.explain(gap)),
+            Halt::Gap(gap) => format!("waiting for {gap}, though later logs have arrived"),
+            Halt::Short(short) => format!("waiting for {} from block {} on", short.path.display(), short.block),
+            // It may be the next log.
+            Halt::NoLogs | Halt::Awaits(_) if let Some(fault) = self.shelf.first_fault() => {
+                format!("waiting for a whole log, since {}", fault.message())
+            }
+            Halt::NoLogs => format!("waiting for a redo log in {}", self.files.0.join(" or ")),
+            Halt::Awaits(log) if self.stream.holds_records() => {
+                format!("waiting for {log}, which may hold earlier commits than the other threads'")
+            }
+            Halt::Awaits(_) => return Ok(Poll::CaughtUp),
+        }))
     }
 
     /// Where the logs end, if DDL may lie between them and a newer dictionary.
@@ -204,14 +197,17 @@ impl Logs<'_> {
             ))
             .hint("Add the earlier logs, or begin later."));
         }
-        look_ahead::check(&self.shelf, self.stream.fork(), &self.feed, self.settings)?;
+        look_ahead::check(&self.shelf, self.stream.fork(), &self.feed, &self.spill_folder)?;
         self.progress.incarnation = self.shelf.incarnation();
-        self.feed.transaction.database = self.shelf.database().to_owned();
+        if let Some(header) = self.shelf.first_header() {
+            let dbid = Some(header.incarnation.dbid.into());
+            self.feed.transaction.source = source_id(&header.database, dbid, Some(header.resetlogs_scn)).into();
+        }
         Ok(())
     }
 
     /// `None` if the group was told to stop.
-    fn read(&mut self) -> Result<Option<Halt>> {
+    fn read(&mut self, out: &mut Emitter) -> Result<Option<Halt>> {
         let run = self.feed.capture.run.clone();
         let mut is_idle = true;
         loop {
@@ -228,7 +224,7 @@ impl Logs<'_> {
                 feed.clock.pass(record.origin.time);
             }
             decoder
-                .decode(&record, feed)
+                .decode(&record, &mut Feeding { feed, out })
                 .map_err(|error| error.at(shelf.path_of(record.origin).display()))?;
             stream.advance();
             self.records += 1;
@@ -236,15 +232,15 @@ impl Logs<'_> {
                 if run.should_stop() {
                     return Ok(None);
                 }
-                if self.feed.capture.outputs.is_sync_due() {
-                    self.checkpoint()?;
+                if out.is_sync_due() {
+                    extract::checkpoint(self, out)?;
                 }
             }
         }
     }
 
     /// At the end of what is there, anything that could not be read is an error.
-    fn finish(&self, halt: Halt) -> Result<()> {
+    fn end_at(&self, halt: Halt) -> Result<()> {
         match halt {
             Halt::Short(shortfall) => Err(shortfall.into()),
             Halt::Gap(gap) => Err(self.shelf.explain(gap)),
@@ -264,22 +260,8 @@ impl Logs<'_> {
         }
     }
 
-    fn checkpoint(&mut self) -> Result<()> {
-        if self.progress.incarnation.is_some() {
-            self.progress.update(&self.stream, &self.decoder, self.feed.last_commit);
-            self.feed.capture.outputs.set_note(progress::NOTE, Some(&self.progress));
-            self.feed.clock.store(&mut self.feed.capture.outputs);
-            self.feed.tables.store(&mut self.feed.capture.outputs);
-        }
-        self.feed.capture.sync()
-    }
-
-    fn report(&self) {
+    fn report_open(&self) {
         let Feed { capture, unseen_begins, .. } = &self.feed;
-        let (records, changes) =
-            (plural(self.records, "redo record"), plural(capture.outputs.written(), "change"));
-        let trails: Vec<_> = capture.outputs.paths().map(ToString::to_string).collect();
-        tracing::info!("read {records} and wrote {changes} to {}", trails.join(", "));
         if *unseen_begins > 1 {
             tracing::warn!(
                 "in all, {unseen_begins} transactions began before the first log and committed in it or later"

@@ -147,8 +147,8 @@ impl Shelf {
         self.incarnation.as_ref().map(|(incarnation, _)| *incarnation)
     }
 
-    pub fn database(&self) -> &str {
-        self.logs.values().next().map_or("", |log| &log.header.database)
+    pub fn first_header(&self) -> Option<&LogHeader> {
+        self.logs.values().next().map(|log| &log.header)
     }
 
     /// How long no file has come or grown.

@@ -13,10 +13,10 @@ use trail::model::{DataType, Scn, TableDef, TableName};
 use trail::{Error, Result, Stored};
 
 use crate::capture::Capture;
-use crate::catalog::{Table, TableId};
-use crate::ddl::Key;
+use crate::catalog::{Catalog, Table, TableId};
+use ddl::Key;
 use crate::logminer::is_captured;
-use crate::output::Outputs;
+use extract::Emitter;
 
 const NOTE_PREFIX: &str = "redo table:";
 
@@ -74,7 +74,7 @@ pub(super) struct Tables {
 }
 
 impl Tables {
-    pub fn new(dictionary: &Dictionary, capture: &mut Capture) -> Result<Self> {
+    pub fn new(dictionary: &Dictionary, capture: &mut Capture, out: &mut Emitter) -> Result<Self> {
         let listed = dictionary.tables.first().map(|table| table.con_id);
         let container =
             listed.or(dictionary.container.as_ref().map(|entry| entry.con_id)).unwrap_or_default();
@@ -94,27 +94,27 @@ impl Tables {
         for listed in &dictionary.tables {
             let described = tables.describe(listed);
             let name = &described.table.def.name;
-            if listed.index_organized && capture.outputs.selects(name) {
+            if listed.index_organized && capture.catalog.selects(name) {
                 return Err(Obstacle::IndexOrganized.to_error().at(format_args!("table {name}")));
             }
             tables.enter(described, capture);
         }
-        for stored in capture.outputs.notes::<Described>(NOTE_PREFIX)? {
+        for stored in out.notes::<Described>(NOTE_PREFIX)? {
             if stored.dictionary_scn == tables.dictionary_scn || stored.as_of > tables.dictionary_scn {
                 tables.enter(stored, capture);
             } else {
+                out.set_note::<Described>(&note_of(stored.object), None);
                 tables.take_over(stored, capture);
             }
         }
         let listed: Vec<_> =
             dictionary.tables.iter().map(|table| TableName::new(&table.owner, &table.table)).collect();
-        capture.check_protection(listed.iter().chain(tables.entries.values().map(Entry::name)), true)?;
-        tables.check_selection(&capture.outputs).map(|()| tables)
+        capture.check_protection(out, listed.iter().chain(tables.entries.values().map(Entry::name)), true)?;
+        tables.check_selection(&capture.catalog).map(|()| tables)
     }
 
     /// A newer dictionary replaces a description, but may still be older than the numbers that were learnt.
     fn take_over(&mut self, mut old: Described, capture: &mut Capture) {
-        capture.outputs.set_note::<Described>(&note_of(old.object), None);
         old.doubtful.retain(|_, since| *since > self.dictionary_scn);
         if self.entries.contains_key(&old.object) {
             self.amend(old.object, capture, |described| {
@@ -168,9 +168,9 @@ impl Tables {
     }
 
     /// The rows of a table that the dictionary lacks would pass unseen.
-    fn check_selection(&self, outputs: &Outputs) -> Result<()> {
+    fn check_selection(&self, catalog: &Catalog) -> Result<()> {
         let hint = "Check the name, or write the dictionary again with `extract dictionary`.";
-        for pattern in outputs.selections().flat_map(params::Selection::expected_patterns) {
+        for pattern in catalog.selections().flat_map(params::Selection::expected_patterns) {
             // Namesakes come first, so that thousands of named tables do not each cost a search.
             let namesakes = pattern.owner_and_table().into_iter().flat_map(|(_, table)| self.called(&table));
             if namesakes.chain(self.entries.values()).any(|entry| pattern.matches(entry.name())) {
@@ -232,9 +232,9 @@ impl Tables {
         }
     }
 
-    pub fn store(&mut self, outputs: &mut Outputs) {
+    pub fn store(&mut self, out: &mut Emitter) {
         for object in std::mem::take(&mut self.changed) {
-            outputs.set_note(&note_of(object), Some(&self.entries[&object].described));
+            out.set_note(&note_of(object), Some(&self.entries[&object].described));
         }
     }
 
@@ -279,12 +279,12 @@ impl Tables {
 
     /// Whether a table that the dictionary lacks is to be captured. A wildcard in the owner's place
     /// reaches only the dictionary's schemas.
-    pub fn would_capture(&self, name: &TableName, outputs: &Outputs) -> bool {
-        let mut patterns = outputs.selections().flat_map(params::Selection::patterns);
+    pub fn would_capture(&self, name: &TableName, catalog: &Catalog) -> bool {
+        let mut patterns = catalog.selections().flat_map(params::Selection::patterns);
         let names_owner = patterns.any(|pattern| {
             pattern.matches(name) && pattern.like().is_some_and(|(owner, _)| !owner.contains('%'))
         });
-        is_captured(name, outputs.selections())
+        is_captured(name, catalog.selections())
             && (names_owner || self.of_owner(&name.owner).next().is_some())
     }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use extract::RunOptions;
-use extract::redo_logs::{Inspection, inspect};
+use oracle_source::redo_logs::{Inspection, inspect};
 use groups::Home;
 use params::{Params, Program};
 use redo_writer::{Database, Options};

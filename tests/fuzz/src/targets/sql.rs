@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::fs;
 
-use extract::Script;
-use extract::sql_redo::{Literal, Parser, Side, Visitor};
+use oracle_source::Script;
+use oracle_source::sql_redo::{Literal, Parser, Side, Visitor};
 
 use super::assert_storable;
 use crate::{files_in, test_data};

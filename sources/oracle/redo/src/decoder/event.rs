@@ -4,7 +4,8 @@ use std::fmt::{self, Display};
 
 use bincode::{Decode, Encode};
 use trail::Result;
-use trail::model::{Op, RedoAddress, RowId, Scn, UtcTime, Xid};
+use trail::model::{Op, RedoAddress, RowId, Scn, UtcTime};
+use crate::Xid;
 
 use super::Image;
 use crate::field::Malformed;

@@ -1,6 +1,6 @@
 //! Rows in the form that blocks store them, as arrays and direct loads log them, and LOB markers.
 
-use trail::model::Xid;
+use crate::Xid;
 
 use super::{RowFlags, Vector};
 use crate::field::{Field, Malformed, Parsed};

@@ -1,13 +1,13 @@
 //! Table definitions from scripts of `CREATE TABLE` statements.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::PathBuf;
 
 use trail::model::{TableDef, TableName};
 use trail::{Error, Kind, Result, Stored};
 
 use super::Table;
-use crate::ddl::{self, Ddl, Statement};
+use ddl::{Ddl, Statement};
 
 const MAX_SCRIPT_BYTES: u64 = 256 << 20;
 const HOW_TO_MEND: &str = "Mend the statement. Only names, types, NOT NULL and keys matter, so the rest may go. \
@@ -18,8 +18,12 @@ const HOW_TO_MEND: &str = "Mend the statement. Only names, types, NOT NULL and k
 pub struct Script(BTreeMap<String, BTreeMap<String, Table>>);
 
 impl Script {
-    pub(crate) fn read(&mut self, file: &Path) -> Result<()> {
-        self.add(&file.display().to_string(), &params::read_text_up_to(file, MAX_SCRIPT_BYTES)?)
+    pub(crate) fn read(files: &[PathBuf]) -> Result<Self> {
+        let mut script = Self::default();
+        for file in files {
+            script.add(&file.display().to_string(), &params::read_text_up_to(file, MAX_SCRIPT_BYTES)?)?;
+        }
+        Ok(script)
     }
 
     /// `file` is for messages.

@@ -6,12 +6,12 @@ use trail::Result;
 use trail::model::{DateTime, Scn, TableName, UtcTime};
 
 use super::{Finding, logging};
-use crate::oracle::database::{self, Architecture, Database};
-use crate::oracle::dictionary::{self, Listed};
-use crate::oracle::driver::Bind;
-use crate::oracle::errors::{self, Class};
-use crate::oracle::session::{Session, literal, quoted, quoted_table};
-use crate::oracle::{logs, selections};
+use crate::live::database::{self, Architecture, Database};
+use crate::live::dictionary::{self, Listed};
+use crate::live::driver::Bind;
+use crate::live::errors::{self, Class};
+use crate::live::session::{Session, literal, quoted, quoted_table};
+use crate::live::{logs, selections};
 
 const VIEWS: [&str; 8] = [
     "V$DATABASE",
@@ -89,7 +89,7 @@ impl<'a> Examination<'a> {
         &mut self,
         sql: &str,
         binds: &[(&str, Bind<'_>)],
-    ) -> Result<Option<Vec<crate::oracle::session::Record>>> {
+    ) -> Result<Option<Vec<crate::live::session::Record>>> {
         match self.session.rows(sql, binds) {
             Err(error) if errors::class(&error) == Class::Denied => Ok(None),
             // LogMiner has not been started, or the table is too new: the right to ask is there.

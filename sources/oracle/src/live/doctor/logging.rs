@@ -8,14 +8,14 @@ use trail::model::{DataType, TableName};
 
 use super::Finding;
 use crate::catalog::Table;
-use crate::oracle::dictionary::{definitions, for_tables};
-use crate::oracle::session::{Session, quoted, quoted_table};
+use crate::live::dictionary::{definitions, for_tables};
+use crate::live::session::{Session, quoted, quoted_table};
 
 const LONGEST_NAME: usize = 30;
 
 /// What the redo holds of an updated row, beside the columns that change.
 #[derive(Clone, Default)]
-pub(in crate::oracle) struct Logging {
+pub(in crate::live) struct Logging {
     pub all: bool,
     pub key: bool,
     /// The columns of log groups that are logged always.
@@ -24,7 +24,7 @@ pub(in crate::oracle) struct Logging {
 }
 
 /// Each table's definition, with what its own settings and the database's log together.
-pub(in crate::oracle) fn read(
+pub(in crate::live) fn read(
     session: &mut Session,
     names: &[TableName],
 ) -> Result<BTreeMap<TableName, (Table, Logging)>> {
@@ -109,7 +109,7 @@ impl Logging {
     }
 }
 
-pub(in crate::oracle) fn check_tables(
+pub(in crate::live) fn check_tables(
     session: &mut Session,
     names: &[TableName],
     selections: &[&Selection],

@@ -5,11 +5,11 @@ use trail::Result;
 use trail::model::{RowBuf, Value};
 
 use super::query::{TableReader, bound};
-use crate::full_rows::{Fetch, Wanted};
-use crate::oracle::driver::Bind;
-use crate::oracle::session::{Session, quoted};
+use extract::full_rows::{Fetch, Wanted};
+use crate::live::driver::Bind;
+use crate::live::session::{Session, quoted};
 
-pub(in crate::oracle) fn fetcher(mut session: Session, settings: &SourceSettings) -> Fetch {
+pub(in crate::live) fn fetcher(mut session: Session, settings: &SourceSettings) -> Fetch {
     let without_lobs = SourceSettings { captures_lobs: false, ..settings.clone() };
     let settings = settings.clone();
     Box::new(move |wanted| {

@@ -27,7 +27,7 @@ use super::progress::OBJECTS_NOTE;
 use super::session::Session;
 use super::{Connector, Link, Live};
 use crate::catalog::Table;
-use crate::output::Order;
+use extract::{Emitter, Order};
 
 const NOTE_PREFIX: &str = "load:";
 const REPORT_EVERY: Duration = Duration::from_secs(30);
@@ -55,6 +55,15 @@ impl Load {
     fn key(&self) -> String {
         format!("{NOTE_PREFIX}{}.{}", self.object.0, self.object.1)
     }
+
+    fn store(&self, out: &mut Emitter) {
+        out.set_note(&self.key(), Some(self));
+    }
+
+    fn finish(&self, out: &mut Emitter) {
+        tracing::info!("{} is loaded: {} as of SCN {}", self.name, plural(self.rows, "row"), self.scn);
+        out.set_note(&self.key(), None::<&Self>);
+    }
 }
 
 /// What a reading thread says of the load with that index.
@@ -64,28 +73,21 @@ enum Message {
     Failed(usize, Error),
 }
 
+pub(super) fn plan_load(out: &mut Emitter, table: &Listed, now: &Moment) {
+    let (name, object) = (table.name.clone(), (table.container, table.objects[0]));
+    Load { name, object, scn: now.scn, time: now.time, rows: 0, is_void: false }.store(out);
+}
+
+pub(super) fn has_loads(out: &Emitter) -> bool {
+    out.has_note(NOTE_PREFIX)
+}
+
 impl Live<'_> {
-    pub(super) fn plan_load(&mut self, table: &Listed, now: &Moment) {
-        let object = (table.container, table.objects[0]);
-        self.store(&Load {
-            name: table.name.clone(),
-            object,
-            scn: now.scn,
-            time: now.time,
-            rows: 0,
-            is_void: false,
-        });
-    }
-
-    pub(super) fn has_loads(&self) -> bool {
-        self.capture.outputs.has_note(NOTE_PREFIX)
-    }
-
-    pub(super) fn load_tables(&mut self, link: &mut Link) -> Result<()> {
-        let mut loads: Vec<Load> = self.capture.outputs.notes(NOTE_PREFIX)?;
+    pub(super) fn load_tables(&mut self, out: &mut Emitter, link: &mut Link) -> Result<()> {
+        let mut loads: Vec<Load> = out.notes(NOTE_PREFIX)?;
         if loads.iter().any(|load| load.is_void) {
-            self.begin_again(link, &loads)?;
-            loads = self.capture.outputs.notes(NOTE_PREFIX)?;
+            self.begin_again(out, link, &loads)?;
+            loads = out.notes(NOTE_PREFIX)?;
         }
         let mut work = Vec::new();
         for load in &loads {
@@ -93,11 +95,11 @@ impl Live<'_> {
             if self.capture.catalog.is_selected(id) {
                 work.push((load.clone(), self.capture.catalog.get(id, &mut link.catalog)?.table.def.clone()));
             } else {
-                self.capture.outputs.set_note(&load.key(), None::<&Load>);
+                out.set_note(&load.key(), None::<&Load>);
             }
         }
-        let (connector, settings, next) = (self.connector, self.settings, AtomicUsize::new(0));
-        let outcome = std::thread::scope(|scope| {
+        let (connector, settings, next) = (&*self.connector.clone(), self.settings, AtomicUsize::new(0));
+        std::thread::scope(|scope| {
             let (sender, messages) = sync_channel(1);
             for _ in 0..settings.snapshot.unwrap_or_default().threads.min(work.len()) {
                 let (sender, work, next) = (sender.clone(), &work, &next);
@@ -110,56 +112,50 @@ impl Live<'_> {
                 match messages.recv_timeout(Duration::from_millis(200)) {
                     Ok(Message::Rows(index, rows)) => open[index]
                         .as_mut()
-                        .map_or(Ok(()), |load| self.write_rows(load, &work[index].1, &rows))?,
+                        .map_or(Ok(()), |load| self.write_rows(out, load, &work[index].1, &rows))?,
                     Ok(Message::Done(index)) => {
-                        open[index].take().into_iter().for_each(|load| self.finish(&load))
+                        open[index].take().into_iter().for_each(|load| load.finish(out))
                     }
                     Ok(Message::Failed(index, error)) => {
-                        return Err(self.explain_failure(link, &work[index].0, &open, error));
+                        return Err(self.explain_failure(out, link, &work[index].0, &open, error));
                     }
                     Err(RecvTimeoutError::Timeout) => {}
                     Err(RecvTimeoutError::Disconnected) => break,
                 }
-                if self.capture.outputs.is_sync_due() {
-                    self.capture.sync()?;
+                if out.is_sync_due() {
+                    self.checkpoint(out)?;
                     self.show_progress(&open, &mut reported);
                 }
             }
             Ok(())
-        });
-        if !self.capture.outputs.has_failed() {
-            self.capture.sync()?;
-        }
-        if outcome.is_ok() && !self.has_loads() {
-            self.capture.outputs.forget_snapshots();
+        })?;
+        self.checkpoint(out)?;
+        if !has_loads(out) {
+            out.forget_snapshots()?;
             self.capture.run.detail("Snapshot", None);
         }
-        outcome
-    }
-
-    fn write_rows(&mut self, load: &mut Load, def: &Arc<TableDef>, rows: &Rows) -> Result<()> {
-        let transaction = self.snapshot_transaction(&load.name, load.scn, load.time);
-        let stream = xxhash_rust::xxh3::xxh3_64_with_seed(load.key().as_bytes(), load.scn.0);
-        self.capture.outputs.write(&transaction, Order::Rows { stream, first: load.rows }, |outputs| {
-            rows.iter().try_for_each(|(row, row_id)| {
-                let change =
-                    Change { row_id: *row_id, after: Some(row.as_row()), ..Change::new(Op::Read, load.scn) };
-                outputs.change(&transaction, def, &change)
-            })
-        })?;
-        load.rows += rows.len() as u64;
-        self.store(load);
         Ok(())
     }
 
-    fn finish(&mut self, load: &Load) {
-        tracing::info!("{} is loaded: {} as of SCN {}", load.name, plural(load.rows, "row"), load.scn);
-        self.capture.outputs.set_note(&load.key(), None::<&Load>);
+    fn write_rows(&self, out: &mut Emitter, load: &mut Load, def: &Arc<TableDef>, rows: &Rows) -> Result<()> {
+        let transaction = self.snapshot_transaction(&load.name, load.scn, load.time);
+        let stream = xxhash_rust::xxh3::xxh3_64_with_seed(load.key().as_bytes(), load.scn.0);
+        out.write(&transaction, Order::Rows { stream, first: load.rows }, |out| {
+            rows.iter().try_for_each(|(row, row_id)| {
+                let change =
+                    Change { row_id: *row_id, after: Some(row.as_row()), ..Change::new(Op::Read, load.scn) };
+                out.change(def, &change)
+            })
+        })?;
+        load.rows += rows.len() as u64;
+        load.store(out);
+        Ok(())
     }
 
     /// If the snapshot's SCN is of no more use, the unfinished loads are voided and the error is one to go on after.
     fn explain_failure(
-        &mut self,
+        &self,
+        out: &mut Emitter,
         link: &mut Link,
         failed: &Load,
         open: &[Option<Load>],
@@ -180,12 +176,12 @@ impl Live<'_> {
         if !is_void {
             return error;
         }
-        open.iter().flatten().for_each(|load| self.store(&Load { is_void: true, ..load.clone() }));
+        open.iter().flatten().for_each(|load| Load { is_void: true, ..load.clone() }.store(out));
         error.into_kind(Kind::Unreachable)
     }
 
     /// Resets each unfinished table, and loads it under the name that it has now, at a new SCN.
-    fn begin_again(&mut self, link: &mut Link, loads: &[Load]) -> Result<()> {
+    fn begin_again(&mut self, out: &mut Emitter, link: &mut Link, loads: &[Load]) -> Result<()> {
         let now = database::now(&mut link.miner.session)?;
         let mut again = self.list_tables(link)?;
         again.retain(|table| {
@@ -207,11 +203,11 @@ impl Live<'_> {
         for (load, (id, table)) in loads.iter().zip(resets) {
             let transaction = self.snapshot_transaction(&load.name, now.scn, now.time);
             let reset = Change::new(Op::Truncate, now.scn);
-            self.capture.outputs.write(&transaction, Order::Unordered, |outputs| {
-                outputs.change(&transaction, &table.def, &reset)
+            out.write(&transaction, Order::Unordered, |out| {
+                out.change(&table.def, &reset)
             })?;
             self.capture.catalog.set(id, Some(Table { loaded_at: Some(now.scn), ..table }));
-            self.capture.outputs.set_note(&load.key(), None::<&Load>);
+            out.set_note(&load.key(), None::<&Load>);
         }
         for (table, definition) in
             again.iter().filter_map(|table| Some((table, definitions.get(&table.name)?)))
@@ -219,11 +215,11 @@ impl Live<'_> {
             let id = self.table_id(&table.name);
             self.capture.catalog.set(id, Some(Table { loaded_at: Some(now.scn), ..definition.clone() }));
             self.miner.tables.add_objects(table.container, &table.objects, &table.name);
-            self.plan_load(table, &now);
+            plan_load(out, table, &now);
         }
-        self.capture.catalog.store(&mut self.capture.outputs);
-        self.capture.outputs.set_note(OBJECTS_NOTE, Some(&self.miner.tables.objects));
-        self.capture.sync()
+        self.capture.catalog.store(out);
+        out.set_note(OBJECTS_NOTE, Some(&self.miner.tables.objects));
+        self.checkpoint(out)
     }
 
     fn snapshot_transaction(&self, table: &TableName, commit_scn: Scn, commit_time: UtcTime) -> Transaction {
@@ -255,10 +251,6 @@ impl Live<'_> {
         }
         self.capture.run.working();
         self.capture.run.detail("Snapshot", Some(text));
-    }
-
-    fn store(&mut self, load: &Load) {
-        self.capture.outputs.set_note(&load.key(), Some(load));
     }
 }
 

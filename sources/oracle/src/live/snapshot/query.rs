@@ -6,8 +6,8 @@ use params::SourceSettings;
 use trail::Result;
 use trail::model::{Column, DataType, RowBuf, RowId, Scn, TableDef, Value};
 
-use crate::oracle::driver::{Bind, Datum};
-use crate::oracle::session::{Record, Session, quoted, quoted_table};
+use crate::live::driver::{Bind, Datum};
+use crate::live::session::{Record, Session, quoted, quoted_table};
 use crate::publish::{Converter, lob_too_large};
 use crate::sql_redo::Literal;
 

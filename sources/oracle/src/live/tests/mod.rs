@@ -16,9 +16,9 @@ use params::Params;
 use trail::Result;
 
 use super::Connector;
-use crate::RunOptions;
-use crate::group::Checkpoint;
-use crate::job::Job;
+use extract::RunOptions;
+use extract::group::Checkpoint;
+use extract::Job;
 
 /// A home, and the parameters of its one extract.
 pub(super) struct Site {

@@ -7,7 +7,7 @@ use super::Site;
 use super::simulated::Simulated;
 use super::simulated::tables::{Table, Type, object_of};
 use super::simulated::views::CONTAINER;
-use crate::oracle::{redo_dictionary, selections};
+use crate::live::{redo_dictionary, selections};
 
 fn read(database: &Simulated, tables: &str) -> trail::Result<Dictionary> {
     let params = Site::new(tables).params();

@@ -8,9 +8,9 @@ use super::simulated::engine::Engine;
 use super::simulated::tables::{Table, Type, row_id};
 use super::simulated::views::{CONTAINER, time_at};
 use super::simulated::{Fault, Simulated};
-use crate::group::Begin;
-use crate::oracle::doctor::diagnose;
-use crate::oracle::{DbLogin, LoggedColumns};
+use extract::group::Begin;
+use crate::live::doctor::diagnose;
+use crate::live::{DbLogin, LoggedColumns};
 
 const ALL: &str = "TABLE RT.*;";
 

@@ -10,7 +10,7 @@ use super::simulated::engine::Engine;
 use super::simulated::views::CONTAINER;
 use super::simulated::{Fault, Simulated};
 use super::workload::Workload;
-use crate::oracle::session::Session;
+use crate::live::session::Session;
 
 const STEPS: u32 = 900;
 const FAULTS: [&str; 5] =
@@ -122,7 +122,7 @@ fn replaying_the_trail_gives_a_real_databases_tables() {
                 &[],
             )
             .unwrap();
-        crate::oracle::doctor::diagnose(&site.params(), &login, Some(&login)).unwrap().verdict().unwrap();
+        crate::live::doctor::diagnose(&site.params(), &login, Some(&login)).unwrap().verdict().unwrap();
         let mut engine = Engine::new(1);
         let mut workload = Workload::start(seed, &mut engine);
         for round in (0..10).rev() {

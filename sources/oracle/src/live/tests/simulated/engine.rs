@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::redo::{Log, ONLINE_GROUPS, PLACEHOLDER, Record, TABLE};
 use super::tables::{OWNER, Table, Type, row_id};
-use crate::oracle::tests::replay::{Contents, Values};
+use crate::live::tests::replay::{Contents, Values};
 
 /// A CLOB longer than this is written in pieces.
 const INLINE_CHARACTERS: usize = 60;

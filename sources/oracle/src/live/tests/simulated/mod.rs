@@ -15,7 +15,7 @@ use redo::{LogId, ONLINE_GROUPS, archived_name, online_name};
 use trail::{Error, Result};
 use views::CONTAINER;
 
-use crate::oracle::driver::{Bind, Binds, Connection, Connector, Visit};
+use crate::live::driver::{Bind, Binds, Connection, Connector, Visit};
 
 pub enum Fault {
     Error(&'static str),

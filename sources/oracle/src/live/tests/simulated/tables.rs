@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::oracle::tests::replay::Values;
+use crate::live::tests::replay::Values;
 
 pub const OWNER: &str = "RT";
 

@@ -7,7 +7,7 @@ use rusqlite::types::Value;
 use super::redo::{ONLINE_GROUPS, archived_name, online_name};
 use super::tables::{OWNER, Type, object_of, row_id, signed};
 use super::{Client, State};
-use crate::oracle::driver::{Bind, Binds, Datum};
+use crate::live::driver::{Bind, Binds, Datum};
 
 pub const CONTAINER: &str = "PDB1";
 

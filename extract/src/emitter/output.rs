@@ -1,0 +1,137 @@
+//! What happens to a change on its way to one trail: `TABLE`, `FULLROWS` and counting.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use groups::{Discard, Run, Secrecy, TableCounter};
+use params::{Discarded, Mapper, Record, Selection};
+use trail::model::{TableDef, Transaction, TransactionKind};
+use trail::{Error, Key, Result, TrailPath, Writer, WriterOptions};
+
+use super::marks::{Marks, Order};
+use super::writers::{Queue, Step};
+use crate::full_rows::{Completer, Fetch};
+
+/// One trail to write, and what goes to it.
+pub(crate) struct Target {
+    pub trail: TrailPath,
+    pub options: WriterOptions,
+    pub selection: Selection,
+    pub key: Option<Key>,
+    /// Whether the user has said that it is not to be encrypted.
+    pub is_plain: bool,
+}
+
+/// With the definitions whose addresses are its key, so that neither address is reused.
+type Counter = (TableCounter, [Arc<TableDef>; 2]);
+
+pub(super) struct Output {
+    /// Among the extract's trails.
+    pub index: usize,
+    pub path: TrailPath,
+    pub mapper: Mapper,
+    pub completer: Option<Completer>,
+    /// The transactions that this trail has been offered.
+    pub published: Marks,
+    /// Whether the trail is encrypted, and the parameters say neither `ENCRYPTTRAIL` nor `NOENCRYPTTRAIL`.
+    pub lacks_key: bool,
+    /// By the addresses of the source's and the target's definitions.
+    counters: HashMap<(usize, usize), Counter>,
+    /// How many of the open transaction's changes it has already.
+    skips: u64,
+    has_begun: bool,
+}
+
+/// The transaction that is being written.
+pub(super) struct Open {
+    pub transaction: Arc<Transaction>,
+    pub order: Order,
+    pub changes: u64,
+}
+
+impl Output {
+    pub fn open(run: &Run, index: usize, target: Target) -> Result<(Self, Writer)> {
+        let Target { trail: path, options, selection, key, is_plain } = target;
+        let mut writer = Writer::open(run.disk().clone(), path.clone(), options)?;
+        let lacks_key = key.is_none() && !is_plain && trail::is_encrypted_before(&**run.disk(), &path, None)?;
+        if selection.protects_any() {
+            run.handles(Secrecy::Masked);
+        }
+        if let Some(key) = key {
+            run.handles(Secrecy::Encrypted);
+            writer.encrypt_with(key);
+        }
+        let completer = Completer::open(&path, &mut writer, &selection)?;
+        let mut mapper = Mapper::new(selection, run.name().map_or("", |name| name.as_str()));
+        run.heirs_file().map(|file| mapper.keep_heirs_in(file)).transpose()?;
+        let (published, counters, skips, has_begun) = Default::default();
+        Ok((Self { index, path, mapper, completer, published, lacks_key, counters, skips, has_begun }, writer))
+    }
+
+    pub fn begin(&mut self, Open { transaction, order, .. }: &Open, queue: &mut Queue) {
+        let is_covered = self.published.covers(transaction, *order);
+        self.skips = if is_covered { u64::MAX } else { self.published.covered_rows(*order) };
+        self.has_begun = !is_covered && transaction.kind == TransactionKind::Heartbeat;
+        if self.has_begun {
+            queue.push(Step::Begin(self.index, transaction.clone()));
+        }
+    }
+
+    /// Returns how many changes the record has become.
+    #[inline]
+    pub fn record(
+        &mut self,
+        record: Record<'_>,
+        (open, run): (&Open, &Run),
+        queue: &mut Queue,
+        mut fetch: Option<&mut Fetch>,
+    ) -> Result<usize> {
+        if open.changes <= self.skips {
+            return Ok(0);
+        }
+        let Self { index, path, mapper, completer, counters, has_begun, lacks_key, .. } = self;
+        let Record { transaction, table, change, .. } = record;
+        let mapped = mapper.map(record, |target, change| {
+            if *lacks_key {
+                return Err(no_longer_encrypted(path));
+            }
+            if !std::mem::replace(has_begun, true) {
+                queue.push(Step::Begin(*index, open.transaction.clone()));
+            }
+            let completed = match completer {
+                Some(completer) => completer.complete(record, target, change, fetch.as_deref_mut())?,
+                None => None,
+            };
+            queue.change(*index, target, completed.as_ref().unwrap_or(change))?;
+            let addresses = (Arc::as_ptr(table).addr(), Arc::as_ptr(target).addr());
+            let new = || (run.counter(&table.name, &target.name), [table.clone(), target.clone()]);
+            counters.entry(addresses).or_insert_with(new).0.add(change.op, 1);
+            Ok(())
+        })?;
+        for Discarded { target, cause } in &mapped.discarded {
+            let place = format!("SCN {}, {transaction}", change.scn);
+            let shown = Some(change).filter(|_| !mapper.selection().protects(&table.name));
+            let counter = run.counter(&table.name, &target.name);
+            run.discard(&counter, &Discard { place: &place, cause, table, change: shown })?;
+        }
+        Ok(mapped.delivered)
+    }
+
+    /// Commits the transaction, or takes it back.
+    pub fn end(&mut self, open: &Open, is_kept: bool, queue: &mut Queue) -> Result<()> {
+        if self.has_begun {
+            queue.push(if is_kept { Step::Commit(self.index) } else { Step::Rollback(self.index) });
+        }
+        if is_kept {
+            self.published.advance(&open.transaction, open.order, open.changes);
+        }
+        self.completer.as_mut().map_or(Ok(()), |completer| completer.end(is_kept))
+    }
+}
+
+fn no_longer_encrypted(trail: &TrailPath) -> Error {
+    Error::usage(format!("the trail {trail} is encrypted, and this change would be written in the clear")).hint(
+        "Put ENCRYPTTRAIL above the trail again. To end its encryption, write NOENCRYPTTRAIL there, and give its \
+         readers ALLOWPLAINCHANGES.",
+    )
+}

@@ -1,0 +1,150 @@
+//! The stored form of the model: each type's fields in their order, and each variant's tag.
+//!
+//! Trails and checkpoints hold these bytes. A variant may be added; any other change needs a new version of
+//! each format that holds the type.
+
+use bincode::de::{BorrowDecoder, Decoder};
+use bincode::enc::Encoder;
+use bincode::error::{DecodeError, EncodeError};
+use bincode::{BorrowDecode, Decode, Encode};
+
+use crate::*;
+
+macro_rules! record {
+    ($name:ident { $($field:tt),* }) => {
+        impl Encode for $name {
+            #[inline]
+            fn encode<E: Encoder>(&self, encoder: &mut E) -> Result<(), EncodeError> {
+                $(self.$field.encode(encoder)?;)*
+                Ok(())
+            }
+        }
+
+        impl<C> Decode<C> for $name {
+            #[inline]
+            fn decode<D: Decoder<Context = C>>(decoder: &mut D) -> Result<Self, DecodeError> {
+                Ok(Self { $($field: Decode::decode(decoder)?),* })
+            }
+        }
+
+        bincode::impl_borrow_decode!($name);
+    };
+}
+
+macro_rules! variants {
+    ($name:ident { $($tag:literal $variant:ident $({ $($field:ident),* })? $(( $($item:ident),* ))?,)* }) => {
+        impl Encode for $name {
+            #[inline]
+            fn encode<E: Encoder>(&self, encoder: &mut E) -> Result<(), EncodeError> {
+                match self {$(
+                    Self::$variant $({ $($field),* })? $(( $($item),* ))? => {
+                        <u32 as Encode>::encode(&$tag, encoder)?;
+                        $($($field.encode(encoder)?;)*)?
+                        $($($item.encode(encoder)?;)*)?
+                    }
+                )*}
+                Ok(())
+            }
+        }
+
+        impl<C> Decode<C> for $name {
+            #[inline]
+            fn decode<D: Decoder<Context = C>>(decoder: &mut D) -> Result<Self, DecodeError> {
+                match u32::decode(decoder)? {
+                    $($tag => {
+                        $($(let $field = Decode::decode(decoder)?;)*)?
+                        $($(let $item = Decode::decode(decoder)?;)*)?
+                        Ok(Self::$variant $({ $($field),* })? $(( $($item),* ))?)
+                    })*
+                    _ => Err(DecodeError::Other(concat!("an unknown ", stringify!($name)))),
+                }
+            }
+        }
+
+        bincode::impl_borrow_decode!($name);
+    };
+}
+
+record!(Scn { 0 });
+record!(Thread { 0 });
+record!(RowId { 0 });
+record!(UtcTime { 0 });
+record!(RedoAddress { sequence, block, offset });
+record!(SourceId { kind, database, database_id, incarnation });
+record!(CommitMark { scn, at_scn });
+record!(TableName { catalog, owner, name });
+record!(TableRef { owner, name });
+record!(Column { name, data_type, nullable });
+record!(TableDef { name, columns, key });
+
+variants!(Op { 0 Insert, 1 Update, 2 Delete, 3 Truncate, 4 Ddl, 5 Read, });
+variants!(TransactionKind { 0 Committed, 1 Snapshot, 2 Heartbeat, });
+variants!(Fill { 0 Null, 1 Value(cell), 2 Unknown, });
+variants!(Projection { 0 SameNames, 1 Naming(names), 2 Unknown, });
+variants!(SchemaChange {
+    0 Create,
+    1 CopyRows { from, projection },
+    2 Drop,
+    3 RenameTable { from, to },
+    4 AddColumn { name, fill },
+    5 DropColumn(name),
+    6 RenameColumn { from, to },
+    7 Retype(name),
+    8 Rekey,
+    9 RowsChangedWithoutRedo { exchanged },
+    10 RowsMoved,
+    11 Unknown,
+});
+variants!(DataType {
+    0 Unknown,
+    1 Number { precision, scale },
+    2 Float { bits },
+    3 BinaryFloat,
+    4 BinaryDouble,
+    5 Char { length, national },
+    6 Varchar { length, national },
+    7 Raw { length },
+    8 Date,
+    9 Timestamp { precision },
+    10 TimestampTz { precision },
+    11 TimestampLocalTz { precision },
+    12 IntervalYm,
+    13 IntervalDs,
+    14 Clob { national },
+    15 Blob,
+    16 Long,
+    17 LongRaw,
+    18 Xml,
+    19 RowId,
+    20 Boolean,
+    21 Unsupported(name),
+});
+
+const MALFORMED_ROW: DecodeError = DecodeError::Other("a malformed row image");
+
+impl Encode for Row<'_> {
+    #[inline]
+    fn encode<E: Encoder>(&self, encoder: &mut E) -> Result<(), EncodeError> {
+        self.as_bytes().encode(encoder)
+    }
+}
+
+impl<'de: 'a, 'a, C> BorrowDecode<'de, C> for Row<'a> {
+    #[inline]
+    fn borrow_decode<D: BorrowDecoder<'de, Context = C>>(decoder: &mut D) -> Result<Self, DecodeError> {
+        let Some(row) = Self::parse(BorrowDecode::borrow_decode(decoder)?) else { return Err(MALFORMED_ROW) };
+        Ok(row)
+    }
+}
+
+impl Encode for RowBuf {
+    fn encode<E: Encoder>(&self, encoder: &mut E) -> Result<(), EncodeError> {
+        self.as_row().encode(encoder)
+    }
+}
+
+impl<C> Decode<C> for RowBuf {
+    fn decode<D: Decoder<Context = C>>(decoder: &mut D) -> Result<Self, DecodeError> {
+        Row::parse(&Vec::decode(decoder)?).map(Self::from).ok_or(MALFORMED_ROW)
+    }
+}
