@@ -19,7 +19,7 @@ use crate::StoredPosition;
 ///
 /// After any `Err` the handler is dropped, as if its process had been killed. If the error is
 /// [`trail::Kind::Unreachable`], the loop pauses, builds all handlers anew and starts again with `recover`.
-pub trait Handler {
+pub trait Handler: Send {
     /// Where it delivers, in a few words and without passwords.
     fn describe(&self) -> String;
 

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use trail::Position;
 
@@ -89,7 +89,7 @@ impl Values {
 pub type Origin = (Position, TableId);
 
 pub struct Step {
-    pub statement: Rc<Statement>,
+    pub statement: Arc<Statement>,
     pub origin: Origin,
     values: Range<usize>,
 }
@@ -104,7 +104,7 @@ impl Batch {
     /// Adds a step with the values that `bind` pushes. If that fails, no step is added.
     pub fn push<E>(
         &mut self,
-        statement: &Rc<Statement>,
+        statement: &Arc<Statement>,
         origin: Origin,
         bind: impl FnOnce(&mut Values) -> Result<(), E>,
     ) -> Result<(), E> {
@@ -115,7 +115,7 @@ impl Batch {
             return Err(error);
         }
         self.steps.push(Step {
-            statement: Rc::clone(statement),
+            statement: Arc::clone(statement),
             origin,
             values: start..self.values.data.len(),
         });

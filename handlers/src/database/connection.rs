@@ -31,7 +31,7 @@ impl Cause {
 pub type Fields = Vec<Option<Vec<u8>>>;
 
 /// Errors of the kind `Data` are a row's fault, and those of the kind `Unreachable` may pass.
-pub trait Connection {
+pub trait Connection: Send {
     fn dialect(&self) -> Dialect;
 
     /// Runs statements that have no values.

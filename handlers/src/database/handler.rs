@@ -15,7 +15,7 @@ use crate::{Context, Handler, Host, Occasion, Operation, Recovered, StoredPositi
 const CAREFUL_ROWS: u32 = 5000;
 
 /// Turns operations into statements.
-pub trait Applier {
+pub trait Applier: Send {
     fn describe(&self) -> String;
 
     /// Comes in the transaction that fences older instances.

@@ -7,7 +7,7 @@ use trail::{IoContext, Result};
 
 /// A file is written on the local disk (its *spool*), brought to its folder under a hidden name, and renamed.
 /// Paths are as the templates gave them.
-pub trait Store {
+pub trait Store: Send {
     /// For the report, such as `files in dirout`.
     fn describe(&self, folder: &str) -> String;
 

@@ -58,7 +58,8 @@ impl SchemaTopic {
 /// The id of each schema, for each topic that it has gone to.
 pub struct Registered {
     registry: Registry,
-    prefixes: HashMap<(TopicId, *const Schema), Known>,
+    /// By topic and the schema's address.
+    prefixes: HashMap<(TopicId, usize), Known>,
 }
 
 /// A schema that no plan owns is kept here, so that its address cannot come to mean another.
@@ -81,7 +82,7 @@ impl Registered {
         for (part, _, bytes) in parts.into_iter().filter(|(_, exists, _)| *exists) {
             let shared = draft.schemas.as_ref().map(|schemas| &schemas[part as usize]);
             let Some(schema) = shared.map_or(own[part as usize], Option::as_deref) else { continue };
-            let (prefix, _) = match self.prefixes.entry((topic, schema)) {
+            let (prefix, _) = match self.prefixes.entry((topic, std::ptr::from_ref(schema).addr())) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(new) => new.insert((
                     self.registry.prefix(&cluster.get(topic).name, part, schema)?,

@@ -1,6 +1,5 @@
 //! How one table's changes become rows of its change table.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
 use trail::model::{Op, Row, TableDef};
@@ -18,7 +17,7 @@ use crate::partial_rows::WHOLE_ROWS;
 
 pub struct Plan {
     table: Arc<TableDef>,
-    insert: Rc<Statement>,
+    insert: Arc<Statement>,
     capture: Capture,
     controls: Vec<Control>,
     /// For each column of the source that is captured, its place in the change table and its storage there.
@@ -74,7 +73,7 @@ impl Plan {
         }
         Ok(Self {
             table: Arc::clone(table),
-            insert: Rc::new(Statement::insert(&target.sql(), written.iter().map(|column| &*column.name))),
+            insert: Arc::new(Statement::insert(&target.sql(), written.iter().map(|column| &*column.name))),
             capture: layout.capture,
             controls: layout.controls.clone(),
             columns,

@@ -6,7 +6,6 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -198,7 +197,7 @@ impl Comparison {
             quoted_list(names.iter().map(|column| &*column.name)),
             replayed.sql()
         );
-        let insert = Rc::new(Statement::insert(EXPECTED, columns.iter().map(|column| &*column.name)));
+        let insert = Arc::new(Statement::insert(EXPECTED, columns.iter().map(|column| &*column.name)));
         let (mut batch, mut rows) = (Batch::default(), 0);
         let mut send = |batch: &mut Batch| {
             let sent = self.target.apply(batch).map_err(|failure| failure.cause.into_error());

@@ -1,6 +1,6 @@
 //! Keeps a target table's columns in step with the source's. Each step bears repeating.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use trail::model::{Column, DataType, Decimal, RowBuf, TableDef, Value};
 use trail::{Error, Position, Result};
@@ -110,7 +110,7 @@ fn add(
     let sql = format!("UPDATE {} SET {} = $1", target.sql(), quoted(&added.name));
     let mut batch = Batch::default();
     let bound = batch.push(
-        &Rc::new(Statement { sql, ..Statement::default() }),
+        &Arc::new(Statement { sql, ..Statement::default() }),
         (Position::default(), TableId(0)),
         |values| default.as_row().cells().try_for_each(|cell| added.storage.bind_cell(cell, values)),
     );

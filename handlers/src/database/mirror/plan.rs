@@ -1,6 +1,5 @@
 //! The statements of one table. Which one a change needs depends on which columns it has.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -44,7 +43,7 @@ pub struct Plan {
     has_key: bool,
     partial_insert_key: Option<String>,
     /// By shape: each column's parts, then the action.
-    statements: HashMap<Vec<u8>, Rc<Statement>>,
+    statements: HashMap<Vec<u8>, Arc<Statement>>,
     shape: Vec<u8>,
 }
 
@@ -91,7 +90,7 @@ impl Plan {
             if self.statements.len() >= KEPT_STATEMENTS {
                 self.statements.clear();
             }
-            self.statements.insert(self.shape.clone(), Rc::new(self.statement(action)));
+            self.statements.insert(self.shape.clone(), Arc::new(self.statement(action)));
         }
         batch.push(&self.statements[&self.shape], (operation.position, operation.table_id), |values| {
             for (part, row) in

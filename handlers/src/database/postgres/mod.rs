@@ -5,7 +5,7 @@ mod server;
 use std::error::Error as _;
 use std::fmt::Write;
 use std::pin::pin;
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{BufMut, Bytes, BytesMut};
@@ -209,7 +209,7 @@ impl Connection for Postgres {
 
     fn apply(&mut self, batch: &Batch) -> Result<(), Failure> {
         let (mut done, mut start) = (0, 0);
-        for run in batch.steps.chunk_by(|one, next| Rc::ptr_eq(&one.statement, &next.statement)) {
+        for run in batch.steps.chunk_by(|one, next| Arc::ptr_eq(&one.statement, &next.statement)) {
             if let Some(into) = run[0].statement.copy_into.as_ref().filter(|_| run.len() >= COPY_FROM_ROWS) {
                 self.pipeline(batch, done, &batch.steps[done..start])?;
                 let copied = self.copy(batch, run, into);
