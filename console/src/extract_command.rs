@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use extract::RunOptions;
-use extract::group::{self, AddedTrail, Alteration, Begin, Source};
+use extract::group::{self, AddedTrail, Alteration, Begin};
 use groups::{GroupName, Home};
 use jiff::tz::TimeZone;
 use params::{FullRows, Output, Params, Selection, SourceBegin, parse_duration, parse_size, parse_time_zone};
 use trail::model::{Scn, UtcTime};
 use trail::{Digits, Position, Rba, Result, Seqno, TrailPath};
 
+use crate::sources::SOURCES;
 use crate::group_options::{Info, ParamfileArgs};
 use crate::out::Out;
 use crate::redo_command::Inspect;
@@ -228,10 +229,10 @@ pub fn execute(command: Command, home: &Home, out: &mut Out) -> Result<()> {
         )?,
         Command::Paramfile { files, until_end } => {
             let options = RunOptions { until_end, report_file: files.report_file()?, first_seqno: None };
-            return extract::run_paramfile(home, &files.file, &options);
+            return extract::run_paramfile(home, &files.file, &options, SOURCES);
         }
         Command::Run { name, report_file, until_end } => {
-            return extract::run(home, &name, &RunOptions { until_end, report_file, first_seqno: None });
+            return extract::run(home, &name, &RunOptions { until_end, report_file, first_seqno: None }, SOURCES);
         }
         Command::Add { name, input, place, trail, roll_size, first_seqno } => {
             let added = group::add(
@@ -299,16 +300,17 @@ impl Mine {
             home,
             &params,
             &RunOptions { until_end: !self.follow, report_file: None, first_seqno: self.first_seqno },
+            SOURCES,
         )
     }
 }
 
 impl Input {
-    fn source(self) -> Option<Source> {
+    fn source(self) -> Option<group::Input> {
         self.source_trail
-            .map(Source::Trail)
-            .or(self.source_file.map(Source::File))
-            .or(self.source_is_table.then_some(Source::Table))
+            .map(group::Input::Trail)
+            .or(self.source_file.map(group::Input::File))
+            .or(self.source_is_table.then_some(group::Input::Table))
     }
 }
 

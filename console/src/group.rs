@@ -44,7 +44,7 @@ impl Group {
             let input = checkpoint.source.trail_in(home).map(|trail| Input { trail, needed_from });
             return Ok(Facts {
                 added: checkpoint.added,
-                is_task: checkpoint.source == extract::group::Source::Table,
+                is_task: checkpoint.input == extract::group::Input::Table,
                 input,
             });
         }

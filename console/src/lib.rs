@@ -27,6 +27,7 @@ mod replicat_command;
 mod shell;
 mod shipping;
 mod skip_damage;
+mod sources;
 mod trail_command;
 mod trail_files;
 mod umask;

@@ -23,6 +23,7 @@ pub fn in_full() -> String {
     let formats = [
         &[("trail", trail::FORMAT_VERSION), ("shipping protocol", ship::PROTOCOL_VERSION)],
         extract::FORMATS,
+        oracle_source::FORMATS,
         &[
             ("replicat checkpoint", replicat::Checkpoint::VERSION),
             ("progress record", handlers::StoredPosition::VERSION),

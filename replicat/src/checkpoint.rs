@@ -3,6 +3,7 @@
 use bincode::{Decode, Encode};
 use groups::{GroupName, Home, Program};
 use handlers::{Epoch, StoredPosition};
+use trail::disk::SharedDisk;
 use trail::model::{Scn, UtcTime};
 use trail::{CheckpointFile, Error, Position, Result, Stored, TrailId, TrailPath, disk};
 
@@ -57,7 +58,7 @@ pub(crate) struct Mark {
     pub is_kept: bool,
 }
 
-/// The positions of two changes of one transaction.
+/// From the start of a transaction, or a change of it, to a later change of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub(crate) struct Span {
     pub first: Position,
@@ -117,11 +118,15 @@ impl Checkpoint {
     }
 }
 
-pub(crate) fn file(home: &Home, name: &GroupName) -> CheckpointFile<Checkpoint> {
-    CheckpointFile::new(disk::os(), home.checkpoint_file(Program::Replicat, name))
+pub(crate) fn file(disk: SharedDisk, home: &Home, name: &GroupName) -> CheckpointFile<Checkpoint> {
+    CheckpointFile::new(disk, home.checkpoint_file(Program::Replicat, name))
 }
 
 pub fn load(home: &Home, name: &GroupName) -> Result<Checkpoint> {
+    read(&file(disk::os(), home, name), name)
+}
+
+pub(crate) fn read(file: &CheckpointFile<Checkpoint>, name: &GroupName) -> Result<Checkpoint> {
     let name_typed = name.lower();
     let mend = |error: Error| {
         match error.kind() {
@@ -132,7 +137,7 @@ pub fn load(home: &Home, name: &GroupName) -> Result<Checkpoint> {
         _ => error,
     }
     };
-    file(home, name).load().map_err(mend)?.ok_or_else(|| missing(name))
+    file.load().map_err(mend)?.ok_or_else(|| missing(name))
 }
 
 pub(crate) fn missing(name: &GroupName) -> Error {

@@ -35,7 +35,7 @@ fn create(home: &Home, name: &GroupName, source: Source, origin: Origin) -> Resu
     home.ensure_unused(name)?;
     groups::forget(home, name, &lock)?;
     let placement = Placement { source, epoch: Epoch::default().next(), origin, ..Placement::default() };
-    checkpoint::file(home, name).store(&Checkpoint { added: UtcTime::now(), placement, undo: None })
+    checkpoint::file(trail::disk::os(), home, name).store(&Checkpoint { added: UtcTime::now(), placement, undo: None })
 }
 
 /// It also takes the place of a checkpoint that is lost or damaged.
@@ -101,7 +101,7 @@ pub fn undo_alter(home: &Home, name: &GroupName) -> Result<String> {
     }
     check(&trail, origin)?;
     checkpoint.undo = Some(std::mem::replace(&mut checkpoint.placement, earlier));
-    checkpoint::file(home, name).store(&checkpoint)?;
+    checkpoint::file(trail::disk::os(), home, name).store(&checkpoint)?;
     Ok(format!("REPLICAT altered.\nIt is back at {origin} of {trail}, as if it had not been altered.\n"))
 }
 
@@ -122,7 +122,7 @@ fn reposition(
         marks: old.marks.clone(),
         ..Placement::default()
     };
-    checkpoint::file(home, name).store(&Checkpoint {
+    checkpoint::file(trail::disk::os(), home, name).store(&Checkpoint {
         added: checkpoint.added,
         placement,
         undo: Some(old),
@@ -146,7 +146,7 @@ pub fn delete(home: &Home, name: &GroupName) -> Result<String> {
         reply += "Its checkpoint could not be read, so the state of its file handlers stays: \
                   added again, it passes over what they have written.\n";
     }
-    checkpoint::file(home, name).remove()?;
+    checkpoint::file(trail::disk::os(), home, name).remove()?;
     groups::forget(home, name, &lock)?;
     Ok(reply)
 }

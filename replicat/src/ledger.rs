@@ -22,7 +22,7 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn new(run: &Run, file: Option<CheckpointFile<Checkpoint>>, checkpoint: Checkpoint) -> Self {
-        Self { run: run.clone(), file, checkpoint, stored: Instant::now(), is_stored: true }
+        Self { run: run.clone(), file, checkpoint, stored: run.disk().now(), is_stored: true }
     }
 
     pub fn placement(&self) -> &Placement {
@@ -56,13 +56,13 @@ impl Ledger {
 
     /// Two syncs after each commit of a target that keeps its own position would only delay the next.
     pub fn store_if_due(&mut self) -> Result<()> {
-        if self.stored.elapsed() < STORE_EVERY { Ok(()) } else { self.store() }
+        if self.run.disk().now() - self.stored < STORE_EVERY { Ok(()) } else { self.store() }
     }
 
     pub fn store(&mut self) -> Result<()> {
         if let Some(file) = self.file.as_ref().filter(|_| !self.is_stored) {
             file.store(&self.checkpoint)?;
-            (self.stored, self.is_stored) = (Instant::now(), true);
+            (self.stored, self.is_stored) = (self.run.disk().now(), true);
         }
         Ok(())
     }

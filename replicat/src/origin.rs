@@ -116,9 +116,8 @@ impl Display for Origin {
 }
 
 /// The identity of the trail whose files lie there now. `None` while it has none.
-pub fn identify(trail: &TrailPath) -> Result<Option<TrailId>> {
-    let disk = disk::os();
+pub fn identify(disk: &dyn disk::Disk, trail: &TrailPath) -> Result<Option<TrailId>> {
     // The reader reports a bad header when it gets there, after delivering what lies before it.
-    let header = |(_, path): &(Seqno, std::path::PathBuf)| Header::of_file(&*disk, path).ok().flatten();
-    Ok(trail.list(&*disk)?.iter().rev().find_map(header).map(|header| header.trail))
+    let header = |(_, path): &(Seqno, std::path::PathBuf)| Header::of_file(disk, path).ok().flatten();
+    Ok(trail.list(disk)?.iter().rev().find_map(header).map(|header| header.trail))
 }

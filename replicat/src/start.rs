@@ -3,18 +3,21 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use groups::{Backoff, GroupName, Home, Program, Run, RunSpec, Secrecy};
-use handlers::Host;
+use groups::{GroupName, Home, Program, Run, RunSpec, Secrecy};
+use handlers::{Host, Named};
 use params::{End, Mapper, Params, Properties};
+use trail::disk::{Access, Disk};
 use trail::model::{Scn, UtcTime};
-use trail::{Error, IoContext, Position, Rba, Result, TrailPath, Watcher, disk};
+use trail::{Error, IoContext, Position, Rba, Result, TrailPath, Watcher};
 
-use crate::checkpoint::{self, Checkpoint, Placement, Source, load};
+use crate::activity::Activity;
+use crate::board::Shared;
+use crate::checkpoint::{self, Checkpoint, Placement, Source};
 use crate::delivery::{Delivery, Until};
 use crate::ledger::Ledger;
 use crate::origin::{From, Gate, Origin};
+use crate::restarts;
 use crate::tables::Tables;
-use crate::taken::Taken;
 
 #[derive(Clone, Debug, Default)]
 pub struct RunOptions {
@@ -57,25 +60,57 @@ fn spec<'a>(name: Option<&'a GroupName>, options: &'a RunOptions) -> RunSpec<'a>
     RunSpec { program: Program::Replicat, name, report_file: options.report_file.as_deref() }
 }
 
+/// Where a run delivers. Tests and the simulation give their own.
+pub trait Targets {
+    /// Builds the handlers, anew for each session.
+    fn handlers(&mut self, host: &Host) -> Result<Vec<Named>>;
+}
+
+/// The handlers that a property file lists.
+struct PropertyFile<'a> {
+    run: &'a Run,
+    path: Option<&'a Path>,
+    /// Read once, so that an edit takes effect only at the next start.
+    text: Option<String>,
+}
+
+impl Targets for PropertyFile<'_> {
+    fn handlers(&mut self, host: &Host) -> Result<Vec<Named>> {
+        let path = self.path.ok_or_else(|| Error::usage("the file names no target"))?;
+        let is_first = self.text.is_none();
+        let text = match &mut self.text {
+            Some(text) => text,
+            none => none.insert(params::read_text(path)?),
+        };
+        let (handlers, findings) = handlers::build(&Properties::parse(path, text), host);
+        findings.check()?;
+        if is_first {
+            self.run.report(&findings.in_force());
+            findings.log_notices();
+        }
+        Ok(handlers)
+    }
+}
+
 fn deliver(run: &Run, params: &Params, options: &RunOptions) -> Result<()> {
     run.take_up(params)?;
+    let mut targets = PropertyFile { run, path: params.replicat.properties.as_deref(), text: None };
+    deliver_to(run, params, options, &mut targets)
+}
+
+pub fn deliver_to(run: &Run, params: &Params, options: &RunOptions, targets: &mut dyn Targets) -> Result<()> {
     let settings = &params.replicat;
     let (mut ledger, trail, is_special) = open_ledger(run, params)?;
     let skips_next = apply(options, &mut ledger)?;
-
-    let path = settings.properties.as_deref().ok_or_else(|| Error::usage("the file names no target"))?;
-    let (text, host) = (params::read_text(path)?, host(run, is_special));
-    let build = || handlers::build(&Properties::parse(path, &text), &host);
-    let (handlers, findings) = build();
-    findings.check()?;
-    run.report(&findings.in_force());
-    findings.log_notices();
+    let activity = Arc::new(Activity::new(run));
+    let host = host(run, is_special, activity.clone());
+    let handlers = targets.handlers(&host)?;
     run.describe(&trail, handlers.iter().map(|named| named.handler.describe()));
 
     let until_end =
         options.until_end || settings.end == Some(End::Runtime) || is_special && settings.end.is_none();
     let until = Until {
-        end: until_end.then(|| present_end(&trail)).transpose()?,
+        end: until_end.then(|| present_end(&**run.disk(), &trail)).transpose()?,
         commit_time: settings.end.and_then(|end| if let End::At(time) = end { Some(time) } else { None }),
     };
     let mut mapper = Mapper::new(settings.selection.clone(), run.name().map_or("", GroupName::as_str));
@@ -85,36 +120,26 @@ fn deliver(run: &Run, params: &Params, options: &RunOptions) -> Result<()> {
         run.handles(Secrecy::Masked);
     }
     let mut delivery = Delivery {
-        run,
+        watcher: Watcher::on(run.disk(), [trail.folder()]),
+        shared: Arc::new(Shared::new(run, trail, activity, ledger)),
         settings,
         until,
-        ledger,
         allows_plain_changes: params.allows_plain_changes(),
         mapper,
         tables: Tables::new(settings.selection.clone()),
-        watcher: Watcher::new([trail.folder()]),
-        trail,
-        backoff: Backoff::new(run),
         skips_next,
-        culprits: Default::default(),
-        discarded: Default::default(),
-        taken: Taken::default(),
-        mapped: None,
+        refusals: Vec::new(),
     };
     let mut first = Some(handlers);
-    delivery.deliver(|| {
-        first.take().map(Ok).unwrap_or_else(|| {
-            let (handlers, findings) = build();
-            findings.check().map(|()| handlers)
-        })
-    })
+    restarts::deliver(&mut delivery, &mut || first.take().map_or_else(|| targets.handlers(&host), Ok))
 }
 
 /// Also gives the trail to read, and whether this is a `SPECIALRUN`.
 fn open_ledger(run: &Run, params: &Params) -> Result<(Ledger, TrailPath, bool)> {
     let settings = &params.replicat;
     if let Some(name) = run.name().filter(|_| !settings.special_run) {
-        let checkpoint = load(run.home(), name)?;
+        let file = checkpoint::file(run.disk().clone(), run.home(), name);
+        let checkpoint = checkpoint::read(&file, name)?;
         if let Some(trail) = checkpoint.trail() {
             if let Some(other) = settings.input.as_ref().filter(|other| **other != trail) {
                 return Err(Error::usage(format!(
@@ -128,7 +153,7 @@ fn open_ledger(run: &Run, params: &Params) -> Result<(Ledger, TrailPath, bool)> 
                 tracing::info!("BEGIN counts only when it adds the group; `replicat alter --begin` moves it");
             }
             return Ok((
-                Ledger::new(run, Some(checkpoint::file(run.home(), name)), checkpoint),
+                Ledger::new(run, Some(file), checkpoint),
                 trail,
                 false,
             ));
@@ -159,20 +184,17 @@ fn apply(options: &RunOptions, ledger: &mut Ledger) -> Result<bool> {
     Ok(skips_next)
 }
 
-fn host(run: &Run, is_special: bool) -> Host {
-    let reporter = run.clone();
+fn host(run: &Run, is_special: bool, activity: Arc<Activity>) -> Host {
     Host {
         group: run.name().filter(|_| !is_special).map(GroupName::to_string),
         home: Some(run.home().path("")).filter(|home| home != Path::new(".")).unwrap_or_default(),
         stop: run.stop().flag(),
-        on_wait: Some(Arc::new(move |reason| match reason {
-            Some(reason) => reporter.waiting(reason),
-            None => reporter.working(),
-        })),
+        on_wait: Some(Arc::new(move |reason| activity.handler_waits(reason))),
     }
 }
 
-fn present_end(trail: &TrailPath) -> Result<Position> {
-    let Some((seqno, path)) = trail.list(&*disk::os())?.pop() else { return Ok(Position::default()) };
-    Ok(Position { seqno, rba: Rba(path.metadata().doing("read", &path)?.len()) })
+fn present_end(disk: &dyn Disk, trail: &TrailPath) -> Result<Position> {
+    let Some((seqno, path)) = trail.list(disk)?.pop() else { return Ok(Position::default()) };
+    let stamp = disk.open(&path, Access::Read).and_then(|file| file.stamp()).doing("read", &path)?;
+    Ok(Position { seqno, rba: Rba(stamp.len) })
 }

@@ -33,7 +33,7 @@ struct Survey {
 /// One line for each consequence.
 pub fn effects(name: &GroupName, old: &Placement, trail: &TrailPath, new: Origin) -> Result<String> {
     let is_same = match old.trail_id {
-        Some(id) => identify(trail)? == Some(id),
+        Some(id) => identify(&*disk::os(), trail)? == Some(id),
         None => old.trail().as_ref() == Some(trail),
     };
     let mut text = String::new();

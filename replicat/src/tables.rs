@@ -14,12 +14,18 @@ pub struct Table {
     pub source: Arc<TableDef>,
     pub target: Arc<TableDef>,
     pub counter: TableCounter,
+    /// `HANDLECOLLISIONS`
+    pub allows_collisions: bool,
+    /// `REPERROR (DEFAULT, DISCARD)`
+    pub discards_errors: bool,
+    /// Whether its values must stay out of the discard file.
+    pub is_protected: bool,
 }
 
 #[derive(Default)]
 pub struct Tables {
     selection: Selection,
-    all: Vec<Table>,
+    all: Vec<Arc<Table>>,
     by_value: HashMap<Pair, TableId>,
     /// Each entry keeps its pair alive, so that no address can come to mean another definition.
     by_address: HashMap<(*const TableDef, *const TableDef), (TableId, Pair)>,
@@ -30,17 +36,20 @@ impl Tables {
         Self { selection, ..Self::default() }
     }
 
-    pub fn allows_collisions(&self, id: TableId) -> bool {
-        self.selection.handles_collisions(&self.get(id).source.name)
-    }
-
     pub fn id(&mut self, run: &Run, source: &Arc<TableDef>, target: &Arc<TableDef>) -> TableId {
-        let Self { all, by_value, by_address, .. } = self;
+        let Self { selection, all, by_value, by_address } = self;
         let entry = by_address.entry((Arc::as_ptr(source), Arc::as_ptr(target))).or_insert_with(|| {
             let pair = (Arc::clone(source), Arc::clone(target));
             let id = by_value.entry(pair.clone()).or_insert_with(|| {
                 let (source, target) = pair.clone();
-                all.push(Table { counter: run.counter(&source.name, &target.name), source, target });
+                all.push(Arc::new(Table {
+                    counter: run.counter(&source.name, &target.name),
+                    allows_collisions: selection.handles_collisions(&source.name),
+                    discards_errors: selection.discards_errors(&source.name),
+                    is_protected: selection.protects(&source.name),
+                    source,
+                    target,
+                }));
                 TableId(all.len() - 1)
             });
             (*id, pair)
@@ -48,8 +57,9 @@ impl Tables {
         entry.0
     }
 
-    pub fn get(&self, id: TableId) -> &Table {
-        &self.all[id.0]
+    /// In the order of their ids.
+    pub fn all(&self) -> &[Arc<Table>] {
+        &self.all
     }
 
     /// For when a new reader brings its own copies of the definitions.

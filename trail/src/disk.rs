@@ -57,9 +57,8 @@ pub trait Disk: Send + Sync {
         UtcTime::now()
     }
 
-    /// `None` if each [`crate::Stage`] gets a thread. A simulation has them run on the sender's thread
-    /// instead, and says how many batches they stay behind.
-    fn simulated_lag(&self) -> Option<usize> {
+    /// `None` on a real host, where each [`crate::Stage`] gets a thread and a [`crate::Watcher`] sleeps.
+    fn scheduler(&self) -> Option<Arc<dyn Scheduler>> {
         None
     }
 
@@ -67,6 +66,14 @@ pub trait Disk: Send + Sync {
     fn random_id(&self) -> Result<[u8; 16]> {
         crate::keys::random_bytes()
     }
+}
+
+/// Stands in for threads and sleep, so that a simulation decides the order of all that happens.
+pub trait Scheduler: Send + Sync {
+    /// How many batches a new stage stays behind its sender, on whose thread it then runs.
+    fn lag(&self) -> usize;
+    /// Lets other processes act.
+    fn pause(&self);
 }
 
 pub trait DiskFile: Send {

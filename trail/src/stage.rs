@@ -11,7 +11,7 @@ use crate::disk::Disk;
 use crate::{Batch, Error, Kind, Result};
 
 /// What even an empty batch counts as, since it holds its buffers.
-const LEAST_BYTES: usize = 16 << 10;
+const LEAST_BYTES: usize = 1 << 10;
 
 pub trait Consumer: Send + 'static {
     type Step: Send + Sync + 'static;
@@ -35,7 +35,7 @@ pub struct Stage<C: Consumer> {
 
 enum Runner<Step> {
     Thread(Worker<Step>),
-    /// See [`Disk::simulated_lag`].
+    /// See [`Disk::scheduler`].
     Inline { lag: usize },
 }
 
@@ -67,8 +67,8 @@ impl<C: Consumer> Stage<C> {
     /// The sender gets at most `bound` bytes ahead.
     pub fn start(name: &str, consumer: C, bound: usize, disk: &dyn Disk) -> Result<Self> {
         let consumer = Arc::new(Mutex::new(consumer));
-        let runner = match disk.simulated_lag() {
-            Some(lag) => Runner::Inline { lag },
+        let runner = match disk.scheduler() {
+            Some(scheduler) => Runner::Inline { lag: scheduler.lag() },
             None => Runner::Thread(Self::spawn(name, consumer.clone())?),
         };
         let (queue, queued_bytes, consumed, has_ended, spare) = Default::default();

@@ -8,7 +8,7 @@ use crate::format::{Cursor, Digest, FrameKind, Scan, decode_begin};
 use crate::horizon::{self, Opened};
 use crate::model::Transaction;
 use crate::recovery::DurableEnd;
-use crate::{Error, Position, Rba, Result, Seqno, TrailId, TrailPath, Wait, codec, mirror};
+use crate::{Error, Position, Rba, Result, Seqno, TrailId, TrailPath, Wait, mirror};
 
 const PROGRESS_BYTES: u64 = 4 << 20;
 const RESTORE: &str =

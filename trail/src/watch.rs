@@ -1,10 +1,13 @@
 //! Sleeps until files change.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
 use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher as _};
+
+use crate::disk::{Scheduler, SharedDisk};
 
 /// How long a change can go unnoticed where the kernel does not report it, as on NFS.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -19,6 +22,7 @@ pub struct Watcher {
     woken: Receiver<()>,
     _keeps_channel_open: SyncSender<()>,
     last_cost: Duration,
+    scheduler: Option<Arc<dyn Scheduler>>,
 }
 
 impl Watcher {
@@ -36,14 +40,24 @@ impl Watcher {
             watcher.inspect_err(|cause| tracing::warn!("cannot watch for changes, so polling: {cause}"));
         let unwatched = folders.into_iter().map(Path::to_owned).collect();
         let (watcher, last_cost) = (watcher.ok(), Duration::ZERO);
-        let mut this = Self { watcher, unwatched, woken, _keeps_channel_open: sender, last_cost };
+        let mut this = Self { watcher, unwatched, woken, _keeps_channel_open: sender, last_cost, scheduler: None };
         this.watch_new_folders();
         this
+    }
+
+    /// Like [`Watcher::new`], for folders that may lie on a simulated disk.
+    pub fn on<'a>(disk: &SharedDisk, folders: impl IntoIterator<Item = &'a Path>) -> Self {
+        let Some(scheduler) = disk.scheduler() else { return Self::new(folders) };
+        let ((sender, woken), (watcher, unwatched, last_cost)) = (sync_channel(1), Default::default());
+        Self { watcher, unwatched, woken, _keeps_channel_open: sender, last_cost, scheduler: Some(scheduler) }
     }
 
     /// Returns when a file may have changed. `last_look` is when the owner began its fruitless look
     /// at the files: costly looks are not repeated at once, however busy the folder is.
     pub fn wait(&mut self, last_look: Instant) {
+        if let Some(scheduler) = &self.scheduler {
+            return scheduler.pause();
+        }
         let cost = last_look.elapsed();
         std::thread::sleep(rest_after([std::mem::replace(&mut self.last_cost, cost), cost]));
         self.watch_new_folders();

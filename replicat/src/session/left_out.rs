@@ -1,15 +1,38 @@
-//! What a session does with a change that is not delivered: skip it, discard it, or stop at it.
+//! The changes that a session does not map: duplicates, skipped transactions, and those before the group's start.
 
-use groups::Discard;
 use groups::text::plural;
-use handlers::{StoredPosition, TableId, Written};
-use trail::model::{Change, TableName, Transaction};
-use trail::{Entry, Error, Kind, Position, Result};
+use handlers::StoredPosition;
+use trail::model::TableName;
+use trail::{Entry, Error, Position, Result};
 
 use super::Session;
 use crate::checkpoint::Span;
-use crate::delivery::Setback;
-use crate::lane::Lane;
+use crate::progress::Progress;
+use crate::step::{LeftOut, Step};
+use crate::survey::Tally;
+
+/// The session's view of one lane.
+pub struct Follower {
+    pub name: String,
+    pub progress: Progress,
+    /// What duplicate suppression has kept from it, and is not yet reported.
+    pub suppressed: Tally,
+    /// Whether that includes a change of the open transaction.
+    pub has_duplicates: bool,
+}
+
+impl Follower {
+    /// Like [`Progress::lacks`], and counts a duplicate. Call it once for each trail record.
+    #[inline]
+    pub fn meet(&mut self, position: Position, index: u64) -> bool {
+        let lacks = self.progress.lacks(position, index);
+        if !lacks && position >= self.progress.reached.next {
+            self.suppressed.changes += 1;
+            self.suppressed.transactions += u64::from(!std::mem::replace(&mut self.has_duplicates, true));
+        }
+        lacks
+    }
+}
 
 impl Session<'_, '_> {
     /// Whether an operator has skipped this change's transaction.
@@ -17,14 +40,16 @@ impl Session<'_, '_> {
     pub(super) fn skips(&mut self, entry: &Entry<'_>) -> Result<bool> {
         let (delivery, position) = (&mut *self.delivery, entry.position);
         if delivery.skips_next && delivery.settings.selection.selects(&entry.table.name) {
+            let span = Span { first: position, last: position };
             delivery.skips_next = false;
-            delivery.ledger.amend(|placement| {
-                placement.skipped.push(Span { first: position, last: position });
+            self.skipped.push(span);
+            delivery.shared.board().ledger.amend(|placement| {
+                placement.skipped.push(span);
                 Ok(())
             })?;
         }
         let open = self.open.get_or_insert_default();
-        if !open.is_skipped && delivery.is_skipped(position) {
+        if !open.is_skipped && self.skipped.iter().any(|span| (span.first..=span.last).contains(&position)) {
             open.is_skipped = true;
             tracing::warn!("skipping {} at {position}, as SKIPTRANSACTION asked", entry.transaction);
         }
@@ -33,10 +58,10 @@ impl Session<'_, '_> {
 
     /// `entry` is the first change that is read of a transaction that began before the group's start.
     #[cold]
-    pub(super) fn check_start_inside(&self, entry: &Entry<'_>) -> Result<(), Setback> {
+    pub(super) fn check_start_inside(&self, entry: &Entry<'_>) -> Result<()> {
         let (&Entry { transaction, index, position, .. }, start) = (entry, self.boundary);
-        let has_beginning = |lane: &Lane| {
-            let StoredPosition { history, trail, .. } = lane.position();
+        let has_beginning = |lane: &Follower| {
+            let StoredPosition { history, trail, .. } = &lane.progress.reached;
             history.changes_delivered(transaction) >= index || history.furthest_in(*trail) >= Some(start)
         };
         let cause = format!("the start lies inside {transaction}, after {}", plural(index, "change"));
@@ -48,96 +73,36 @@ impl Session<'_, '_> {
         if self.lanes.iter().all(has_beginning) {
             return Ok(());
         }
-        let (group, scn) = (self.delivery.group(), transaction.commit_scn);
+        let (group, scn) = (self.delivery.shared.group(), transaction.commit_scn);
         let error = Error::data(format!("{cause}, so only a part of it would arrive")).hint(format!(
             "For all of it, `replicat alter {group}` to an earlier file, restoring that if need be. To leave it out: \
              replicat alter {group} --after-scn {scn}. To accept the part: replicat alter {group} --pos {}",
             position.pos()
         ));
-        Err(error.at(format!("{start} of {}", self.delivery.trail)).into())
+        Err(error.at(format!("{start} of {}", self.delivery.shared.trail)))
     }
 
-    pub(super) fn discard_skipped(&mut self, entry: &Entry<'_>) -> Result<()> {
-        let (name, selection) = (&entry.table.name, &self.delivery.settings.selection);
-        if selection.selects(name) && self.delivery.mapped < Some(entry.position) {
-            self.discard_unmapped(entry, name, "SKIPTRANSACTION")?;
-            self.delivery.mapped = Some(entry.position);
-        }
-        Ok(())
-    }
-
-    pub(super) fn discard_unmapped(&self, entry: &Entry<'_>, target: &TableName, cause: &str) -> Result<()> {
-        let (run, table) = (self.delivery.run, &**entry.table);
-        let change = Some(&entry.change).filter(|_| !self.delivery.settings.selection.protects(&table.name));
-        let place = self.place(entry.transaction, entry.position);
-        run.discard(&run.counter(&table.name, target), &Discard { place: &place, cause, table, change })
-    }
-
-    /// Deals with an operation that a handler did not take.
     #[cold]
-    pub(super) fn refuse(
-        &mut self,
-        at: usize,
-        written: Result<Written>,
-        (transaction, position, table, change): (&Transaction, Position, TableId, &Change<'_>),
-        ordinal: usize,
-    ) -> Result<(), Setback> {
-        let source = self.delivery.tables.get(table).source.name.clone();
-        let handler = format!("handler {}", self.lanes[at].name);
-        let cause = match written {
-            Ok(Written::Taken | Written::Passed) => return Ok(()),
-            Ok(Written::Discarded(error)) => error,
-            Ok(Written::Rejected(error)) if self.delivery.settings.selection.discards_errors(&source) => {
-                error
-            }
-            Ok(Written::Rejected(error)) => {
-                return Err(self.fault(transaction, position, &source, error.at(handler)));
-            }
-            Err(error) => {
-                return Err(match self.delivery.blame(&self.lanes[at], at, error) {
-                    Setback::Failed(error)
-                        if matches!(error.kind(), Kind::Data | Kind::Usage | Kind::Service) =>
-                    {
-                        self.fault(transaction, position, &source, error)
-                    }
-                    setback => setback,
-                });
-            }
-        };
-        // An earlier session may have taken this operation, so having mapped it does not mean it was discarded.
-        if self.delivery.is_new_discard((position, ordinal, at)) {
-            let place = self.place(transaction, position);
-            self.delivery.discard(table, &place, &cause.at(handler), change)?;
-        }
-        Ok(())
+    pub(super) fn leave_out(&mut self, entry: &Entry<'_>, ordinal: usize, target: &TableName, cause: &str) {
+        let (position, table, target, cause) = (entry.position, entry.table.clone(), target.clone(), cause.to_owned());
+        let is_shown = !self.delivery.settings.selection.protects(&table.name);
+        let change = is_shown.then(|| self.outbox.batch().pack(&entry.change));
+        self.outbox.push(Step::Discard(Box::new(LeftOut { position, ordinal, table, target, cause, change })));
     }
 
-    /// Stops the group at this change, and remembers its transaction for `SKIPTRANSACTION`.
-    #[cold]
-    pub(super) fn fault(
-        &mut self,
-        transaction: &Transaction,
-        position: Position,
-        table: &TableName,
-        error: Error,
-    ) -> Setback {
-        let first = self.open.as_ref().and_then(|open| open.first).unwrap_or(position);
-        let noted = self.delivery.ledger.amend(|placement| {
-            placement.stuck = Some(Span { first, last: position });
-            Ok(())
-        });
-        let mut error = error.at(format!("{table} at {}", self.place(transaction, position)));
-        if error.next_step().is_none() {
-            error = error.hint(format!(
-                "Mend the cause and start again. To go on without the record, add REPERROR (DEFAULT, DISCARD); \
-                 without its transaction, use `replicat run {} --skip-transaction`.",
-                self.delivery.group()
-            ));
+    pub(super) fn report_left_out(&mut self) {
+        let gated = std::mem::take(&mut self.gated);
+        if let Some(gate) = self.gate.filter(|_| gated.changes > 0) {
+            tracing::info!("passed over {gated}, as the group begins at {gate}");
         }
-        noted.map_or_else(Setback::Failed, |()| Setback::Unfinished(self.boundary, Some(error)))
-    }
-
-    fn place(&self, transaction: &Transaction, position: Position) -> String {
-        format!("{position} of {}, in {transaction}", self.delivery.trail)
+        for lane in self.lanes.iter_mut().filter(|lane| lane.suppressed.changes > 0) {
+            let (suppressed, group) = (std::mem::take(&mut lane.suppressed), self.delivery.shared.group());
+            tracing::info!(
+                "duplicate suppression skipped {suppressed} that handler {} has had. To deliver them again, \
+                 `replicat alter` the group once more and start it with NOFILTERDUPTRANSACTIONS: \
+                 replicat run {group} --no-filter-duplicates",
+                lane.name
+            );
+        }
     }
 }

@@ -1,37 +1,43 @@
-//! The loop from one opening of the handlers to their last commit.
+//! Reads the trail and applies `MAP`, from one opening of the handlers to their last commit.
 
 mod left_out;
+mod outbox;
 
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Instant;
 
 use groups::Secrecy;
-use handlers::{Occasion, Operation, Written};
+use handlers::Occasion;
+use left_out::Follower;
+use outbox::Outbox;
 use params::Record;
 use trail::model::Transaction;
-use trail::{Entry, Event, Position, Reader, Result, Wait};
+use trail::{Entry, Error, Event, Position, Reader, Result, Wait};
 
-use crate::delivery::{Delivery, Setback};
-use crate::held::Held;
-use crate::lane::Lane;
+use crate::checkpoint::Span;
+use crate::delivery::Delivery;
+use crate::lane::{Grace, Lane};
+use crate::origin::Gate;
+use crate::step::{Fault, Interruption, Step};
 use crate::survey::Tally;
-
-/// How long a stop waits for the end of the transaction that is being delivered.
-const STOP_GRACE: Duration = Duration::from_secs(5);
 
 pub struct Session<'a, 'run> {
     delivery: &'a mut Delivery<'run>,
-    lanes: Vec<Lane>,
+    outbox: Outbox,
+    lanes: Vec<Follower>,
     /// The end of the last whole transaction, or where the session started.
     boundary: Position,
     halt: Option<Position>,
     open: Option<Open>,
-    held: Held,
-    /// The buffers into which the next record is mapped.
-    spare: Held,
-    /// What lay before the time or SCN at which the group was told to begin, and is not yet reported.
+    /// The time or SCN at which the group was told to begin, until a transaction has reached it.
+    gate: Option<Gate>,
+    /// What lay before it, and is not yet reported.
     gated: Tally,
+    skipped: Vec<Span>,
     is_idle: bool,
-    stop_seen: Option<Instant>,
+    /// Where the lanes were last told that the trail has nothing more.
+    idle_at: Option<Position>,
+    grace: Grace,
 }
 
 /// The transaction that is being read.
@@ -39,79 +45,104 @@ pub struct Session<'a, 'run> {
 struct Open {
     is_gated: bool,
     is_skipped: bool,
-    /// Whether the group was positioned inside it.
+    /// Whether the group was positioned inside it, until its first change is read.
     is_cut: bool,
-    /// Of its first change that was read.
-    first: Option<Position>,
+    has_changes: bool,
 }
 
 impl<'a, 'run> Session<'a, 'run> {
     pub fn new(
         delivery: &'a mut Delivery<'run>,
-        lanes: Vec<Lane>,
+        mut lanes: Vec<Lane>,
         start: Position,
         halt: Option<Position>,
-    ) -> Self {
-        let (open, held, spare, gated, stop_seen) = Default::default();
-        Self { delivery, lanes, boundary: start, halt, open, held, spare, gated, is_idle: true, stop_seen }
+    ) -> Result<Self> {
+        let mut followers = Vec::new();
+        for (lane, refusals) in lanes.iter_mut().zip(&mut delivery.refusals) {
+            (lane.refusals, lane.heeds_stop) = (std::mem::take(refusals), halt.is_none());
+            let (name, progress) = (lane.name.clone(), lane.progress.clone());
+            followers.push(Follower { name, progress, suppressed: Tally::default(), has_duplicates: false });
+        }
+        let placement = delivery.shared.board().ledger.placement().clone();
+        Ok(Self {
+            outbox: Outbox::start(lanes, &**delivery.shared.run.disk())?,
+            delivery,
+            lanes: followers,
+            boundary: start,
+            halt,
+            open: None,
+            gate: placement.origin.gate,
+            gated: Tally::default(),
+            skipped: placement.skipped,
+            is_idle: true,
+            idle_at: None,
+            grace: Grace::default(),
+        })
     }
 
-    pub fn deliver(mut self, mut reader: Reader) -> Result<(), Setback> {
+    /// If an error ended the reading and all before it could be committed, it gives that error.
+    pub fn deliver(mut self, mut reader: Reader) -> Result<Option<Error>, Interruption> {
         let outcome = self.read(&mut reader);
         self.report_left_out();
-        let occasion = match outcome {
-            Ok(occasion) => occasion,
-            // No handler holds a part of a transaction, so what they have can be committed as it is.
-            Err(Setback::Unfinished(_, Some(error))) if self.open.is_none() => {
-                if self.commit_all(Occasion::Stop).is_err() {
-                    return Err(Setback::Unfinished(self.boundary, Some(error)));
-                }
-                return Err(Setback::Failed(error));
-            }
-            Err(setback) => return Err(setback),
-        };
-        self.commit_all(occasion)?;
-        if occasion == Occasion::Finish && self.delivery.until.commit_time.is_none() {
-            self.delivery.run.caught_up();
+        // No handler holds a part of a transaction, so what they have can be committed as it is.
+        let is_between = matches!(outcome, Err(Interruption::Unfinished(_, Some(_)))) && self.open.is_none();
+        let last = if is_between { Some(Occasion::Stop) } else { outcome.as_ref().ok().copied().flatten() };
+        self.outbox.batch().steps.extend(last.map(Step::Last));
+        let mut interruptions = Vec::new();
+        for (lane, refusals) in self.outbox.close(!matches!(outcome, Ok(None))).into_iter().zip(&mut self.delivery.refusals) {
+            *refusals = lane.refusals;
+            interruptions.extend(lane.interruption);
         }
-        Ok(())
+        // What a lane has met lies no later in the trail than what the session has.
+        match (interruptions.into_iter().min_by_key(Interruption::rank), outcome) {
+            (Some(interruption), _) => Err(interruption),
+            (None, Err(Interruption::Unfinished(_, Some(Fault { error, .. })))) if is_between => Ok(Some(error)),
+            (None, Err(interruption)) => Err(interruption),
+            (None, Ok(_)) => {
+                let run = &self.delivery.shared.run;
+                if last == Some(Occasion::Finish) && self.delivery.until.commit_time.is_none() && !run.should_stop() {
+                    run.caught_up();
+                }
+                Ok(None)
+            }
+        }
     }
 
-    /// Returns between two transactions, with the occasion of the last commit.
-    fn read(&mut self, reader: &mut Reader) -> Result<Occasion, Setback> {
-        let mut transaction = Transaction::default();
-        loop {
+    /// Returns between two transactions with the occasion of the last commit, or `None` if a lane was interrupted.
+    fn read(&mut self, reader: &mut Reader) -> Result<Option<Occasion>, Interruption> {
+        let mut transaction = Arc::default();
+        while !self.outbox.has_interrupted_lane() {
             if let Some(occasion) = self.reason_to_end()? {
-                return Ok(occasion);
+                return Ok(Some(occasion));
             }
             let looked = self.is_idle.then(Instant::now);
-            match reader.read().map_err(|error| Setback::Unfinished(self.boundary, Some(error)))? {
+            match reader.read().map_err(|error| Interruption::at(self.boundary, error))? {
                 Event::Begin { transaction: begun, next_index } => {
                     if self.delivery.until.commit_time.is_some_and(|end| begun.commit_time > end) {
-                        return Ok(Occasion::Finish);
+                        return Ok(Some(Occasion::Finish));
                     }
-                    transaction.clone_from(begun);
+                    transaction = Arc::new(begun.clone());
                     self.begin(&transaction, next_index)?;
                 }
                 Event::Change(entry) => self.change(&entry)?,
-                Event::Commit(_) => self.end(&transaction, reader.position().unwrap_or(self.boundary))?,
+                Event::Commit(_) => self.end(&transaction, reader.position().unwrap_or(self.boundary)),
                 Event::Wait(wait) => {
                     if let Some(occasion) = self.idle(wait, reader.position())? {
-                        return Ok(occasion);
+                        return Ok(Some(occasion));
                     }
                     self.delivery.watcher.wait(looked.unwrap_or_else(Instant::now));
                 }
             }
         }
+        Ok(None)
     }
 
     #[inline]
-    fn reason_to_end(&mut self) -> Result<Option<Occasion>, Setback> {
-        let should_stop = self.halt.is_none() && self.delivery.run.should_stop();
+    fn reason_to_end(&mut self) -> Result<Option<Occasion>, Interruption> {
+        let should_stop = self.halt.is_none() && self.delivery.shared.run.should_stop();
         if self.open.is_some() {
-            let gives_up =
-                should_stop && self.stop_seen.get_or_insert_with(Instant::now).elapsed() > STOP_GRACE;
-            return if gives_up { Err(Setback::Unfinished(self.boundary, None)) } else { Ok(None) };
+            let gives_up = should_stop && self.grace.is_over();
+            return if gives_up { Err(Interruption::Unfinished(self.boundary, None)) } else { Ok(None) };
         }
         let is_at = |end: Option<Position>| end.is_some_and(|end| self.boundary >= end);
         Ok(if should_stop || is_at(self.halt) {
@@ -122,157 +153,93 @@ impl<'a, 'run> Session<'a, 'run> {
         })
     }
 
-    fn begin(&mut self, transaction: &Transaction, next_index: u64) -> Result<()> {
+    fn begin(&mut self, transaction: &Arc<Transaction>, next_index: u64) -> Result<()> {
+        let (shared, start) = (&*self.delivery.shared, self.boundary);
         if std::mem::take(&mut self.is_idle) {
-            self.delivery.run.working();
+            shared.board().wait = None;
+            shared.activity.working();
         }
-        let placement = self.delivery.ledger.placement();
-        let gate = placement.origin.gate;
-        let is_gated = gate.is_some_and(|gate| !gate.admits(transaction));
-        let is_cut = next_index > 0 && !is_gated && placement.origin.position == Some(self.boundary);
-        if gate.is_some() && !is_gated {
+        let is_gated = self.gate.is_some_and(|gate| !gate.admits(transaction));
+        let is_cut = next_index > 0 && !is_gated && shared.board().ledger.placement().origin.position == Some(start);
+        if self.gate.is_some() && !is_gated {
             self.report_left_out();
-            let position = Some(self.boundary);
-            self.delivery.ledger.amend(|placement| {
-                (placement.origin.position, placement.origin.gate) = (position, None);
+            self.gate = None;
+            self.delivery.shared.board().ledger.amend(|placement| {
+                (placement.origin.position, placement.origin.gate) = (Some(start), None);
                 Ok(())
             })?;
         }
-        self.lanes.iter_mut().for_each(|lane| lane.open(transaction));
+        for lane in &mut self.lanes {
+            lane.progress.begin(transaction);
+            lane.has_duplicates = false;
+        }
+        self.outbox.push(Step::Begin { transaction: transaction.clone(), start, is_gated });
         self.open = Some(Open { is_gated, is_cut, ..Open::default() });
         Ok(())
     }
 
-    fn change(&mut self, entry: &Entry<'_>) -> Result<(), Setback> {
-        let &Entry { position, index, transaction, .. } = entry;
+    fn change(&mut self, entry: &Entry<'_>) -> Result<(), Interruption> {
+        let &Entry { position, index, .. } = entry;
         if entry.key_name.is_some() {
-            self.delivery.run.handles(Secrecy::Encrypted);
+            self.delivery.shared.run.handles(Secrecy::Encrypted);
         }
         let open = self.open.get_or_insert_default();
-        let (is_first, is_gated, is_cut) =
-            (open.first.is_none(), open.is_gated, std::mem::take(&mut open.is_cut));
-        open.first.get_or_insert(position);
-        if is_cut {
+        let (is_first, is_gated) = (!std::mem::replace(&mut open.has_changes, true), open.is_gated);
+        if std::mem::take(&mut open.is_cut) {
             self.check_start_inside(entry)?;
+        }
+        let is_wanted = !is_gated && self.lanes.iter_mut().map(|lane| u32::from(lane.meet(position, index))).sum::<u32>() > 0;
+        if is_wanted && !self.skips(entry)? {
+            return self.map(entry);
         }
         // A renaming that is passed over would leave the rows after it unprotected too.
         self.delivery.mapper.follow_ddl(entry.table, &entry.change)?;
         if is_gated {
             self.gated.changes += 1;
             self.gated.transactions += u64::from(is_first);
-            return Ok(());
+        } else if is_wanted && self.delivery.settings.selection.selects(&entry.table.name) {
+            self.leave_out(entry, 0, &entry.table.name, "SKIPTRANSACTION");
         }
-        if self.lanes.iter_mut().map(|lane| u32::from(lane.meet(position, index))).sum::<u32>() == 0 {
-            return Ok(());
-        }
-        if self.skips(entry)? {
-            return Ok(self.discard_skipped(entry)?);
-        }
-        self.map(entry)?;
-        if !self.spare.is_empty() {
-            self.release(transaction, false)?;
-            std::mem::swap(&mut self.held, &mut self.spare);
-        }
-        let (position, index) =
-            if self.held.is_empty() { (position, index) } else { (self.held.position, self.held.index) };
-        for at in 0..self.lanes.len() {
-            let lane = &mut self.lanes[at];
-            if lane.must_split(self.delivery.settings.max_ops) {
-                if lane.split(transaction, position, index) {
-                    let name = &lane.name;
-                    tracing::info!(
-                        "handler {name} commits {transaction} in parts, the first ending at {position}"
-                    );
-                }
-                self.delivery.commit(&mut self.lanes, at, Occasion::Group)?;
-            }
-        }
+        self.outbox.pass_record(position, index);
         Ok(())
     }
 
-    /// Fills `spare`.
-    fn map(&mut self, entry: &Entry<'_>) -> Result<(), Setback> {
+    #[inline]
+    fn map(&mut self, entry: &Entry<'_>) -> Result<(), Interruption> {
         let Entry { position, transaction, table, ref change, index, .. } = *entry;
-        let (Delivery { mapper, tables, run, .. }, spare) = (&mut *self.delivery, &mut self.spare);
-        spare.reset(position, index);
-        let record = Record { transaction, table, change, position: Some(position) };
-        let mapped = mapper.map(record, |target, change| {
-            spare.push(tables.id(run, table, target), change);
+        let (Delivery { mapper, tables, shared, .. }, mut ordinal) = (&mut *self.delivery, 0);
+        let mapped = mapper.map(Record { transaction, table, change, position: Some(position) }, |target, change| {
+            let id = tables.id(&shared.run, table, target);
+            self.outbox.push_operation((position, index, ordinal), (tables, id), change);
+            ordinal += 1;
             Ok(())
         });
-        let mapped = mapped.map_err(|error| self.fault(transaction, position, &table.name, error))?;
-        if self.delivery.mapped < Some(position) {
-            for discarded in &mapped.discarded {
-                self.discard_unmapped(entry, &discarded.target.name, &discarded.cause)?;
-            }
+        let span = Span { first: self.boundary, last: position };
+        let mapped = mapped.map_err(|error| shared.fault(transaction, span, &table.name, error))?;
+        for (ordinal, discarded) in mapped.discarded.iter().enumerate() {
+            self.leave_out(entry, ordinal, &discarded.target.name, &discarded.cause);
+        }
+        if mapped.delivered == 0 {
+            self.outbox.pass_record(position, index);
         }
         Ok(())
     }
 
-    /// Hands what is held to the handlers that lack it.
-    fn release(&mut self, transaction: &Transaction, ends_transaction: bool) -> Result<(), Setback> {
-        if self.held.is_empty() {
-            return Ok(());
+    fn end(&mut self, transaction: &Transaction, end: Position) {
+        let is_gated = self.open.take().is_some_and(|open| open.is_gated);
+        for Follower { progress, .. } in &mut self.lanes {
+            if is_gated { progress.pass_to(end) } else { progress.end(transaction, end) }
         }
-        let mut held = std::mem::take(&mut self.held);
-        let (position, index) = (held.position, held.index);
-        for (count, (table_id, change)) in (1..).zip(held.iter()) {
-            let (is_last, mut is_taken) = (ends_transaction && count == held.len(), false);
-            for at in 0..self.lanes.len() {
-                if !self.lanes[at].lacks(position, index) {
-                    continue;
-                }
-                let tables = &self.delivery.tables;
-                let table = &tables.get(table_id).target;
-                let operation =
-                    Operation { transaction, table_id, table, change: &change, position, index, is_last };
-                let written = match self.delivery.culprits.get(&(position, table_id, at)) {
-                    Some(error) => Ok(Written::Rejected(error.clone())),
-                    None => self.lanes[at].write(tables, &operation),
-                };
-                match written {
-                    Ok(Written::Taken) => is_taken = true,
-                    Ok(Written::Passed) => {}
-                    refused => self.refuse(at, refused, (transaction, position, table_id, &change), count)?,
-                }
-            }
-            if is_taken {
-                self.delivery.taken.add(position, table_id, change.op);
-            }
-        }
-        self.delivery.mapped = self.delivery.mapped.max(Some(position));
-        held.reset(position, index);
-        self.held = held;
-        Ok(())
-    }
-
-    fn end(&mut self, transaction: &Transaction, end: Position) -> Result<(), Setback> {
-        self.release(transaction, true)?;
-        let is_gated = self.open.as_ref().is_some_and(|open| open.is_gated);
-        for at in 0..self.lanes.len() {
-            let lane = &mut self.lanes[at];
-            if is_gated {
-                lane.pass_to(end);
-            } else {
-                lane.close(transaction, end).map_err(|error| self.delivery.blame(lane, at, error))?;
-            }
-            if lane.is_due(self.delivery.settings.group_ops) {
-                self.delivery.commit(&mut self.lanes, at, Occasion::Group)?;
-            }
-        }
-        (self.open, self.boundary) = (None, end);
-        if self
-            .lanes
-            .iter()
-            .any(|lane| lane.suppressed.changes > 0 && !lane.position().history.is_suppressing)
-        {
+        self.boundary = end;
+        self.outbox.push(Step::End(end));
+        self.outbox.send_if_full();
+        if self.lanes.iter().any(|lane| lane.suppressed.changes > 0 && !lane.progress.reached.history.is_suppressing) {
             self.report_left_out();
         }
-        Ok(())
     }
 
     /// Gives an occasion if the run ends here. The reader is `at` that position.
-    fn idle(&mut self, wait: Wait, at: Option<Position>) -> Result<Option<Occasion>, Setback> {
+    fn idle(&mut self, wait: Wait, at: Option<Position>) -> Result<Option<Occasion>, Interruption> {
         self.is_idle = true;
         self.report_left_out();
         if !matches!(wait, Wait::CaughtUp | Wait::Unmarked { .. }) {
@@ -280,55 +247,37 @@ impl<'a, 'run> Session<'a, 'run> {
         }
         if self.open.is_none() {
             self.boundary = at.unwrap_or(self.boundary);
-            self.lanes.iter_mut().for_each(|lane| lane.pass_to(self.boundary));
+            self.lanes.iter_mut().for_each(|lane| lane.progress.pass_to(self.boundary));
         }
-        let ahead =
-            self.lanes.iter().map(|lane| lane.position().next).max().filter(|next| *next > self.boundary);
-        let is_lost = self.delivery.until.end.is_some_and(|end| self.boundary.seqno > end.seqno);
+        let (shared, boundary) = (&*self.delivery.shared, self.boundary);
+        let ahead = self.lanes.iter().map(|lane| lane.progress.reached.next).max().filter(|next| *next > boundary);
+        let is_lost = self.delivery.until.end.is_some_and(|end| boundary.seqno > end.seqno);
         let wait = match (wait, ahead) {
-            (Wait::CaughtUp, Some(expected)) => {
-                Wait::Short { file: self.delivery.trail.path().into(), expected }
-            }
-            (Wait::NextFile { file }, _) if is_lost => Wait::Short { file, expected: self.boundary },
+            (Wait::CaughtUp, Some(expected)) => Wait::Short { file: shared.trail.path().into(), expected },
+            (Wait::NextFile { file }, _) if is_lost => Wait::Short { file, expected: boundary },
             (wait, _) => wait,
         };
         if self.delivery.ends_when_idle() {
-            wait.into_end().map_err(|error| Setback::Unfinished(self.boundary, Some(error)))?;
+            if self.open.is_none() {
+                self.outbox.push(Step::PassTo(boundary));
+            }
+            wait.into_end().map_err(|error| Interruption::at(boundary, error))?;
             let ends = self.open.is_none().then_some(Some(Occasion::Finish));
-            return ends.ok_or(Setback::Unfinished(self.boundary, None));
+            return ends.ok_or(Interruption::Unfinished(boundary, None));
         }
-        for at in 0..self.lanes.len() {
-            if self.open.is_none() && self.lanes[at].is_due_when_idle() {
-                self.delivery.commit(&mut self.lanes, at, Occasion::Idle)?;
-            }
+        if self.open.is_some() {
+            shared.run.idle(&wait);
+            return Ok(None);
         }
-        self.delivery.ledger.store_if_due()?;
-        match self.lanes.iter().find(|lane| lane.is_holding()) {
-            Some(lane) => {
-                self.delivery.run.waiting(format!("handler {} waits for a fuller group", lane.name))
-            }
-            None => self.delivery.run.idle(&wait),
+        let mut board = shared.board();
+        (board.last_idle, board.wait) = (boundary, Some(wait));
+        drop(board);
+        if self.idle_at.replace(boundary) == Some(boundary) {
+            self.outbox.tick(boundary);
+        } else {
+            self.outbox.push(Step::Idle(boundary));
+            self.outbox.send();
         }
         Ok(None)
-    }
-
-    fn commit_all(&mut self, occasion: Occasion) -> Result<(), Setback> {
-        (0..self.lanes.len()).try_for_each(|at| self.delivery.commit(&mut self.lanes, at, occasion))
-    }
-
-    fn report_left_out(&mut self) {
-        let gated = std::mem::take(&mut self.gated);
-        if let Some(gate) = self.delivery.ledger.placement().origin.gate.filter(|_| gated.changes > 0) {
-            tracing::info!("passed over {gated}, as the group begins at {gate}");
-        }
-        for lane in self.lanes.iter_mut().filter(|lane| lane.suppressed.changes > 0) {
-            let (suppressed, group) = (std::mem::take(&mut lane.suppressed), self.delivery.group());
-            tracing::info!(
-                "duplicate suppression skipped {suppressed} that handler {} has had. To deliver them again, \
-                 `replicat alter` the group once more and start it with NOFILTERDUPTRANSACTIONS: \
-                 replicat run {group} --no-filter-duplicates",
-                lane.name
-            );
-        }
     }
 }
