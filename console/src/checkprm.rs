@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use clap::Args;
 use groups::{Home, log};
-use params::{Finding, Findings, Matches, Params, Program, Properties, Selection, Verdict, read_text};
+use mapping::{Matches, Planning};
+use params::{Finding, Findings, Params, Program, Properties, Selection, Verdict, read_text};
 use serde_json::json;
 use trail::model::TableDef;
 use trail::{Error, IoContext, Kind, Reader, Result, Start, disk};

@@ -7,7 +7,8 @@ use groups::text::{plural, printable, shortened};
 use groups::{Folder, GroupName, Home, Program};
 use handlers::Host;
 use handlers::database::{Comparison, Difference, Request, Subscription, Subscriptions, TableVerdict};
-use params::{Mapper, Params, Properties, Record};
+use mapping::{Mapper, Record};
+use params::{Params, Properties};
 use trail::{Error, Event, Header, Position, Reader, Result, Start, TrailId, TrailPath, disk};
 
 use crate::out::Out;

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use params::{Record, Scope};
+use mapping::Record;
+use params::Scope;
 use trail::model::{Change, TableDef, Transaction};
 use trail::{Error, Position, Result};
 

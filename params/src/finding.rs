@@ -140,6 +140,12 @@ pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
 }
 
 /// A sentence to append to a reason, or nothing.
-pub(crate) fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+pub fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     nearest(word, known).map(|known| format!("; did you mean {known}?")).unwrap_or_default()
+}
+
+/// Whether two names differ by no more than a typo.
+pub fn is_near(one: &str, other: &str) -> bool {
+    let tolerance = (one.len().max(other.len()) / 4).min(2);
+    strsim::osa_distance(&one.to_uppercase(), &other.to_uppercase()) <= tolerance
 }

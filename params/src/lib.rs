@@ -1,21 +1,21 @@
-//! GoldenGate's parameter files, Java property files, and the engine behind `TABLE` and `MAP`.
+//! The syntax of GoldenGate's parameter files and of Java property files, and the settings that they give.
 //!
 //! What this crate guarantees:
 //! - Every statement and property is honoured, has no effect for a stated reason, or is refused.
 //!   Nothing that would change which data arrives, its values or its protection is passed over.
 //! - One reading reports all faults, each with its file and line.
-//! - What a file expands to, and what its expressions make of a row, is bounded: see `limits`.
+//! - What a file expands to is bounded: see `limits`.
 //! - No finding, error or listing holds a password.
 
 mod environment;
-mod expression;
+pub mod expression;
 mod finding;
 mod language;
 mod limits;
 mod login;
-mod mapping;
 mod properties;
 mod secret;
+mod selection;
 mod settings;
 mod syntax;
 #[cfg(test)]
@@ -24,7 +24,7 @@ mod text;
 mod units;
 
 pub use environment::Environment;
-pub use finding::{Finding, Findings, Place, Verdict, nearest};
+pub use finding::{Finding, Findings, Place, Verdict, is_near, nearest, suggestion};
 pub use language::capture::{ExtractSettings, Output, parse_time_zone};
 pub use language::delivery::{End, ReplicatSettings};
 pub use language::general::{DiscardFile, Every, ReportCount};
@@ -35,9 +35,11 @@ pub use language::remote::*;
 pub use language::source::*;
 pub use language::spelling::{DateOrder, FirstYear, Spelling};
 pub use login::{Credentials, Login};
-pub use mapping::{Discarded, FullRows, Mapped, Mapper, Matches, OnMiss, Pattern, Record, Selection};
 pub use properties::{Properties, Scope};
 pub use secret::Secret;
+pub use selection::{
+    DdlFilter, Filter, FullRows, OnMiss, Pattern, Rule, Selection, Switch, without_comments,
+};
 pub use settings::{Params, Program};
 pub use text::{decode_text, read_private_text, read_text, read_text_up_to};
 pub use units::{parse_duration, parse_size};

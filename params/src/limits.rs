@@ -15,10 +15,3 @@ pub(crate) const MAX_MACRO_DEPTH: u8 = 32;
 pub(crate) const MAX_EXPRESSION_DEPTH: usize = 100;
 /// The different columns that one statement's expressions name.
 pub(crate) const MAX_NAMED_COLUMNS: usize = 8192;
-/// Of an operand of arithmetic. Oracle's NUMBER needs 170 at most.
-pub(crate) const MAX_OPERAND_CHARS: usize = 1000;
-
-/// The memory that expressions may fill for one record of this size.
-pub(crate) fn expression_bytes(record_bytes: usize) -> usize {
-    (32 << 20) + 16 * record_bytes
-}

@@ -5,7 +5,8 @@ use std::time::Instant;
 
 use groups::{Backoff, Discard, Run, Secrecy};
 use handlers::{Named, Occasion, Recovered, TableId};
-use params::{Mapper, ReplicatSettings};
+use mapping::Mapper;
+use params::ReplicatSettings;
 use trail::model::{Change, UtcTime};
 use trail::{Error, Kind, Position, Reader, Result, Start, TrailId, TrailPath, Watcher, disk};
 

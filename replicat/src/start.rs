@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use groups::{Backoff, GroupName, Home, Program, Run, RunSpec, Secrecy};
 use handlers::Host;
-use params::{End, Mapper, Params, Properties};
+use mapping::Mapper;
+use params::{End, Params, Properties};
 use trail::model::{Scn, UtcTime};
 use trail::{Error, IoContext, Position, Rba, Result, TrailPath, Watcher, disk};
 

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use extract::full_rows::Completer;
-use params::{Params, Program, Record, Selection};
+use mapping::Record;
+use params::{Params, Program, Selection};
 use testkit::{TestChange, transaction};
 use trail::model::Transaction;
 use trail::{Result, Seqno, Writer, WriterOptions};

@@ -13,9 +13,10 @@ use std::time::{Duration, Instant};
 use bincode::{Decode, Encode};
 use foldhash::HashMap;
 use groups::{Checkpointed, Discard, Run, Secrecy, TableCounter};
+use mapping::{Discarded, Mapper, Record};
 use marks::Marks;
 pub(crate) use marks::Order;
-use params::{Discarded, Mapper, Record, Selection};
+use params::Selection;
 use trail::model::{Change, TableDef, TableName, Transaction, TransactionKind};
 use trail::{Error, Key, Position, Result, Stored, TrailPath, Writer, WriterOptions, disk};
 

@@ -6,7 +6,7 @@ use std::time::Instant;
 use bincode::{Decode, Encode};
 use groups::text::plural;
 use groups::{Checkpointed, Task};
-use params::Record;
+use mapping::Record;
 use trail::model::Transaction;
 use trail::{Error, Event, Position, Reader, Result, Start, Stored, TrailId, TrailPath, Wait, Watcher, disk};
 

@@ -1,167 +1,158 @@
 //! The table of `@` functions. It drives the parser and the reference.
 
-use std::cmp::Ordering;
-
 use trail::Key;
 use trail::model::Value;
 
-use super::eval::{Context, Outcome, order};
-use super::{Expr, ITEMS, Kind, Mask, Parser, Side, State, Type, date, number, text};
+use super::Function::{self, *};
+use super::{Expr, ITEMS, Kind, Mask, Parser, Side, State, date};
 use crate::Secret;
 use crate::finding::suggestion;
-use crate::syntax::Parsed;
+use crate::syntax::{Parsed, is_word_char};
 
-pub(super) type Apply = for<'a> fn(&'a [Expr], &Context<'a>) -> Outcome<Value<'a>>;
-/// Reads what stands between the parentheses.
-type Parse = fn(&mut Parser) -> Parsed<Expr>;
+const DEFAULT_HASH_KEY: &str = "mask";
 
-pub(crate) struct Function {
+pub struct Signature {
     /// The name, a blank and the arguments.
     pub syntax: &'static str,
     pub meaning: &'static str,
-    pub(super) parse: Parse,
+    arguments: Arguments,
 }
 
-const fn function(syntax: &'static str, meaning: &'static str, parse: Parse) -> Function {
-    Function { syntax, meaning, parse }
+enum Arguments {
+    /// Expressions, as many as the test accepts.
+    Plain(Function, fn(usize) -> bool),
+    /// Reads what stands between the parentheses.
+    Special(fn(&mut Parser) -> Parsed<Expr>),
 }
 
-impl Function {
+const fn plain(
+    syntax: &'static str,
+    meaning: &'static str,
+    function: Function,
+    takes: fn(usize) -> bool,
+) -> Signature {
+    Signature { syntax, meaning, arguments: Arguments::Plain(function, takes) }
+}
+
+const fn special(
+    syntax: &'static str,
+    meaning: &'static str,
+    parse: fn(&mut Parser) -> Parsed<Expr>,
+) -> Signature {
+    Signature { syntax, meaning, arguments: Arguments::Special(parse) }
+}
+
+impl Signature {
     pub fn name(&self) -> &'static str {
         self.syntax.split_once(' ').map_or(self.syntax, |(name, _)| name)
     }
 }
 
-pub(crate) const FUNCTIONS: &[Function] = &[
-    function("@IF (condition, a, b)", "`a` if the condition holds, else `b`", |p| {
+pub const FUNCTIONS: &[Signature] = &[
+    special("@IF (condition, a, b)", "`a` if the condition holds, else `b`", |p| {
         p.node(Kind::Choice, |n| n == 3)
     }),
-    function(
+    special(
         "@EVAL (condition, result [, ...] [, default])",
         "the result of the first condition that holds; with none and no default the column is absent",
         |p| p.node(Kind::Choice, |n| n >= 2),
     ),
-    function(
+    special(
         "@CASE (value, candidate, result [, ...] [, default])",
         "the result of the first candidate that equals the value; with none and no default the column is absent",
         |p| p.node(Kind::Case, |n| n >= 3),
     ),
-    function("@VALONEOF (value, candidate [, ...])", "1 if the value equals a candidate, else 0", |p| {
-        p.node(Kind::Call(is_one_of, Type::Number), |n| n >= 2)
-    }),
-    function(
+    plain(
+        "@VALONEOF (value, candidate [, ...])",
+        "1 if the value equals a candidate, else 0",
+        ValOneOf,
+        |n| n >= 2,
+    ),
+    special(
         "@COLTEST (column, PRESENT|NULL|MISSING|INVALID [, ...])",
         "1 if the column has a value, is NULL, was not logged, or could not be decoded",
         column_test,
     ),
-    function("@COLSTAT (NULL|MISSING)", "NULL, or an absent column", |p| {
+    special("@COLSTAT (NULL|MISSING)", "NULL, or an absent column", |p| {
         let is_null = p.keyword(&["NULL", "MISSING"])? == "NULL";
         Ok(Expr::constant(if is_null { Value::Null } else { Value::Absent }))
     }),
-    function("@BEFORE (column)", "the value before an update or a delete; also `BEFORE.column`", |p| {
+    special("@BEFORE (column)", "the value before an update or a delete; also `BEFORE.column`", |p| {
         p.column(Some(Side::Before))
     }),
-    function("@AFTER (column)", "the value after an insert or an update", |p| p.column(Some(Side::After))),
-    function("@COMPUTE (expression)", "the expression's value", |p| p.expression()),
-    function("@STRCAT (text [, ...])", "the texts joined", |p| {
-        p.node(Kind::Call(text::concatenate, Type::Text), |n| n >= 1)
+    special("@AFTER (column)", "the value after an insert or an update", |p| p.column(Some(Side::After))),
+    special("@COMPUTE (expression)", "the expression's value", |p| p.expression()),
+    plain("@STRCAT (text [, ...])", "the texts joined", StrCat, |n| n >= 1),
+    plain("@STRNCAT (text, length [, ...])", "the beginnings of the texts joined", StrNCat, |n| {
+        n >= 2 && n % 2 == 0
     }),
-    function("@STRNCAT (text, length [, ...])", "the beginnings of the texts joined", |p| {
-        p.node(Kind::Call(text::concatenate_heads, Type::Text), |n| n >= 2 && n % 2 == 0)
+    plain("@STREQ (a, b)", "1 if the texts are equal, else 0", StrEq, |n| n == 2),
+    plain("@STRCMP (a, b)", "-1, 0 or 1, by code points", StrCmp, |n| n == 2),
+    plain("@STRNCMP (a, b, length)", "`@STRCMP` of the beginnings", StrCmp, |n| n == 3),
+    plain("@STRFIND (text, wanted [, from])", "the position of the first match, or 0", StrFind, |n| {
+        n == 2 || n == 3
     }),
-    function("@STREQ (a, b)", "1 if the texts are equal, else 0", |p| {
-        p.node(Kind::Call(text::equal, Type::Number), |n| n == 2)
-    }),
-    function("@STRCMP (a, b)", "-1, 0 or 1, by code points", |p| {
-        p.node(Kind::Call(text::compare, Type::Number), |n| n == 2)
-    }),
-    function("@STRNCMP (a, b, length)", "`@STRCMP` of the beginnings", |p| {
-        p.node(Kind::Call(text::compare, Type::Number), |n| n == 3)
-    }),
-    function("@STRFIND (text, wanted [, from])", "the position of the first match, or 0", |p| {
-        p.node(Kind::Call(text::find, Type::Number), |n| n == 2 || n == 3)
-    }),
-    function("@STREXT (text, from, to)", "the characters at these positions, both included", |p| {
-        p.node(Kind::Call(text::extract, Type::Text), |n| n == 3)
-    }),
-    function("@STRLEN (text)", "the number of characters", |p| {
-        p.node(Kind::Call(text::length, Type::Number), |n| n == 1)
-    }),
-    function("@STRUP (text)", "the text in upper case", |p| {
-        p.node(Kind::Call(text::upper, Type::Text), |n| n == 1)
-    }),
-    function("@STRTRIM (text)", "the text without blanks at its ends", |p| {
-        p.node(Kind::Call(text::trim::<true, true>, Type::Text), |n| n == 1)
-    }),
-    function("@STRLTRIM (text)", "the text without leading blanks", |p| {
-        p.node(Kind::Call(text::trim::<true, false>, Type::Text), |n| n == 1)
-    }),
-    function("@STRRTRIM (text)", "the text without trailing blanks", |p| {
-        p.node(Kind::Call(text::trim::<false, true>, Type::Text), |n| n == 1)
-    }),
-    function("@STRSUB (text, old, new [, ...])", "the text with each `old` replaced, in one pass", |p| {
-        p.node(Kind::Call(text::substitute, Type::Text), |n| n >= 3 && n % 2 == 1)
-    }),
-    function("@NUMSTR (text)", "the number that the text spells", |p| {
-        p.node(Kind::Call(text::to_number, Type::Number), |n| n == 1)
-    }),
-    function(
+    plain("@STREXT (text, from, to)", "the characters at these positions, both included", StrExt, |n| n == 3),
+    plain("@STRLEN (text)", "the number of characters", StrLen, |n| n == 1),
+    plain("@STRUP (text)", "the text in upper case", StrUp, |n| n == 1),
+    plain("@STRTRIM (text)", "the text without blanks at its ends", StrTrim, |n| n == 1),
+    plain("@STRLTRIM (text)", "the text without leading blanks", StrLTrim, |n| n == 1),
+    plain("@STRRTRIM (text)", "the text without trailing blanks", StrRTrim, |n| n == 1),
+    plain(
+        "@STRSUB (text, old, new [, ...])",
+        "the text with each `old` replaced, in one pass",
+        StrSub,
+        |n| n >= 3 && n % 2 == 1,
+    ),
+    plain("@NUMSTR (text)", "the number that the text spells", NumStr, |n| n == 1),
+    special(
         "@STRNUM (number, LEFT|LEFTSPACE|RIGHT|RIGHTZERO [, width])",
         "the number as text, padded to the width",
         number_text,
     ),
-    function("@BINTOHEX (value)", "the bytes as hexadecimal digits", |p| {
-        p.node(Kind::Call(text::to_hex, Type::Text), |n| n == 1)
-    }),
-    function("@HEXTOBIN (text)", "the bytes that the digits spell", |p| {
-        p.node(Kind::Call(text::from_hex, Type::Bytes), |n| n == 1)
-    }),
-    function(
+    plain("@BINTOHEX (value)", "the bytes as hexadecimal digits", BinToHex, |n| n == 1),
+    plain("@HEXTOBIN (text)", "the bytes that the digits spell", HexToBin, |n| n == 1),
+    special(
         "@DATE ('output', 'input', value [, 'input', value]...)",
         "a time in another format, made of `YYYY YY CC MM MMM DD DOY DOW0 DOW1 DOWA HH MI SS FFFFFF`; or `JTS` (Julian microseconds), `JUL` (Julian days) or `C` (Unix seconds). No zone is applied",
         date_conversion,
     ),
-    function(
+    special(
         "@DATEDIFF ('DD'|'SS', from, to)",
         "the calendar days or the seconds from one time to another",
         |p| {
             let unit = Expr::constant(Value::Text(p.keyword(&["DD", "SS"])?));
-            Ok(Expr::new(
-                Kind::Call(date::difference, Type::Number),
-                [unit, p.next_argument()?, p.next_argument()?],
-            ))
+            Ok(Expr::new(Kind::Call(DateDiff), [unit, p.next_argument()?, p.next_argument()?]))
         },
     ),
-    function("@DATENOW ()", "this host's date and time", |p| {
-        p.node(Kind::Call(date::now, Type::Date), |n| n == 0)
-    }),
-    function(
+    plain("@DATENOW ()", "this host's date and time", DateNow, |n| n == 0),
+    special(
         "@GETENV ('group', 'item')",
         "a fact from the table below, or with `OSVARIABLE` a variable",
         environment,
     ),
-    function("@TOKEN ('name')", "the record's token, or NULL", token),
-    function(
+    special("@TOKEN ('name')", "the record's token, or NULL", token),
+    special(
         "@RANGE (n, total [, column]...)",
         "1 for the rows whose key, or these columns, hash to share `n` of `total`",
         range,
     ),
-    function(
+    special(
         "@HASH (value [, 'key'])",
         "HMAC-SHA-256 of the value's text, as 64 hexadecimal digits, under a key of `ENCKEYS`: `mask` by default",
         |p| {
             let value = p.masked_value()?;
-            let name = if p.args.symbol(",") { p.literal("a key's name")? } else { Mask::DEFAULT_KEY.into() };
+            let name = if p.args.symbol(",") { p.literal("a key's name")? } else { DEFAULT_HASH_KEY.into() };
             let key = Key::check_name(&name).map_err(|error| p.args.failed(&error))?;
             Ok(Expr::new(Kind::Mask(Mask::Hash { key }), [value]))
         },
     ),
-    function(
+    special(
         "@MASK (value [, kept [, 'character']])",
         "`*` for each character but the last four, or as many as given; a value no longer than that is covered wholly",
         cover,
     ),
-    function("@REDACT (value)", "the text `[REDACTED]`", |p| {
+    special("@REDACT (value)", "the text `[REDACTED]`", |p| {
         Ok(Expr::new(Kind::Mask(Mask::Redact), [p.masked_value()?]))
     }),
 ];
@@ -174,13 +165,33 @@ pub(crate) const REFUSED_FUNCTIONS: &[(&str, &str)] = &[
     ("@OGG_SHA1", "a hash with no key is easily reversed; use @HASH"),
 ];
 
-fn is_one_of<'a>(args: &'a [Expr], context: &Context<'a>) -> Outcome<Value<'a>> {
-    for candidate in &args[1..] {
-        if order(&args[0], candidate, context)? == Some(Ordering::Equal) {
-            return Ok(number::flag(true));
+impl Parser<'_, '_> {
+    pub(super) fn call(&mut self) -> Parsed<Expr> {
+        let rest = self.args.rest();
+        let length = rest[1..].find(|c| !is_word_char(c)).map_or(rest.len(), |length| length + 1);
+        let name = self.args.take(length).to_uppercase();
+        if name == "@NULL" {
+            return Ok(Expr::constant(Value::Null));
         }
+        if let Some((_, reason)) =
+            REFUSED_FUNCTIONS.iter().find(|(names, _)| names.split('|').any(|known| known == name))
+        {
+            return Err(self.args.refuse(format!("{name}: {reason}")));
+        }
+        let Some(function) = FUNCTIONS.iter().find(|function| function.name() == name) else {
+            let known =
+                FUNCTIONS.iter().map(|function| function.name()).chain(["@NULL", "@PRESENT", "@ABSENT"]);
+            let nearest = suggestion(&name, known.filter(|known| *known != name));
+            return Err(self.args.wrong(format!("there is no function {name}{nearest}")));
+        };
+        self.args.expect_symbol("(")?;
+        let call = match function.arguments {
+            Arguments::Plain(function, takes) => self.node(Kind::Call(function), takes),
+            Arguments::Special(parse) => parse(self),
+        };
+        let call = call.and_then(|call| self.args.expect_symbol(")").map(|()| call));
+        call.map_err(|fault| fault.with_usage(function.syntax))
     }
-    Ok(number::flag(false))
 }
 
 fn column_test(parser: &mut Parser) -> Parsed<Expr> {
@@ -204,7 +215,7 @@ fn number_text(parser: &mut Parser) -> Parsed<Expr> {
     if parser.args.symbol(",") {
         args.push(parser.expression()?);
     }
-    Ok(Expr::new(Kind::Call(text::from_number, Type::Text), args))
+    Ok(Expr::new(Kind::Call(StrNum), args))
 }
 
 fn date_conversion(parser: &mut Parser) -> Parsed<Expr> {

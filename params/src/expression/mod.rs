@@ -1,27 +1,21 @@
 //! The expressions of `WHERE`, `FILTER`, `COLMAP` and `TOKENS`.
 //!
-//! An expression is parsed once, with its columns as [`Slot`]s. A table's plan binds the slots to columns,
-//! and evaluation then borrows from the row and from an arena. No error holds a row's value.
+//! An expression is parsed once, with its columns as [`Slot`]s, which the `mapping` crate binds for each table.
 
-mod date;
-mod eval;
+pub mod date;
 mod functions;
 mod getenv;
-mod mask;
-mod number;
 mod parse;
-mod text;
 
-pub(crate) use eval::{Context, Images, Process, Stop};
-pub(crate) use functions::{FUNCTIONS, REFUSED_FUNCTIONS};
-pub(crate) use getenv::ITEMS;
-pub(crate) use mask::Mask;
+pub use functions::FUNCTIONS;
+pub(crate) use functions::REFUSED_FUNCTIONS;
+pub use getenv::{Fact, ITEMS};
 pub(crate) use parse::Parser;
-use trail::model::{DataType, RowBuf, Value};
+use trail::model::{RowBuf, Value};
 
 /// A column as a statement names it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct ColumnName {
+pub struct ColumnName {
     /// In upper case, unless it is quoted.
     pub text: String,
     pub is_quoted: bool,
@@ -41,16 +35,16 @@ impl ColumnName {
 
 /// The index of a column's name among those that one statement's expressions use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Slot(pub usize);
+pub struct Slot(pub usize);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Side {
+pub enum Side {
     Before,
     After,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum State {
+pub enum State {
     /// Logged and not NULL.
     Present,
     Null,
@@ -59,7 +53,7 @@ enum State {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Comparison {
+pub enum Comparison {
     Equal,
     NotEqual,
     Less,
@@ -69,13 +63,13 @@ enum Comparison {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Expr {
-    kind: Kind,
-    args: Vec<Expr>,
+pub struct Expr {
+    pub kind: Kind,
+    pub args: Vec<Expr>,
 }
 
 #[derive(Clone, Debug)]
-enum Kind {
+pub enum Kind {
     /// A row of one cell.
     Constant(RowBuf),
     /// Of the image that is being mapped, unless a side is given.
@@ -83,7 +77,7 @@ enum Kind {
     /// Whether the argument is in any of the states.
     Test(Vec<State>),
     Compare(Comparison),
-    Arithmetic(number::Operator),
+    Arithmetic(Operator),
     All,
     Any,
     Not,
@@ -91,7 +85,7 @@ enum Kind {
     Choice,
     /// A value, pairs of a candidate and a result, then perhaps a default.
     Case,
-    Call(functions::Apply, Type),
+    Call(Function),
     Environment(&'static getenv::Item),
     Token(String),
     Variable(Option<crate::Secret>),
@@ -105,27 +99,46 @@ enum Kind {
     Mask(Mask),
 }
 
-/// What an expression looks at, from the widest to the narrowest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Subject {
-    /// Also the table and the process: all that a DDL statement has too.
-    Transaction,
-    /// The kind of change.
-    Operation,
-    Row,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operator {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
 }
 
-/// What a function gives.
-#[derive(Clone, Copy, Debug)]
-enum Type {
-    Text,
-    Number,
-    Date,
-    Bytes,
+/// The functions that need nothing but their arguments. A keyword is an argument too, as text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Function {
+    ValOneOf,
+    StrCat,
+    StrNCat,
+    StrEq,
+    /// Also `@STRNCMP`.
+    StrCmp,
+    StrFind,
+    StrExt,
+    StrLen,
+    StrUp,
+    StrTrim,
+    StrLTrim,
+    StrRTrim,
+    StrSub,
+    NumStr,
+    StrNum,
+    BinToHex,
+    HexToBin,
+    DateDiff,
+    DateNow,
 }
 
-pub(crate) const TEXT: DataType = DataType::Varchar { length: 4000, national: false };
-const NUMBER: DataType = DataType::Number { precision: None, scale: None };
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Mask {
+    Hash { key: String },
+    Cover { kept: usize, with: char },
+    Redact,
+}
 
 impl Expr {
     fn new(kind: Kind, args: impl Into<Vec<Self>>) -> Self {
@@ -137,7 +150,7 @@ impl Expr {
     }
 
     /// It and all within it.
-    fn nodes(&self) -> Vec<&Self> {
+    pub fn nodes(&self) -> Vec<&Self> {
         let mut nodes = vec![self];
         nodes.extend(self.args.iter().flat_map(Self::nodes));
         nodes
@@ -154,20 +167,6 @@ impl Expr {
     pub fn tested_slots(&self) -> impl Iterator<Item = Slot> {
         let tests_presence = |node: &&Self| matches!(&node.kind, Kind::Test(states) if states.iter().any(|state| matches!(state, State::Present | State::Missing)));
         self.nodes().into_iter().filter(tests_presence).flat_map(Self::slots)
-    }
-
-    /// A token that is not among `tokens` may come from a row's values, and so counts as one of them.
-    fn subject(&self, tokens: &[(&str, &str)]) -> Subject {
-        let of_node = |node: &Self| match &node.kind {
-            Kind::Column(..) => Subject::Row,
-            Kind::Range { .. } if node.args.is_empty() => Subject::Row,
-            Kind::Token(name) if !tokens.iter().any(|token| token.0.eq_ignore_ascii_case(name)) => {
-                Subject::Row
-            }
-            Kind::Environment(item) => item.subject,
-            _ => Subject::Transaction,
-        };
-        self.nodes().into_iter().map(of_node).max().unwrap_or(Subject::Transaction)
     }
 
     /// The column, if it is nothing but that column's value.
@@ -198,47 +197,8 @@ impl Expr {
     }
 
     /// The results among the arguments of a choice.
-    fn results(&self) -> impl Iterator<Item = &Self> {
+    pub fn results(&self) -> impl Iterator<Item = &Self> {
         let arms = &self.args[usize::from(matches!(self.kind, Kind::Case))..];
         arms.chunks(2).filter_map(<[Self]>::last)
-    }
-
-    /// The type of its values. `None` if it gives only NULL or nothing.
-    pub fn data_type(&self, type_of: &dyn Fn(Slot) -> Option<DataType>) -> Option<DataType> {
-        let is_long = |data_type: &DataType| data_type.is_lob() || matches!(data_type, DataType::Long);
-        let text = || match self.revealed().into_iter().filter_map(type_of).any(|found| is_long(&found)) {
-            true => DataType::Clob { national: false },
-            false => TEXT,
-        };
-        Some(match &self.kind {
-            Kind::Constant(row) => match row.as_row().get(0) {
-                Value::Number(_) => NUMBER,
-                Value::Text(_) => TEXT,
-                _ => return None,
-            },
-            Kind::Column(slot, _) => type_of(*slot)?,
-            Kind::Choice | Kind::Case => {
-                let types: Vec<_> = self.results().filter_map(|result| result.data_type(type_of)).collect();
-                let first = types.first()?;
-                if types.iter().all(|other| other == first) {
-                    first.clone()
-                } else if types.iter().all(|other| matches!(other, DataType::Number { .. })) {
-                    NUMBER
-                } else {
-                    text()
-                }
-            }
-            Kind::Call(_, Type::Date) => DataType::Date,
-            Kind::Call(_, Type::Bytes) => DataType::Raw { length: 2000 },
-            Kind::Call(_, Type::Text) | Kind::Variable(_) | Kind::Token(_) => text(),
-            Kind::Environment(item) if !item.is_number => TEXT,
-            Kind::Date(format, _) if !format.is_count() => TEXT,
-            Kind::Mask(Mask::Hash { .. }) => DataType::Varchar { length: 64, national: false },
-            Kind::Mask(_) => self.args[0]
-                .data_type(type_of)
-                .filter(is_long)
-                .map_or(TEXT, |_| DataType::Clob { national: false }),
-            _ => NUMBER,
-        })
     }
 }

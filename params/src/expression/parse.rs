@@ -2,8 +2,7 @@
 
 use trail::model::{Decimal, Value};
 
-use super::number::Operator;
-use super::{ColumnName, Comparison, Expr, FUNCTIONS, Kind, REFUSED_FUNCTIONS, Side, Slot, State};
+use super::{ColumnName, Comparison, Expr, Kind, Operator, Side, Slot, State};
 use crate::Environment;
 use crate::finding::suggestion;
 use crate::limits::{MAX_EXPRESSION_DEPTH, MAX_NAMED_COLUMNS};
@@ -217,7 +216,7 @@ impl<'p, 'a> Parser<'p, 'a> {
             return Ok(Expr::constant(Value::Number(number)));
         }
         if self.args.symbol("-") {
-            let zero = Expr::constant(super::number::flag(false));
+            let zero = Expr::constant(Decimal::from_plain("0").map_or(Value::Null, Value::Number));
             return Ok(Expr::new(Kind::Arithmetic(Operator::Subtract), [zero, self.nested(Self::operand)?]));
         }
         if self.args.symbol("(") {
@@ -226,7 +225,7 @@ impl<'p, 'a> Parser<'p, 'a> {
         }
         let quote = if self.double_quotes_are_text && rest.starts_with('"') { '"' } else { '\'' };
         if let Some(text) = self.args.quoted(quote)? {
-            return Ok(Expr::constant(super::eval::text_value(&text)));
+            return Ok(Expr::constant(if text.is_empty() { Value::Null } else { Value::Text(&text) }));
         }
         if rest.starts_with('@') {
             return self.call();
@@ -239,28 +238,5 @@ impl<'p, 'a> Parser<'p, 'a> {
             return Err(self.args.expected("a column, a number, 'text' or a function"));
         }
         self.column(None)
-    }
-
-    fn call(&mut self) -> Parsed<Expr> {
-        let rest = self.args.rest();
-        let length = rest[1..].find(|c| !is_word_char(c)).map_or(rest.len(), |length| length + 1);
-        let name = self.args.take(length).to_uppercase();
-        if name == "@NULL" {
-            return Ok(Expr::constant(Value::Null));
-        }
-        if let Some((_, reason)) =
-            REFUSED_FUNCTIONS.iter().find(|(names, _)| names.split('|').any(|known| known == name))
-        {
-            return Err(self.args.refuse(format!("{name}: {reason}")));
-        }
-        let Some(function) = FUNCTIONS.iter().find(|function| function.name() == name) else {
-            let known =
-                FUNCTIONS.iter().map(|function| function.name()).chain(["@NULL", "@PRESENT", "@ABSENT"]);
-            let nearest = suggestion(&name, known.filter(|known| *known != name));
-            return Err(self.args.wrong(format!("there is no function {name}{nearest}")));
-        };
-        self.args.expect_symbol("(")?;
-        let call = (function.parse)(self).and_then(|call| self.args.expect_symbol(")").map(|()| call));
-        call.map_err(|fault| fault.with_usage(function.syntax))
     }
 }

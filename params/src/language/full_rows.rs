@@ -1,7 +1,7 @@
 //! The row store's parameter, and the checks of `FULLROWS` against the rest of the file.
 
 use super::{EXTRACT, Parameter, honoured};
-use crate::mapping::{NEEDS_EVERY_CHANGE, Rule};
+use crate::selection::{NEEDS_EVERY_CHANGE, Rule};
 use crate::{FullRows, OnMiss, Output, Params, Verdict};
 
 pub(super) const PARAMETERS: &[Parameter] = &[honoured(

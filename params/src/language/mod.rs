@@ -17,7 +17,7 @@ pub(crate) mod spelling;
 pub use reference::reference_page;
 
 use crate::finding::suggestion;
-use crate::syntax::{Args, Parsed};
+use crate::syntax::{Args, Parsed, names_in};
 use crate::{Params, Place, Program};
 
 const AREAS: &[(&str, &[Parameter])] = &[
@@ -93,11 +93,6 @@ impl Parameter {
     fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
         names_in(self.syntax)
     }
-}
-
-/// The names, joined by `|`, with which a row of a table of syntax begins.
-pub(crate) fn names_in(syntax: &'static str) -> impl Iterator<Item = &'static str> {
-    syntax.split(' ').take(1).flat_map(|names| names.split('|'))
 }
 
 fn parameters() -> impl Iterator<Item = &'static Parameter> {

@@ -2,7 +2,7 @@
 
 use super::{ALL, Fate, Parameter, names_in};
 use crate::expression::{FUNCTIONS, ITEMS, REFUSED_FUNCTIONS};
-use crate::mapping::{CLAUSES, ClauseFate};
+use crate::selection::{CLAUSES, ClauseFate};
 
 const INTRODUCTION: &str = "\
 # Parameter reference

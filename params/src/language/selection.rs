@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{EXTRACT, GLOBALS, GROUPS, Parameter, REPLICAT, honoured, no_effect, refused};
 use crate::expression::Parser;
-use crate::mapping::{DdlFilter, Index, Part, Rule, Switch, Switches, error_rule};
+use crate::selection::{DdlFilter, Index, Part, Rule, Switch, Switches, error_rule};
 use crate::syntax::{Args, Parsed};
 use crate::{Params, Pattern, Place, Program, Selection, Verdict};
 

@@ -48,3 +48,8 @@ impl Char {
 fn text_of(chars: &[Char]) -> String {
     chars.iter().map(|c| c.value).collect()
 }
+
+/// The names, joined by `|`, with which a row of a table of syntax begins.
+pub(crate) fn names_in(syntax: &'static str) -> impl Iterator<Item = &'static str> {
+    syntax.split(' ').take(1).flat_map(|names| names.split('|'))
+}

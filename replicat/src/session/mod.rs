@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use groups::Secrecy;
 use handlers::{Occasion, Operation, Written};
-use params::Record;
+use mapping::Record;
 use trail::model::Transaction;
 use trail::{Entry, Event, Position, Reader, Result, Wait};
 

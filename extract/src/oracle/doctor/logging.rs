@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use mapping::Planning;
 use params::{Selection, SourceSettings};
 use trail::Result;
 use trail::model::{DataType, TableName};

@@ -9,7 +9,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use params::{Properties, Record};
+use mapping::Record;
+use params::Properties;
 use tempfile::TempDir;
 use trail::model::{Op, Row, TableDef, TableName, Value};
 use trail::{Error, IoContext, Kind, Position, Result};

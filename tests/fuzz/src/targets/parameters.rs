@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use params::{Mapper, Params, Program, Record, Selection};
+use mapping::{Mapper, Record};
+use params::{Params, Program, Selection};
 use testkit::{TestChange, ddl, delete, insert, table, truncate, update};
 use trail::model::Scn;
 

@@ -7,31 +7,21 @@ use std::sync::Arc;
 
 use bumpalo::Bump;
 use foldhash::HashMap;
-use trail::model::{Change, Op, Row, TableDef, TableName, Transaction, UtcTime};
+use params::expression::Side;
+use params::{DdlFilter, Selection, Switch};
+use trail::model::{Change, Op, Row, TableDef, TableName, UtcTime};
 use trail::{Error, Event, Kind, Position, Reader, Result, Start, TrailPath, disk};
 
-use super::apply::{Buffers, decode};
-use super::heirs::Heirs;
-use super::moves::{self, Move};
-use super::plan::Plan;
-use super::protection::Guard;
-use super::{DdlFilter, Switch};
-use crate::Selection;
-use crate::expression::{Context, Images, Process, Side};
-use crate::limits::expression_bytes;
+use crate::apply::{Buffers, decode};
+use crate::expression::{Context, Images, Process};
+use crate::heirs::Heirs;
+use crate::moves::{self, Move};
+use crate::plan::Plan;
+use crate::protection::Guard;
+use crate::{Record, planning};
 
 /// One large LOB must not hold its memory for ever.
 const KEPT_ARENA_BYTES: usize = 1 << 20;
-
-/// A change in its setting.
-#[derive(Clone, Copy)]
-pub struct Record<'a> {
-    pub transaction: &'a Transaction,
-    pub table: &'a Arc<TableDef>,
-    pub change: &'a Change<'a>,
-    /// Where it lies, if it was read from a trail.
-    pub position: Option<Position>,
-}
 
 /// What became of a record.
 #[derive(Debug, Default)]
@@ -157,7 +147,8 @@ impl Mapper {
         let (_, plans) = match self.plans.entry(Arc::as_ptr(table).addr()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
-                let plans = self.selection.plans_with_keys(table)?;
+                let mut plans = planning::plans(&self.selection, table)?;
+                plans.iter_mut().try_for_each(|plan| plan.load_keys(&self.selection.keys))?;
                 self.heirs.observe(table, &plans);
                 self.heirs.check(&self.selection, table, &plans)?;
                 self.guard.check_table(table, &plans)?;
@@ -169,8 +160,8 @@ impl Mapper {
         }
         self.arena.reset();
         let (now, images) = (OnceCell::new(), OnceCell::new());
-        let scene = Scene { record, process: &self.process, arena: &self.arena, now: &now, images: &images };
-        let mut pass = Pass { scene, buffers: &mut self.buffers, deliver, mapped: Mapped::default() };
+        let input = Input { record, process: &self.process, arena: &self.arena, now: &now, images: &images };
+        let mut pass = Pass { input, buffers: &mut self.buffers, deliver, mapped: Mapped::default() };
         // The plans of one target are neighbours.
         for plans in plans.chunk_by(|one, other| one.target.name == other.target.name) {
             pass.target(plans)?;
@@ -181,7 +172,7 @@ impl Mapper {
 
 /// One record, and what expressions need beside it. Its images are decoded only if one does.
 #[derive(Clone, Copy)]
-struct Scene<'a> {
+struct Input<'a> {
     record: Record<'a>,
     process: &'a Process,
     arena: &'a Bump,
@@ -189,14 +180,14 @@ struct Scene<'a> {
     images: &'a OnceCell<Images<'a>>,
 }
 
-impl<'a> Scene<'a> {
+impl<'a> Input<'a> {
     fn context(self) -> Context<'a> {
         let Self { record: record @ Record { table, change, .. }, process, arena, now, .. } = self;
         let image = |row| decode(row, table.columns.len(), arena);
         let images =
             *self.images.get_or_init(|| Images { before: image(change.before), after: image(change.after) });
         let bytes = |row: Option<Row<'_>>| row.map_or(0, |row| row.as_bytes().len());
-        let room = expression_bytes(bytes(change.before) + bytes(change.after));
+        let room = (32 << 20) + 16 * (bytes(change.before) + bytes(change.after));
         let side = Side::After;
         Context { record, images, side, bindings: &[], key: &[], hash_keys: &[], process, now, arena, room }
     }
@@ -204,7 +195,7 @@ impl<'a> Scene<'a> {
 
 /// One record's way through its table's plans.
 struct Pass<'a, 'b, D> {
-    scene: Scene<'a>,
+    input: Input<'a>,
     buffers: &'b mut Buffers,
     deliver: D,
     mapped: Mapped,
@@ -213,14 +204,14 @@ struct Pass<'a, 'b, D> {
 impl<D: FnMut(&Arc<TableDef>, &Change<'_>) -> Result<()>> Pass<'_, '_, D> {
     #[inline]
     fn target(&mut self, plans: &[Plan]) -> Result<()> {
-        let (scene, change) = (self.scene, self.scene.record.change);
+        let (input, change) = (self.input, self.input.record.change);
         let may_move =
-            |plan: &Plan| !plan.filtered_columns.is_empty() && plan.may_move(scene.context().images);
+            |plan: &Plan| !plan.filtered_columns.is_empty() && plan.may_move(input.context().images);
         let moves = match change.op == Op::Update
             && plans.iter().any(may_move)
             && plans.iter().all(|plan| plan.rule.switches.has_filter_moves())
         {
-            true => moves::of_target(plans, scene.context()),
+            true => moves::of_target(plans, input.context()),
             false => Vec::new(),
         };
         // A row leaves under one statement before it comes in under another.
@@ -232,7 +223,7 @@ impl<D: FnMut(&Arc<TableDef>, &Change<'_>) -> Result<()>> Pass<'_, '_, D> {
             let shares = || plan.rule.switches.is_on(Switch::DuplicateTargets) && change.statement.is_none();
             is_served |= match moves.get(at) {
                 _ if is_served && !shares() => false,
-                None | Some(Ok(Move::None)) => self.plan(plan, change, false, || scene.context())?,
+                None | Some(Ok(Move::None)) => self.plan(plan, change, false, || input.context())?,
                 Some(Ok(Move::Out)) => false,
                 Some(Ok(Move::In)) => self.moved(plan, Move::In)?,
                 Some(Err(error)) => self.refuse(plan, error.clone())?,
@@ -242,7 +233,7 @@ impl<D: FnMut(&Arc<TableDef>, &Change<'_>) -> Result<()>> Pass<'_, '_, D> {
     }
 
     fn moved(&mut self, plan: &Plan, direction: Move) -> Result<bool> {
-        let context = self.scene.context();
+        let context = self.input.context();
         if direction == Move::In
             && let Err(error) = plan.check_whole_row(context)
         {
@@ -265,10 +256,10 @@ impl<D: FnMut(&Arc<TableDef>, &Change<'_>) -> Result<()>> Pass<'_, '_, D> {
         is_moved: bool,
         context: impl FnOnce() -> Context<'c>,
     ) -> Result<bool> {
-        let (switches, Record { transaction, table, .. }) = (&plan.rule.switches, self.scene.record);
+        let (switches, Record { transaction, table, .. }) = (&plan.rule.switches, self.input.record);
         let is_unwanted_ddl =
             |filter: &DdlFilter| !filter.passes(&table.name, change.statement.unwrap_or(""));
-        if !switches.lets_pass(transaction, change)
+        if !plan.lets_pass(transaction, change)
             || change.op == Op::Ddl && switches.ddl.as_ref().is_some_and(is_unwanted_ddl)
         {
             return Ok(false);

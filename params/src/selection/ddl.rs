@@ -9,7 +9,7 @@ use crate::syntax::{Args, Parsed};
 const ONLY_SELECTED: &str = "only DDL on the selected tables is carried";
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct DdlFilter(Vec<Clause>);
+pub struct DdlFilter(Vec<Clause>);
 
 #[derive(Clone, Debug)]
 struct Clause {
@@ -29,7 +29,7 @@ enum Test {
 }
 
 impl DdlFilter {
-    pub fn parse(args: &mut Args, catalog: Option<&Part>) -> Parsed<Self> {
+    pub(crate) fn parse(args: &mut Args, catalog: Option<&Part>) -> Parsed<Self> {
         let mut clauses = Vec::new();
         while let Some(keyword) = args.any_keyword(&["INCLUDE", "EXCLUDE"]) {
             let mut clause = Clause { includes: keyword == "INCLUDE", tests: Vec::new() };
@@ -119,7 +119,8 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c| !crate::syntax::is_word_char(c)).filter(|word| !word.is_empty())
 }
 
-pub(super) fn without_comments(statement: &str) -> std::borrow::Cow<'_, str> {
+/// SQL with a blank in place of each comment.
+pub fn without_comments(statement: &str) -> std::borrow::Cow<'_, str> {
     static QUOTED_OR_COMMENT: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
         regex::Regex::new(r#"(?s)('[^']*'|"[^"]*")|/\*.*?\*/|--[^\n]*"#).expect("a valid expression")
     });

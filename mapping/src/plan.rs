@@ -2,21 +2,19 @@
 
 use std::sync::Arc;
 
+use params::expression::{ColumnName, Expr, Mask, Slot};
+use params::{Filter, Rule, Switch, is_near, suggestion};
 use ring::hmac;
 use trail::model::{Column, DataType, Op, TableDef};
 use trail::{Error, KeyFile, Result};
 
-use super::protection::is_near;
-use super::rule::Filter;
-use super::{Rule, Switch};
-use crate::expression::{ColumnName, Expr, Mask, Slot};
-use crate::finding::suggestion;
+use crate::expression::types;
 
 pub(super) struct Plan {
     pub rule: Arc<Rule>,
     pub target: Arc<TableDef>,
     /// Where each of the target's columns comes from.
-    pub sources: Vec<Source>,
+    pub sources: Vec<ColumnSource>,
     /// The source column of each slot.
     pub bindings: Vec<Option<usize>>,
     /// The source columns that identify a row.
@@ -32,7 +30,7 @@ pub(super) struct Plan {
     pub doubt: Option<Error>,
 }
 
-pub(super) enum Source {
+pub(super) enum ColumnSource {
     Column(usize),
     /// Without trailing blanks.
     Trimmed(usize),
@@ -58,7 +56,7 @@ impl Plan {
         let (mut columns, sources): (Vec<_>, Vec<_>) = planner.columns(&bindings)?.into_iter().unzip();
         let key = planner.key(&columns, &sources, &bindings)?;
         for column in &key {
-            if let (Source::Computed(..), [input]) = (&sources[*column], sources[*column].inputs()) {
+            if let (ColumnSource::Computed(..), [input]) = (&sources[*column], sources[*column].inputs()) {
                 columns[*column].nullable = table.columns[*input].nullable;
             }
         }
@@ -68,8 +66,7 @@ impl Plan {
         };
         let target = TableDef { name: rule.target_of(&table.name), columns, key };
         let identifying = target.identifying_columns();
-        let is_in_place =
-            |(index, source): (usize, &Source)| matches!(source, Source::Column(from) if *from == index);
+        let is_in_place = |(index, source): (usize, &ColumnSource)| matches!(source, ColumnSource::Column(from) if *from == index);
         Ok(Self {
             filtered_columns: filtered_columns(rule, &bindings, &source_key),
             keeps_images: sources.len() == table.columns.len()
@@ -107,7 +104,7 @@ impl Plan {
     pub fn reveals(&self, column: usize) -> bool {
         self.sources
             .iter()
-            .any(|source| matches!(source, Source::Column(from) | Source::Trimmed(from) if *from == column))
+            .any(|source| matches!(source, ColumnSource::Column(from) | ColumnSource::Trimmed(from) if *from == column))
             || self.bound(self.rule.outputs().flat_map(Expr::revealed)).any(|from| from == column)
     }
 
@@ -127,7 +124,7 @@ impl Plan {
             .flat_map(|filter| untested(&filter.condition))
             .collect();
         for source in &self.sources {
-            if let Source::Computed(expr, inputs) = source
+            if let ColumnSource::Computed(expr, inputs) = source
                 && inputs.len() > 1
             {
                 needed.extend(untested(expr));
@@ -156,7 +153,7 @@ fn filtered_columns(rule: &Rule, bindings: &[Option<usize>], source_key: &[usize
     tested_in(Op::Insert).into_iter().filter(|column| in_updates.contains(column)).collect()
 }
 
-impl Source {
+impl ColumnSource {
     pub fn inputs(&self) -> &[usize] {
         match self {
             Self::Column(column) | Self::Trimmed(column) => std::slice::from_ref(column),
@@ -230,16 +227,16 @@ impl Planner<'_> {
         }
     }
 
-    fn copy(&self, column: usize) -> Source {
+    fn copy(&self, column: usize) -> ColumnSource {
         let trims = match self.table.columns[column].data_type {
             DataType::Char { .. } => self.rule.switches.is_on(Switch::TrimChars),
             DataType::Varchar { .. } => self.rule.switches.is_on(Switch::TrimVarchars),
             _ => false,
         };
-        if trims { Source::Trimmed(column) } else { Source::Column(column) }
+        if trims { ColumnSource::Trimmed(column) } else { ColumnSource::Column(column) }
     }
 
-    fn columns(&mut self, bindings: &[Option<usize>]) -> Result<Vec<(Column, Source)>> {
+    fn columns(&mut self, bindings: &[Option<usize>]) -> Result<Vec<(Column, ColumnSource)>> {
         let (kept, map, own) = (self.kept()?, self.rule.column_map.as_ref(), &self.table.columns);
         let mut columns = Vec::new();
         if map.is_none_or(|map| map.uses_defaults) {
@@ -256,14 +253,13 @@ impl Planner<'_> {
                 Some(from) => (Column { name, ..own[from].clone() }, self.copy(from)),
                 None => {
                     let data_type =
-                        expr.data_type(&|Slot(slot)| Some(own[bindings[slot]?].data_type.clone()));
-                    let data_type = data_type
-                        .or(namesake.map(|column| column.data_type.clone()))
-                        .unwrap_or(crate::expression::TEXT);
+                        types::data_type(expr, &|Slot(slot)| Some(own[bindings[slot]?].data_type.clone()));
+                    let data_type =
+                        data_type.or(namesake.map(|column| column.data_type.clone())).unwrap_or(types::TEXT);
                     let mut inputs: Vec<_> = expr.slots().filter_map(|Slot(slot)| bindings[slot]).collect();
                     inputs.sort_unstable();
                     inputs.dedup();
-                    (Column { name, data_type, nullable: true }, Source::Computed(expr.clone(), inputs))
+                    (Column { name, data_type, nullable: true }, ColumnSource::Computed(expr.clone(), inputs))
                 }
             };
             match columns.iter_mut().find(|(default, _)| default.name == column.0.name) {
@@ -274,7 +270,7 @@ impl Planner<'_> {
         // USEDEFAULTS does not carry a column that is masked under another name.
         let hidden: Vec<_> = self.rule.masked_slots().filter_map(|Slot(slot)| bindings[slot]).collect();
         columns.retain(|(_, source)| {
-            matches!(source, Source::Computed(..)) || !hidden.contains(&source.inputs()[0])
+            matches!(source, ColumnSource::Computed(..)) || !hidden.contains(&source.inputs()[0])
         });
         Ok(columns)
     }
@@ -283,7 +279,7 @@ impl Planner<'_> {
     fn key(
         &mut self,
         columns: &[Column],
-        sources: &[Source],
+        sources: &[ColumnSource],
         bindings: &[Option<usize>],
     ) -> Result<Vec<usize>> {
         let names = columns.iter().map(|column| &*column.name);
@@ -291,8 +287,9 @@ impl Planner<'_> {
             let is_masked = |expr: &Expr| {
                 expr.masks().flat_map(|(_, slots)| slots).any(|Slot(slot)| bindings[slot] == Some(from))
             };
-            let stands_for = |source: &Source| {
-                source.inputs() == [from] && !matches!(source, Source::Computed(expr, _) if !is_masked(expr))
+            let stands_for = |source: &ColumnSource| {
+                source.inputs() == [from]
+                    && !matches!(source, ColumnSource::Computed(expr, _) if !is_masked(expr))
             };
             let namesake = names.clone().position(|name| name == self.table.columns[from].name);
             namesake
@@ -313,7 +310,7 @@ impl Planner<'_> {
                 Some(listed.iter().map(find).collect::<Result<_>>()?)
             }
         };
-        let collides = |index: &&usize| matches!(&sources[**index], Source::Computed(expr, _) if expr.masks().any(|(mask, _)| !matches!(mask, Mask::Hash { .. })));
+        let collides = |index: &&usize| matches!(&sources[**index], ColumnSource::Computed(expr, _) if expr.masks().any(|(mask, _)| !matches!(mask, Mask::Hash { .. })));
         if let Some(index) = key.iter().flatten().find(collides) {
             return Err(self
                 .fault(format!(
@@ -331,4 +328,22 @@ impl Planner<'_> {
         }
         Ok(key.unwrap_or_default())
     }
+}
+
+/// The first column that `rule` would withhold and one of the plans passes on, with that plan.
+pub(crate) fn leak<'a>(
+    rule: &Rule,
+    table: &'a TableDef,
+    plans: impl Iterator<Item = &'a Plan>,
+) -> Option<(&'a str, &'a Plan)> {
+    let columns = table.columns.iter().enumerate().filter(|(_, column)| rule.withholds(&column.name));
+    let withheld: Vec<_> = columns.collect();
+    plans.filter(|plan| !plan.rule.is_unprotected).find_map(|plan| {
+        withheld.iter().find(|(index, _)| plan.reveals(*index)).map(|(_, column)| (&*column.name, plan))
+    })
+}
+
+/// Whether `rule` could have been written for this table.
+pub(crate) fn fits(rule: &Rule, table: &TableDef) -> bool {
+    rule.protected_names().all(|name| table.columns.iter().any(|column| name.is(&column.name)))
 }

@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bincode::{Decode, Encode};
+use params::{Rule, Selection};
 use trail::model::{TableDef, TableName};
 use trail::{CheckpointFile, Error, IoContext, Result, Stored, disk};
 
-use super::lineage::{Lineage, Query};
-use super::plan::Plan;
-use super::{Rule, Selection};
+use crate::lineage::{Lineage, Query};
+use crate::plan::{Plan, fits};
 
 /// What a protecting statement asks of a table that it does not name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
@@ -168,7 +168,7 @@ impl Heirs {
                     })
                 };
                 let is_known_secret =
-                    |name: &str| rule.fits(table) && estate.is_known_to_withhold(name) == Some(true);
+                    |name: &str| fits(rule, table) && estate.is_known_to_withhold(name) == Some(true);
                 let leak = match extent {
                     Extent::Same => revealing(&|name| rule.withholds(name), false),
                     Extent::Likely => revealing(&is_known_secret, true),

@@ -1,12 +1,13 @@
 //! What a plan does to one record.
 
 use bumpalo::collections::Vec as ArenaVec;
+use params::expression::Side;
+use params::{Filter, Switch};
 use trail::Error;
-use trail::model::{Change, DataType, Op, RowBuf, Value};
+use trail::model::{Change, DataType, Op, RowBuf, Transaction, TransactionKind, Value};
 
-use super::Switch;
-use super::plan::{Plan, Source};
-use crate::expression::{Context, Side, Stop};
+use crate::expression::{Context, Stop, Subject};
+use crate::plan::{ColumnSource, Plan};
 
 /// The images that a plan builds. They are reused from record to record.
 #[derive(Default)]
@@ -43,16 +44,34 @@ impl Plan {
         }
     }
 
+    /// Whether its switches let this kind of change, by this user, pass.
+    pub fn lets_pass(&self, transaction: &Transaction, change: &Change<'_>) -> bool {
+        let switches = &self.rule.switches;
+        let is_wanted = match change.op {
+            Op::Insert | Op::Read => !switches.is_off(Switch::Inserts),
+            Op::Update => !switches.is_off(Switch::Updates),
+            Op::Delete => !switches.is_off(Switch::Deletes),
+            // A target that keeps deleted rows is a history, which a truncate would wipe out.
+            Op::Truncate if switches.op_for(Op::Delete) != Op::Delete => switches.is_on(Switch::Truncates),
+            // A snapshot's own truncate clears the way for the rows that it loads.
+            Op::Truncate if transaction.kind == TransactionKind::Snapshot => {
+                !switches.is_off(Switch::Inserts)
+            }
+            Op::Truncate => !switches.is_off(Switch::Truncates),
+            Op::Ddl => true,
+        };
+        is_wanted && !switches.excludes_user(&transaction.user)
+    }
+
     /// Whether its filters let the record pass.
     pub fn passes<'a>(&'a self, context: Context<'a>) -> Result<bool, Error> {
         let op = context.record.change.op;
         let context = self.bind(context, if op == Op::Delete { Side::Before } else { Side::After });
         for filter in &self.rule.filters {
             let passes = match op {
-                Op::Truncate | Op::Ddl => filter
-                    .subject_for(op)
-                    .map_or(Ok(true), |known| filter.condition.could_be(true, known, &context)),
-                _ if filter.ops.contains(&op) => filter.condition.holds(&context),
+                Op::Truncate | Op::Ddl => subject_for(filter, op)
+                    .map_or(Ok(true), |known| context.could_be(&filter.condition, true, known)),
+                _ if filter.ops.contains(&op) => context.holds(&filter.condition),
                 _ => continue,
             };
             if !passes.map_err(|stop| self.explain(stop, "the filter", &context))? {
@@ -116,7 +135,7 @@ impl Plan {
         let mut tokens = context.record.change.tokens.clone();
         for (name, expr) in &self.rule.tokens {
             tokens.retain(|(earlier, _)| !earlier.eq_ignore_ascii_case(name));
-            match expr.eval(context) {
+            match context.eval(expr) {
                 Ok(Value::Absent | Value::Unavailable) | Err(Stop::Missing(_) | Stop::Unavailable(_)) => {}
                 Ok(value) => tokens.push((name, context.text_of(value))),
                 Err(stop) => return Err(self.explain(stop, &format!("the token {name}"), context)),
@@ -137,9 +156,9 @@ impl Plan {
             };
             row.push(match source {
                 _ if !is_wanted => Value::Absent,
-                Source::Column(from) => images.get(context.side, *from),
-                Source::Trimmed(from) => trimmed(images.get(context.side, *from)),
-                Source::Computed(expr, _) => match expr.eval(context) {
+                ColumnSource::Column(from) => images.get(context.side, *from),
+                ColumnSource::Trimmed(from) => trimmed(images.get(context.side, *from)),
+                ColumnSource::Computed(expr, _) => match context.eval(expr) {
                     Ok(value) => conformed(value, &column.data_type, context),
                     Err(Stop::Unavailable(_)) => Value::Unavailable,
                     // Absent means unchanged, which is true only if none of its inputs changed.
@@ -207,6 +226,16 @@ impl Plan {
                 ))
             }
         }
+    }
+}
+
+/// How much of a filter can judge a truncate or a DDL statement, which have no row.
+fn subject_for(filter: &Filter, op: Op) -> Option<Subject> {
+    let tests = |ops: &[Op]| ops.iter().all(|op| filter.ops.contains(op));
+    // A truncate deletes rows. DDL is no operation on rows, and a target needs it whichever of them it takes.
+    match op {
+        Op::Truncate => tests(&[Op::Delete]).then_some(Subject::Operation),
+        _ => tests(&[Op::Insert, Op::Update, Op::Delete]).then_some(Subject::Transaction),
     }
 }
 

@@ -1,15 +1,14 @@
-//! What a statement with a mask, `COLS` or `COLSEXCEPT` protects, and the check that it names a table. A typo
-//! would otherwise leave the values to a wildcard that passes them in the clear.
+//! Checks that a statement with a mask, `COLS` or `COLSEXCEPT` names a table. A typo would otherwise
+//! leave the values to a wildcard that passes them in the clear.
 
 use std::sync::Arc;
 
+use params::{Rule, Selection, is_near};
 use trail::model::{TableDef, TableName};
 use trail::{Error, Reader, Result, Start, TrailPath, disk};
 
-use super::heirs::Heirs;
-use super::plan::Plan;
-use super::{Rule, Selection};
-use crate::expression::{ColumnName, Expr, Slot};
+use crate::heirs::Heirs;
+use crate::plan::{Plan, fits, leak};
 
 pub(super) struct Guard {
     protecting: Vec<Arc<Rule>>,
@@ -58,11 +57,11 @@ impl Guard {
                 .source
                 .owner_and_table()
                 .is_some_and(|(owner, own)| is_near(&owner, &name.owner) && is_near(&own, &name.name));
-            match rule.leak(table, by_wildcard()) {
-                Some((column, plan)) if is_misspelt || rule.fits(table) => {
+            match leak(rule, table, by_wildcard()) {
+                Some((column, plan)) if is_misspelt || fits(rule, table) => {
                     Some(format!(", while {} passes {column} of {name} in the clear", plan.rule.place))
                 }
-                _ if is_misspelt && plans.is_empty() && rule.fits(table) => {
+                _ if is_misspelt && plans.is_empty() && fits(rule, table) => {
                     Some(format!(", but it has {name}"))
                 }
                 _ => None,
@@ -89,71 +88,10 @@ impl Guard {
     }
 }
 
-impl Rule {
-    /// A `COLMAP` without `USEDEFAULTS` leaves out the columns that it does not use, and a renaming keeps that too.
-    pub(super) fn withholds_any(&self) -> bool {
-        self.protects() || self.lacks_defaults()
-    }
-
-    pub(super) fn lists_what_it_keeps(&self) -> bool {
-        self.lacks_defaults() || self.columns.as_ref().is_some_and(|list| list.keeps)
-    }
-
-    fn lacks_defaults(&self) -> bool {
-        self.column_map.as_ref().is_some_and(|map| !map.uses_defaults)
-    }
-
-    /// Whether it masks a column of this name, or leaves it out.
-    pub(super) fn withholds(&self, column: &str) -> bool {
-        let is_it = |Slot(slot): Slot| self.names[slot].is(column);
-        self.masked_slots().any(is_it)
-            || self.lacks_defaults() && !self.outputs().flat_map(Expr::revealed).any(is_it)
-            || self
-                .columns
-                .as_ref()
-                .is_some_and(|list| list.keeps != list.names.iter().any(|name| name.is(column)))
-    }
-
-    /// The first column that it would withhold and one of the plans passes on, with that plan.
-    pub(super) fn leak<'a>(
-        &self,
-        table: &'a TableDef,
-        plans: impl Iterator<Item = &'a Plan>,
-    ) -> Option<(&'a str, &'a Plan)> {
-        let columns = table.columns.iter().enumerate().filter(|(_, column)| self.withholds(&column.name));
-        let withheld: Vec<_> = columns.collect();
-        plans.filter(|plan| !plan.rule.is_unprotected).find_map(|plan| {
-            withheld.iter().find(|(index, _)| plan.reveals(*index)).map(|(_, column)| (&*column.name, plan))
-        })
-    }
-
-    /// The columns that its protection names.
-    fn protected_names(&self) -> impl Iterator<Item = &ColumnName> {
-        let listed = self.columns.iter().flat_map(|list| &list.names);
-        self.masked_slots().map(|Slot(slot)| &self.names[slot]).chain(listed)
-    }
-
-    /// Whether it could have been written for this table.
-    pub(super) fn fits(&self, table: &TableDef) -> bool {
-        self.protected_names().all(|name| table.columns.iter().any(|column| name.is(&column.name)))
-    }
-
-    fn protects_like(&self, other: &Self) -> bool {
-        let keeps = |rule: &Self| rule.columns.as_ref().map(|list| list.keeps);
-        keeps(self) == keeps(other) && self.protected_names().eq(other.protected_names())
-    }
-}
-
 fn names_nothing(rule: &Rule, aside: &str) -> Error {
     Error::usage(format!(
         "{}: this statement protects {}, and the source has shown no such table{aside}",
         rule.place, rule.source
     ))
     .hint("Mend the name. If it is right, and the table is quiet or still to come, end the statement with IFEXISTS.")
-}
-
-/// Whether two names differ by no more than a slip of the hand.
-pub(super) fn is_near(one: &str, other: &str) -> bool {
-    let tolerance = (one.len().max(other.len()) / 4).min(2);
-    strsim::osa_distance(&one.to_uppercase(), &other.to_uppercase()) <= tolerance
 }

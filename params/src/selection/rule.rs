@@ -1,61 +1,49 @@
 //! One `TABLE` or `MAP` statement, and the table of its clauses.
 
-use trail::model::Op;
+use trail::model::{Op, TableName};
 
 use super::pattern::Name;
 use super::{FullRows, Switch, Switches};
-use crate::expression::{ColumnName, Expr, Mask, Parser, Slot, Subject};
-use crate::syntax::{Args, Parsed, is_word_char};
+use crate::expression::{ColumnName, Expr, Mask, Parser, Slot};
+use crate::syntax::{Args, Parsed, is_word_char, names_in};
 use crate::{Pattern, Place};
 
 #[derive(Clone, Debug)]
-pub(crate) struct Rule {
+pub struct Rule {
     pub place: Place,
     pub source: Pattern,
     pub switches: Switches,
     pub(super) target: Option<Name>,
-    pub(super) columns: Option<ColumnList>,
-    pub(super) key: Option<Vec<ColumnName>>,
-    pub(super) filters: Vec<Filter>,
-    pub(super) column_map: Option<ColumnMap>,
-    pub(super) tokens: Vec<(String, Expr)>,
+    pub columns: Option<ColumnList>,
+    pub key: Option<Vec<ColumnName>>,
+    pub filters: Vec<Filter>,
+    pub column_map: Option<ColumnMap>,
+    pub tokens: Vec<(String, Expr)>,
     pub full_rows: Option<FullRows>,
     /// `UNPROTECTED`
-    pub(super) is_unprotected: bool,
+    pub is_unprotected: bool,
     /// `IFEXISTS`
-    pub(super) may_name_nothing: bool,
+    pub may_name_nothing: bool,
     /// The name of each slot of the expressions.
-    pub(super) names: Vec<ColumnName>,
+    pub names: Vec<ColumnName>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct ColumnList {
+pub struct ColumnList {
     /// `COLS`, and not `COLSEXCEPT`.
     pub keeps: bool,
     pub names: Vec<ColumnName>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Filter {
+pub struct Filter {
     /// Other operations pass untested.
     pub ops: Vec<Op>,
     pub condition: Expr,
 }
 
-impl Filter {
-    /// How much of its condition can judge a truncate or a DDL statement, which have no row.
-    pub fn subject_for(&self, op: Op) -> Option<Subject> {
-        let tests = |ops: &[Op]| ops.iter().all(|op| self.ops.contains(op));
-        // A truncate deletes rows. DDL is no operation on rows, and a target needs it whichever of them it takes.
-        match op {
-            Op::Truncate => tests(&[Op::Delete]).then_some(Subject::Operation),
-            _ => tests(&[Op::Insert, Op::Update, Op::Delete]).then_some(Subject::Transaction),
-        }
-    }
-}
-
 #[derive(Clone, Debug, Default)]
-pub(super) struct ColumnMap {
+pub struct ColumnMap {
     pub uses_defaults: bool,
     pub assignments: Vec<(ColumnName, Expr)>,
 }
@@ -216,7 +204,7 @@ pub(crate) const CLAUSES: &[Clause] = &[
 ];
 
 impl Rule {
-    pub fn new(place: Place, source: Pattern, switches: Switches) -> Self {
+    pub(crate) fn new(place: Place, source: Pattern, switches: Switches) -> Self {
         let (target, columns, key, filters, column_map, tokens, full_rows, names) = Default::default();
         let (is_unprotected, may_name_nothing) = (false, false);
         Self {
@@ -236,7 +224,7 @@ impl Rule {
         }
     }
 
-    pub fn parse_clauses(&mut self, mut parser: Parser) -> Parsed {
+    pub(crate) fn parse_clauses(&mut self, mut parser: Parser) -> Parsed {
         while let Some((clause, name)) = next_clause(parser.args) {
             match clause.fate {
                 ClauseFate::Honoured(parse) => parse(self, &mut parser, name)?,
@@ -261,28 +249,70 @@ impl Rule {
         }
     }
 
+    pub fn target_of(&self, table: &TableName) -> TableName {
+        self.target.as_ref().map_or_else(|| table.clone(), |name| name.target_of(table))
+    }
+
     /// The expressions whose values are passed on.
-    pub(super) fn outputs(&self) -> impl Iterator<Item = &Expr> {
+    pub fn outputs(&self) -> impl Iterator<Item = &Expr> {
         let assignments = self.column_map.iter().flat_map(|map| &map.assignments);
         assignments.map(|(_, expr)| expr).chain(self.tokens.iter().map(|(_, expr)| expr))
     }
 
-    pub(super) fn masked_slots(&self) -> impl Iterator<Item = Slot> {
+    pub fn masked_slots(&self) -> impl Iterator<Item = Slot> {
         self.outputs().flat_map(Expr::masks).flat_map(|(_, slots)| slots)
     }
 
-    pub(super) fn has_masks(&self) -> bool {
+    pub fn has_masks(&self) -> bool {
         self.outputs().flat_map(Expr::masks).next().is_some()
     }
 
     /// Whether it keeps some column's values from the target.
-    pub(super) fn protects(&self) -> bool {
+    pub fn protects(&self) -> bool {
         self.columns.is_some() || self.has_masks()
     }
 
-    pub(super) fn key_names(&self) -> impl Iterator<Item = &str> {
+    /// A `COLMAP` without `USEDEFAULTS` leaves out the columns that it does not use, and a renaming keeps that too.
+    pub fn withholds_any(&self) -> bool {
+        self.protects() || self.lacks_defaults()
+    }
+
+    pub fn lists_what_it_keeps(&self) -> bool {
+        self.lacks_defaults() || self.columns.as_ref().is_some_and(|list| list.keeps)
+    }
+
+    fn lacks_defaults(&self) -> bool {
+        self.column_map.as_ref().is_some_and(|map| !map.uses_defaults)
+    }
+
+    /// Whether it masks a column of this name, or leaves it out.
+    pub fn withholds(&self, column: &str) -> bool {
+        let is_it = |Slot(slot): Slot| self.names[slot].is(column);
+        self.masked_slots().any(is_it)
+            || self.lacks_defaults() && !self.outputs().flat_map(Expr::revealed).any(is_it)
+            || self
+                .columns
+                .as_ref()
+                .is_some_and(|list| list.keeps != list.names.iter().any(|name| name.is(column)))
+    }
+
+    /// The columns that its protection names.
+    pub fn protected_names(&self) -> impl Iterator<Item = &ColumnName> {
+        let listed = self.columns.iter().flat_map(|list| &list.names);
+        self.masked_slots().map(|Slot(slot)| &self.names[slot]).chain(listed)
+    }
+
+    pub fn protects_like(&self, other: &Self) -> bool {
+        let keeps = |rule: &Self| rule.columns.as_ref().map(|list| list.keeps);
+        keeps(self) == keeps(other) && self.protected_names().eq(other.protected_names())
+    }
+
+    pub fn key_names(&self) -> impl Iterator<Item = &str> {
         let conditions = self.filters.iter().map(|filter| &filter.condition);
-        self.outputs().chain(conditions).flat_map(Expr::masks).filter_map(|(mask, _)| Mask::key_name(mask))
+        self.outputs().chain(conditions).flat_map(Expr::masks).filter_map(|(mask, _)| match mask {
+            Mask::Hash { key } => Some(&**key),
+            _ => None,
+        })
     }
 
     /// Whether every change of rows passes, with its operation and its values.
@@ -295,7 +325,7 @@ impl Rule {
     }
 
     /// Whether `later` can never get a record, because this one takes them all to the same target.
-    pub fn shadows(&self, later: &Self) -> bool {
+    pub(crate) fn shadows(&self, later: &Self) -> bool {
         self.target == later.target
             && self.filters.is_empty()
             && self.switches.passes_all_rows()
@@ -305,8 +335,7 @@ impl Rule {
 }
 
 fn next_clause(args: &mut Args) -> Option<(&'static Clause, &'static str)> {
-    let names =
-        |clause: &'static Clause| crate::language::names_in(clause.syntax).map(move |name| (clause, name));
+    let names = |clause: &'static Clause| names_in(clause.syntax).map(move |name| (clause, name));
     CLAUSES.iter().flat_map(names).find(|(_, name)| args.keyword(name))
 }
 

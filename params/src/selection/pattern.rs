@@ -9,7 +9,10 @@ use crate::syntax::{Args, Parsed, is_word_char};
 
 /// One part of a name, in the dictionary's case.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Part(Vec<Piece>);
+pub(crate) struct Part {
+    pieces: Vec<Piece>,
+    glob: glob::Pattern,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Piece {
@@ -19,8 +22,22 @@ enum Piece {
 }
 
 impl Part {
+    fn new(pieces: Vec<Piece>) -> Self {
+        let mut text = String::new();
+        for piece in &pieces {
+            match *piece {
+                // `**` is glob's wildcard for folders.
+                Piece::AnyRun => text.extend((!text.ends_with('*')).then_some('*')),
+                Piece::AnyOne => text.push('?'),
+                Piece::Char(c @ ('*' | '?' | '[')) => text.extend(['[', c, ']']),
+                Piece::Char(c) => text.push(c),
+            }
+        }
+        Self { pieces, glob: glob::Pattern::new(&text).expect("special characters are escaped") }
+    }
+
     pub fn any() -> Self {
-        Self(vec![Piece::AnyRun])
+        Self::new(vec![Piece::AnyRun])
     }
 
     pub fn parse(args: &mut Args) -> Parsed<Self> {
@@ -44,43 +61,20 @@ impl Part {
                 _ => Piece::Char(c),
             });
         }
-        if pieces.is_empty() { Err(args.wrong("the name is empty")) } else { Ok(Self(pieces)) }
+        if pieces.is_empty() { Err(args.wrong("the name is empty")) } else { Ok(Self::new(pieces)) }
     }
 
     fn is_exact(&self) -> bool {
-        self.0.iter().all(|piece| matches!(piece, Piece::Char(_)))
+        self.pieces.iter().all(|piece| matches!(piece, Piece::Char(_)))
     }
 
     pub fn matches(&self, name: &str) -> bool {
-        let (mut pieces, mut rest) = (&self.0[..], name.chars());
-        // Where to go on if the last `*` must take one more character.
-        let mut retry = None;
-        loop {
-            if let [Piece::AnyRun, after @ ..] = pieces {
-                if after.is_empty() {
-                    return true;
-                }
-                (pieces, retry) = (after, Some((after, rest.clone())));
-                continue;
-            }
-            match (pieces.first(), rest.next()) {
-                (None, None) => return true,
-                (Some(Piece::AnyOne), Some(_)) => pieces = &pieces[1..],
-                (Some(Piece::Char(wanted)), Some(c)) if *wanted == c => pieces = &pieces[1..],
-                _ => {
-                    let Some((after, from)) = &mut retry else { return false };
-                    if from.next().is_none() {
-                        return false;
-                    }
-                    (pieces, rest) = (after, from.clone());
-                }
-            }
-        }
+        self.glob.matches(name)
     }
 
     fn spell(&self, any_run: &str, any_one: &str, escaped: &str) -> String {
         let mut text = String::new();
-        for piece in &self.0 {
+        for piece in &self.pieces {
             match *piece {
                 Piece::AnyRun => text.push_str(any_run),
                 Piece::AnyOne => text.push_str(any_one),
@@ -111,7 +105,7 @@ impl Name {
             parts.push(Part::parse(args)?);
         }
         // Before release 12, GoldenGate took a whole name in one pair of quotes, in any case.
-        if let [Part(whole)] = &parts[..]
+        if let [Part { pieces: whole, .. }] = &parts[..]
             && (1..=2).contains(&whole.iter().filter(|piece| **piece == Piece::Char('.')).count())
         {
             let upper = |piece: &Piece| {
@@ -119,7 +113,7 @@ impl Name {
             };
             parts = whole
                 .split(|piece| *piece == Piece::Char('.'))
-                .map(|part| Part(part.iter().map(upper).collect()))
+                .map(|part| Part::new(part.iter().map(upper).collect()))
                 .collect();
         }
         match (parts.pop(), parts.pop()) {
@@ -135,7 +129,7 @@ impl Name {
 
     pub fn parse_target(args: &mut Args) -> Parsed<Self> {
         let name = Self::parse(args)?;
-        if name.parts().any(|part| part.0.contains(&Piece::AnyOne)) {
+        if name.parts().any(|part| part.pieces.contains(&Piece::AnyOne)) {
             return Err(args.wrong("a target takes `*`, but not `?`"));
         }
         Ok(name)
@@ -217,7 +211,7 @@ impl Pattern {
     }
 
     /// Like [`Pattern::matches`], but an empty owner stands for any, as in a script that names none.
-    pub(crate) fn may_match(&self, table: &TableName) -> bool {
+    pub fn may_match(&self, table: &TableName) -> bool {
         match &self.0 {
             _ if !table.owner.is_empty() => self.matches(table),
             Form::Name(name) => name.table.matches(&table.name),

@@ -1,11 +1,13 @@
 //! An update that takes a row across the edge of a filter. Downstream it is a delete or an insert.
 
+use params::Switch;
+use params::expression::Side;
 use trail::model::{Change, Op, Value};
 use trail::{Error, Result};
 
-use super::plan::Plan;
-use super::{Record, Switch};
-use crate::expression::{Context, Images, Side};
+use crate::Record;
+use crate::expression::{Context, Images};
+use crate::plan::Plan;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Move {
@@ -34,11 +36,10 @@ impl Move {
 pub(super) fn of_target<'a>(plans: &'a [Plan], context: Context<'a>) -> Vec<Result<Move>> {
     let (mut was_taken, mut is_taken) = (false, false);
     let mut of_plan = |plan: &'a Plan| {
-        let switches = &plan.rule.switches;
-        if !switches.lets_pass(context.record.transaction, context.record.change) {
+        if !plan.lets_pass(context.record.transaction, context.record.change) {
             return Ok(Move::None);
         }
-        let shares = switches.is_on(Switch::DuplicateTargets);
+        let shares = plan.rule.switches.is_on(Switch::DuplicateTargets);
         if was_taken && is_taken && !shares {
             return Ok(Move::None);
         }

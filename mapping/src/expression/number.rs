@@ -5,45 +5,41 @@ use std::fmt::Display;
 use std::num::NonZeroU64;
 
 use bigdecimal::{BigDecimal, RoundingMode, Zero};
+use params::expression::Operator;
 use trail::model::{Decimal, Value};
 
-use super::eval::{Context, Outcome, Stop};
-use crate::limits::MAX_OPERAND_CHARS;
+use super::{Context, Outcome, Stop};
 
+/// Oracle's NUMBER needs 170 at most.
+const MAX_OPERAND_CHARS: usize = 1000;
 /// As many as Oracle's NUMBER is sure to hold.
 const QUOTIENT_DIGITS: NonZeroU64 = NonZeroU64::new(38).expect("it is not zero");
 const NOT_A_NUMBER: Stop = Stop::Invalid("a value that must be a number is not one");
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Operator {
-    Add,
-    Subtract,
-    Multiply,
-    Divide,
-    Remainder,
-}
-
-impl Operator {
-    pub fn apply<'a>(self, left: Value<'a>, right: Value<'a>, context: &Context<'a>) -> Outcome<Value<'a>> {
-        if left == Value::Null || right == Value::Null {
-            return Ok(Value::Null);
-        }
-        let (left, right) = (decimal(left, context)?.as_str(), decimal(right, context)?.as_str());
-        if left.len().max(right.len()) > MAX_OPERAND_CHARS {
-            return Err(Stop::Invalid("a number in arithmetic has more than 1,000 digits"));
-        }
-        let exact = |text: &str| text.parse::<BigDecimal>().map_err(|_| NOT_A_NUMBER);
-        let (left, right) = (exact(left)?, exact(right)?);
-        let result = match self {
-            Self::Add => left + right,
-            Self::Subtract => left - right,
-            Self::Multiply => left * right,
-            _ if right.is_zero() => return Err(Stop::Invalid("a number is divided by zero")),
-            Self::Divide => (left / right).with_precision_round(QUOTIENT_DIGITS, RoundingMode::HalfUp),
-            Self::Remainder => left % right,
-        };
-        from_display(result.to_plain_string(), context)
+pub(super) fn calculate<'a>(
+    operator: Operator,
+    left: Value<'a>,
+    right: Value<'a>,
+    context: &Context<'a>,
+) -> Outcome<Value<'a>> {
+    if left == Value::Null || right == Value::Null {
+        return Ok(Value::Null);
     }
+    let (left, right) = (decimal(left, context)?.as_str(), decimal(right, context)?.as_str());
+    if left.len().max(right.len()) > MAX_OPERAND_CHARS {
+        return Err(Stop::Invalid("a number in arithmetic has more than 1,000 digits"));
+    }
+    let exact = |text: &str| text.parse::<BigDecimal>().map_err(|_| NOT_A_NUMBER);
+    let (left, right) = (exact(left)?, exact(right)?);
+    let result = match operator {
+        Operator::Add => left + right,
+        Operator::Subtract => left - right,
+        Operator::Multiply => left * right,
+        _ if right.is_zero() => return Err(Stop::Invalid("a number is divided by zero")),
+        Operator::Divide => (left / right).with_precision_round(QUOTIENT_DIGITS, RoundingMode::HalfUp),
+        Operator::Remainder => left % right,
+    };
+    from_display(result.to_plain_string(), context)
 }
 
 pub(super) fn flag(truth: bool) -> Value<'static> {

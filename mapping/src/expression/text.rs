@@ -2,17 +2,17 @@
 
 use std::cmp::Ordering;
 
+use params::expression::Expr;
 use trail::model::Value;
 
-use super::eval::{Context, Outcome, Stop, text_value};
-use super::{Expr, number};
+use super::{Context, Outcome, Stop, number, text_value};
 
 type Given<'a> = Outcome<Value<'a>>;
 
 const MAX_PADDED_CHARS: usize = 4000;
 
 fn count<'a>(arg: &'a Expr, context: &Context<'a>) -> Outcome<usize> {
-    number::count(arg.need(context)?, context)
+    number::count(context.need(arg)?, context)
 }
 
 /// The first `chars` characters, and the rest.
@@ -30,16 +30,19 @@ fn joined<'a>(parts: impl Iterator<Item = Outcome<&'a str>>, context: &Context<'
 }
 
 pub(super) fn concatenate<'a>(args: &'a [Expr], context: &Context<'a>) -> Given<'a> {
-    joined(args.iter().map(|arg| arg.text(context)), context)
+    joined(args.iter().map(|arg| context.text(arg)), context)
 }
 
 pub(super) fn concatenate_heads<'a>(args: &'a [Expr], context: &Context<'a>) -> Given<'a> {
-    joined(args.chunks(2).map(|pair| Ok(split(pair[0].text(context)?, count(&pair[1], context)?).0)), context)
+    joined(
+        args.chunks(2).map(|pair| Ok(split(context.text(&pair[0])?, count(&pair[1], context)?).0)),
+        context,
+    )
 }
 
 fn order<'a>(args: &'a [Expr], context: &Context<'a>) -> Outcome<Ordering> {
     let limit = args.get(2).map_or(Ok(usize::MAX), |limit| count(limit, context))?;
-    let head = |arg: &'a Expr| Ok(arg.unpadded_text(context)?.chars().take(limit));
+    let head = |arg: &'a Expr| Ok(context.unpadded_text(arg)?.chars().take(limit));
     Ok(head(&args[0])?.cmp(head(&args[1])?))
 }
 
@@ -53,42 +56,33 @@ pub(super) fn compare<'a>(args: &'a [Expr], context: &Context<'a>) -> Given<'a> 
 
 pub(super) fn find<'a>(args: &'a [Expr], context: &Context<'a>) -> Given<'a> {
     let skipped = args.get(2).map_or(Ok(1), |from| count(from, context))?.saturating_sub(1);
-    let (rest, wanted) = (split(args[0].text(context)?, skipped).1, args[1].text(context)?);
+    let (rest, wanted) = (split(context.text(&args[0])?, skipped).1, context.text(&args[1])?);
     let found = rest.find(wanted).filter(|_| !wanted.is_empty());
     number::from_display(found.map_or(0, |at| skipped + rest[..at].chars().count() + 1), context)
 }
 
 pub(super) fn extract<'a>(args: &'a [Expr], context: &Context<'a>) -> Given<'a> {
-    let head = split(args[0].text(context)?, count(&args[2], context)?).0;
+    let head = split(context.text(&args[0])?, count(&args[2], context)?).0;
     Ok(text_value(split(head, count(&args[1], context)?.saturating_sub(1)).1))
 }
 
 pub(super) fn length<'a>(args: &'a [Expr], context: &Context<'a>) -> Given<'a> {
-    number::from_display(args[0].text(context)?.chars().count(), context)
+    number::from_display(context.text(&args[0])?.chars().count(), context)
 }
 
 pub(super) fn upper<'a>(args: &'a [Expr], context: &Context<'a>) -> Given<'a> {
     let mut text = context.string();
-    text.extend(args[0].text(context)?.chars().flat_map(char::to_uppercase));
+    text.extend(context.text(&args[0])?.chars().flat_map(char::to_uppercase));
     Ok(text_value(text.into_bump_str()))
-}
-
-pub(super) fn trim<'a, const LEFT: bool, const RIGHT: bool>(
-    args: &'a [Expr],
-    context: &Context<'a>,
-) -> Given<'a> {
-    let text = args[0].text(context)?;
-    let text = if LEFT { text.trim_start_matches(' ') } else { text };
-    Ok(text_value(if RIGHT { text.trim_end_matches(' ') } else { text }))
 }
 
 /// One pass from left to right, so what was put in is not replaced again.
 pub(super) fn substitute<'a>(args: &'a [Expr], context: &Context<'a>) -> Given<'a> {
     let mut pairs = bumpalo::collections::Vec::new_in(context.arena);
     for pair in args[1..].chunks(2) {
-        pairs.push((pair[0].text(context)?, pair[1].text(context)?));
+        pairs.push((context.text(&pair[0])?, context.text(&pair[1])?));
     }
-    let (mut rest, mut text) = (args[0].text(context)?, context.string());
+    let (mut rest, mut text) = (context.text(&args[0])?, context.string());
     while !rest.is_empty() {
         let first = split(rest, 1).0;
         let found = pairs.iter().find(|(old, _)| !old.is_empty() && rest.starts_with(old));
@@ -101,7 +95,7 @@ pub(super) fn substitute<'a>(args: &'a [Expr], context: &Context<'a>) -> Given<'
 }
 
 pub(super) fn to_number<'a>(args: &'a [Expr], context: &Context<'a>) -> Given<'a> {
-    match args[0].need(context)? {
+    match context.need(&args[0])? {
         Value::Null => Ok(Value::Null),
         value => number::decimal(value, context).map(Value::Number),
     }
@@ -114,7 +108,7 @@ pub(super) fn from_number<'a>(args: &'a [Expr], context: &Context<'a>) -> Given<
     if width > MAX_PADDED_CHARS || (1..digits.len()).contains(&width) {
         return Err(Stop::Invalid("a number does not fit the width in @STRNUM, which is at most 4000"));
     }
-    Ok(Value::Text(match (args[1].text(context)?, digits.strip_prefix('-')) {
+    Ok(Value::Text(match (context.text(&args[1])?, digits.strip_prefix('-')) {
         ("LEFTSPACE", _) => context.show(format_args!("{digits:<width$}")),
         ("RIGHT", _) => context.show(format_args!("{digits:>width$}")),
         ("RIGHTZERO", None) => context.show(format_args!("{digits:0>width$}")),
@@ -124,7 +118,7 @@ pub(super) fn from_number<'a>(args: &'a [Expr], context: &Context<'a>) -> Given<
 }
 
 pub(super) fn to_hex<'a>(args: &'a [Expr], context: &Context<'a>) -> Given<'a> {
-    let bytes = match args[0].need(context)? {
+    let bytes = match context.need(&args[0])? {
         Value::Bytes(bytes) => bytes,
         value => context.text_of(value).as_bytes(),
     };
@@ -132,7 +126,7 @@ pub(super) fn to_hex<'a>(args: &'a [Expr], context: &Context<'a>) -> Given<'a> {
 }
 
 pub(super) fn from_hex<'a>(args: &'a [Expr], context: &Context<'a>) -> Given<'a> {
-    let digits = args[0].text(context)?;
+    let digits = context.text(&args[0])?;
     let bytes = context.arena.alloc_slice_fill_copy(digits.len() / 2, 0);
     hex::decode_to_slice(digits, bytes)
         .map_err(|_| Stop::Invalid("@HEXTOBIN needs pairs of hexadecimal digits"))?;

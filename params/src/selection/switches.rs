@@ -1,11 +1,11 @@
 //! The parameters that are in force from their line on.
 
-use trail::model::{Change, Op, Transaction, TransactionKind};
+use trail::model::Op;
 
 use super::{DdlFilter, Part};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Switch {
+pub enum Switch {
     Inserts,
     Updates,
     Deletes,
@@ -28,11 +28,11 @@ pub(crate) enum Switch {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Switches {
+pub struct Switches {
     /// `None` where the file has said nothing.
     set: [Option<bool>; Switch::DiscardErrors as usize + 1],
     pub ddl: Option<DdlFilter>,
-    pub excluded_users: Vec<Part>,
+    pub(crate) excluded_users: Vec<Part>,
 }
 
 impl Switches {
@@ -40,30 +40,23 @@ impl Switches {
         self.set[switch as usize] = Some(on);
     }
 
+    #[inline]
     pub fn is_on(&self, switch: Switch) -> bool {
         self.set[switch as usize] == Some(true)
     }
 
+    #[inline]
     pub fn is_off(&self, switch: Switch) -> bool {
         self.set[switch as usize] == Some(false)
     }
 
-    pub fn lets_pass(&self, transaction: &Transaction, change: &Change<'_>) -> bool {
-        let is_wanted = match change.op {
-            Op::Insert | Op::Read => !self.is_off(Switch::Inserts),
-            Op::Update => !self.is_off(Switch::Updates),
-            Op::Delete => !self.is_off(Switch::Deletes),
-            // A target that keeps deleted rows is a history, which a truncate would wipe out.
-            Op::Truncate if self.op_for(Op::Delete) != Op::Delete => self.is_on(Switch::Truncates),
-            // A snapshot's own truncate clears the way for the rows that it loads.
-            Op::Truncate if transaction.kind == TransactionKind::Snapshot => !self.is_off(Switch::Inserts),
-            Op::Truncate => !self.is_off(Switch::Truncates),
-            Op::Ddl => true,
-        };
-        is_wanted && !self.excluded_users.iter().any(|user| user.matches(&transaction.user))
+    #[inline]
+    pub fn excludes_user(&self, name: &str) -> bool {
+        self.excluded_users.iter().any(|user| user.matches(name))
     }
 
     /// What an operation turns into.
+    #[inline]
     pub fn op_for(&self, op: Op) -> Op {
         match op {
             Op::Update | Op::Delete if self.is_on(Switch::InsertAll) => Op::Insert,

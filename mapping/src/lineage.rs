@@ -2,10 +2,9 @@
 
 use std::sync::LazyLock;
 
+use params::without_comments;
 use regex::{Captures, Regex};
 use trail::model::TableName;
-
-use super::ddl::without_comments;
 
 const NAME: &str = r#"(?:"[^"]+"|[\w$#]+)"#;
 

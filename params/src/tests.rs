@@ -1,8 +1,30 @@
+//! Tests of the language as its users write it.
+
+use std::path::Path;
+
 use trail::TrailPath;
 use trail::model::TableName;
 
-use super::*;
-use crate::{End, Every};
+use crate::{End, Every, Params, Program, Verdict};
+
+const NO_HOME: &str = "/no-home";
+
+fn parse(program: Program, text: &str) -> Params {
+    Params::parse(Path::new(NO_HOME), Path::new("t.prm"), text, program).unwrap()
+}
+
+#[track_caller]
+fn load(program: Program, text: &str) -> Params {
+    let params = parse(program, text);
+    params.findings.check().unwrap_or_else(|error| panic!("{error}"));
+    params
+}
+
+/// What the file refuses, as it is printed.
+#[track_caller]
+fn refusal(program: Program, text: &str) -> String {
+    parse(program, text).findings.check().expect_err("the file is accepted").message().to_owned()
+}
 
 #[test]
 fn a_one_off_replicat_gives_its_settings() {
@@ -189,4 +211,19 @@ fn property_files_follow_javas_rules() {
             .message()
             .starts_with("t.props:10: nmae is refused: no such property is known here; did you mean name?")
     );
+}
+
+#[test]
+fn only_stars_and_question_marks_are_wildcards() {
+    for (pattern, matching, other) in [
+        ("a**b", "A/.B", "ABC"),
+        ("*a?c*", "AAÖC", "AC"),
+        (r#""[a-z]*""#, "[a-z]1", "a1"),
+        (r#""[!]\**""#, "[!]*1", "[!]1"),
+        (r#""a\?\\""#, r"a?\", r"ab\"),
+    ] {
+        let selection = crate::Selection::from_patterns(&[format!("app.{pattern}")]).unwrap();
+        let selected = [matching, other].map(|name| selection.selects(&TableName::new("APP", name)));
+        assert_eq!(selected, [true, false], "{pattern}");
+    }
 }

@@ -1,4 +1,4 @@
-//! Tests of the language as its users write it.
+//! Tests of statements as their users write them.
 
 mod expressions;
 mod mapping;
@@ -6,16 +6,16 @@ mod masking;
 mod moves;
 mod protection;
 mod switches;
-mod syntax;
 
 use std::path::Path;
 use std::sync::Arc;
 
+use params::{Params, Program, Selection, Verdict};
 use testkit::{TestChange, ddl, delete, insert, read, table, truncate, update};
 use trail::model::{Change, Op, Row, Scn, TableDef};
 use trail::{Position, Rba, Seqno};
 
-use crate::{Mapper, Params, Program, Record, Selection, Verdict};
+use crate::{Mapper, Planning, Record};
 
 const NO_HOME: &str = "/no-home";
 

@@ -1,5 +1,6 @@
+use params::expression::{FUNCTIONS, ITEMS};
+
 use super::*;
-use crate::expression::{FUNCTIONS, ITEMS};
 
 fn sample() -> TestChange {
     let table = table(

@@ -1,15 +1,24 @@
-//! Evaluation. Conditions follow SQL's logic of three values, and a fourth outcome: a column was not logged.
+//! Evaluates expressions, borrowing from the row and from an arena. No error holds a row's value.
+//!
+//! Conditions follow SQL's logic of three values, with a fourth outcome: a column was not logged.
+
+mod date;
+mod getenv;
+mod mask;
+mod number;
+mod text;
+pub(crate) mod types;
 
 use std::cell::OnceCell;
 use std::cmp::Ordering;
 use std::fmt::Display;
 
 use bumpalo::Bump;
+use params::expression::{Comparison, Expr, Fact, Function, Kind, Side, Slot, State};
 use ring::hmac;
 use trail::model::{DataType, UtcTime, Value};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{Comparison, Expr, Kind, Side, Slot, State, Subject, date, number};
 use crate::Record;
 
 /// Why an expression has no value.
@@ -23,6 +32,16 @@ pub(crate) enum Stop {
 }
 
 pub(crate) type Outcome<T> = Result<T, Stop>;
+
+/// What an expression looks at, from the widest to the narrowest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Subject {
+    /// Also the table and the process: all that a DDL statement has too.
+    Transaction,
+    /// The kind of change.
+    Operation,
+    Row,
+}
 
 /// What is the same for all records of one process.
 pub(crate) struct Process {
@@ -78,16 +97,16 @@ pub(crate) struct Context<'a> {
 
 impl<'a> Context<'a> {
     /// One moment for the whole record, so that its images agree.
-    pub(super) fn now(&self) -> UtcTime {
+    fn now(&self) -> UtcTime {
         *self.now.get_or_init(UtcTime::now)
     }
 
-    pub(super) fn show(&self, value: impl Display) -> &'a str {
+    fn show(&self, value: impl Display) -> &'a str {
         bumpalo::format!(in self.arena, "{}", value).into_bump_str()
     }
 
     /// Nested functions can double a text again and again.
-    pub(super) fn check_room(&self) -> Outcome<()> {
+    fn check_room(&self) -> Outcome<()> {
         if self.arena.allocated_bytes() > self.room {
             return Err(Stop::Invalid(
                 "the texts that it makes need more than 32 MiB and 16 times the row's size",
@@ -96,7 +115,7 @@ impl<'a> Context<'a> {
         Ok(())
     }
 
-    pub(super) fn string(&self) -> bumpalo::collections::String<'a> {
+    fn string(&self) -> bumpalo::collections::String<'a> {
         bumpalo::collections::String::new_in(self.arena)
     }
 
@@ -122,10 +141,126 @@ impl<'a> Context<'a> {
         let columns = &self.record.table.columns;
         self.column_of(expr).is_some_and(|column| matches!(columns[column].data_type, DataType::Char { .. }))
     }
+
+    /// A column that was not logged, or `@COLSTAT (MISSING)`, passes as absent where it is the result itself.
+    pub fn eval(&self, expr: &'a Expr) -> Outcome<Value<'a>> {
+        let args = &expr.args[..];
+        Ok(match &expr.kind {
+            Kind::Constant(row) => row.as_row().get(0),
+            Kind::Column(Slot(slot), side) => self.bindings[*slot]
+                .map_or(Value::Absent, |column| self.images.get(side.unwrap_or(self.side), column)),
+            Kind::Test(_) | Kind::Compare(_) | Kind::All | Kind::Any | Kind::Not | Kind::Range { .. } => {
+                self.truth(expr)?.map_or(Value::Null, number::flag)
+            }
+            Kind::Arithmetic(operator) => {
+                number::calculate(*operator, self.need(&args[0])?, self.need(&args[1])?, self)?
+            }
+            Kind::Choice | Kind::Case => {
+                self.chosen(expr)?.map_or(Ok(Value::Absent), |arm| self.eval(arm))?
+            }
+            Kind::Call(function) => {
+                call(*function, args, self).and_then(|value| self.check_room().map(|()| value))?
+            }
+            Kind::Environment(item) => getenv::read(item.fact, self),
+            Kind::Token(wanted) => {
+                let tokens = &self.record.change.tokens;
+                let found = tokens.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
+                found.map_or(Value::Null, |(_, value)| text_value(value))
+            }
+            Kind::Variable(value) => value.as_ref().map_or(Value::Null, |value| text_value(value.expose())),
+            Kind::Date(output, inputs) => date::convert(output, inputs, args, self)?,
+            Kind::Mask(mask) => mask::apply(mask, self.need(&args[0])?, self),
+        })
+    }
+
+    /// A value or NULL.
+    fn need(&self, expr: &'a Expr) -> Outcome<Value<'a>> {
+        if matches!(expr.kind, Kind::Choice | Kind::Case) {
+            return self.chosen(expr)?.map_or(Ok(Value::Null), |arm| self.need(arm));
+        }
+        known(self.eval(expr)?, || self.column_of(expr))
+    }
+
+    fn text(&self, expr: &'a Expr) -> Outcome<&'a str> {
+        self.need(expr).map(|value| self.text_of(value))
+    }
+
+    /// The text without the blanks that pad a CHAR column.
+    fn unpadded_text(&self, expr: &'a Expr) -> Outcome<&'a str> {
+        self.text(expr).map(|text| if self.is_padded(expr) { text.trim_end_matches(' ') } else { text })
+    }
+
+    pub fn holds(&self, expr: &'a Expr) -> Outcome<bool> {
+        Ok(self.truth(expr)? == Some(true))
+    }
+
+    /// Whether it could have the truth `wanted`, whatever the parts that look at more than `known` give.
+    pub fn could_be(&self, expr: &'a Expr, wanted: bool, known: Subject) -> Outcome<bool> {
+        match expr.kind {
+            _ if subject(expr, &self.record.change.tokens) <= known => Ok(self.truth(expr)? == Some(wanted)),
+            Kind::Not => self.could_be(&expr.args[0], !wanted, known),
+            Kind::All | Kind::Any => {
+                let needs_all = matches!(expr.kind, Kind::All) == wanted;
+                for arg in &expr.args {
+                    if self.could_be(arg, wanted, known)? != needs_all {
+                        return Ok(!needs_all);
+                    }
+                }
+                Ok(needs_all)
+            }
+            _ => Ok(true),
+        }
+    }
+
+    /// `None` is SQL's unknown.
+    fn truth(&self, expr: &'a Expr) -> Outcome<Option<bool>> {
+        let args = &expr.args[..];
+        Ok(match &expr.kind {
+            Kind::Test(states) => Some(states.contains(&self.state(&args[0], states)?)),
+            Kind::Compare(comparison) => {
+                order(&args[0], &args[1], self)?.map(|order| accepts(*comparison, order))
+            }
+            Kind::All => combine(args, false, self)?,
+            Kind::Any => combine(args, true, self)?,
+            Kind::Not => self.truth(&args[0])?.map(|truth| !truth),
+            Kind::Range { index, total } => Some(range_hash(args, self)? % total + 1 == *index),
+            _ => match self.need(expr)? {
+                Value::Null => None,
+                value => Some(number::decimal(value, self)?.as_str() != "0"),
+            },
+        })
+    }
+
+    fn state(&self, expr: &'a Expr, asked: &[State]) -> Outcome<State> {
+        let asks_only_for_null = asked == [State::Null];
+        match self.need(expr) {
+            Ok(Value::Null) => Ok(State::Null),
+            Ok(_) => Ok(State::Present),
+            // Whether a column that was not logged is NULL is not known, and is never guessed.
+            Err(stop) if asks_only_for_null => Err(stop),
+            Err(Stop::Missing(_)) => Ok(State::Missing),
+            Err(Stop::Unavailable(_) | Stop::Invalid(_)) => Ok(State::Invalid),
+        }
+    }
+
+    fn chosen(&self, expr: &'a Expr) -> Outcome<Option<&'a Expr>> {
+        let (subject, arms) = expr.args.split_at(usize::from(matches!(expr.kind, Kind::Case)));
+        for arm in arms.chunks(2) {
+            let is_chosen = match (arm, subject) {
+                ([_default], _) => true,
+                (_, [subject]) => order(subject, &arm[0], self)? == Some(Ordering::Equal),
+                _ => self.holds(&arm[0])?,
+            };
+            if is_chosen {
+                return Ok(arm.last());
+            }
+        }
+        Ok(None)
+    }
 }
 
 /// As in Oracle, empty text is NULL.
-pub(super) fn text_value(text: &str) -> Value<'_> {
+fn text_value(text: &str) -> Value<'_> {
     if text.is_empty() { Value::Null } else { Value::Text(text) }
 }
 
@@ -137,131 +272,57 @@ fn known<'a>(value: Value<'a>, column: impl FnOnce() -> Option<usize>) -> Outcom
     }
 }
 
-impl Expr {
-    /// A column that was not logged, or `@COLSTAT (MISSING)`, passes as absent where it is the result itself.
-    pub fn eval<'a>(&'a self, context: &Context<'a>) -> Outcome<Value<'a>> {
-        let args = &self.args[..];
-        Ok(match &self.kind {
-            Kind::Constant(row) => row.as_row().get(0),
-            Kind::Column(Slot(slot), side) => context.bindings[*slot]
-                .map_or(Value::Absent, |column| context.images.get(side.unwrap_or(context.side), column)),
-            Kind::Test(_) | Kind::Compare(_) | Kind::All | Kind::Any | Kind::Not | Kind::Range { .. } => {
-                self.truth(context)?.map_or(Value::Null, number::flag)
-            }
-            Kind::Arithmetic(operator) => {
-                operator.apply(args[0].need(context)?, args[1].need(context)?, context)?
-            }
-            Kind::Choice | Kind::Case => {
-                self.chosen(context)?.map_or(Ok(Value::Absent), |arm| arm.eval(context))?
-            }
-            Kind::Call(apply, _) => {
-                apply(args, context).and_then(|value| context.check_room().map(|()| value))?
-            }
-            Kind::Environment(item) => (item.read)(context),
-            Kind::Token(wanted) => {
-                let tokens = &context.record.change.tokens;
-                let found = tokens.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
-                found.map_or(Value::Null, |(_, value)| text_value(value))
-            }
-            Kind::Variable(value) => value.as_ref().map_or(Value::Null, |value| text_value(value.expose())),
-            Kind::Date(output, inputs) => date::convert(output, inputs, args, context)?,
-            Kind::Mask(mask) => mask.apply(args[0].need(context)?, context),
-        })
-    }
+/// A token that is not among `tokens` may come from a row's values, and so counts as one of them.
+fn subject(expr: &Expr, tokens: &[(&str, &str)]) -> Subject {
+    let of_node = |node: &Expr| match &node.kind {
+        Kind::Column(..) => Subject::Row,
+        Kind::Range { .. } if node.args.is_empty() => Subject::Row,
+        Kind::Token(name) if !tokens.iter().any(|token| token.0.eq_ignore_ascii_case(name)) => Subject::Row,
+        Kind::Environment(item) if item.fact == Fact::RowId => Subject::Row,
+        Kind::Environment(item) if matches!(item.fact, Fact::OpType | Fact::Side) => Subject::Operation,
+        _ => Subject::Transaction,
+    };
+    expr.nodes().into_iter().map(of_node).max().unwrap_or(Subject::Transaction)
+}
 
-    /// A value or NULL.
-    pub(super) fn need<'a>(&'a self, context: &Context<'a>) -> Outcome<Value<'a>> {
-        if matches!(self.kind, Kind::Choice | Kind::Case) {
-            return self.chosen(context)?.map_or(Ok(Value::Null), |arm| arm.need(context));
-        }
-        known(self.eval(context)?, || context.column_of(self))
+fn call<'a>(function: Function, args: &'a [Expr], context: &Context<'a>) -> Outcome<Value<'a>> {
+    match function {
+        Function::ValOneOf => is_one_of(args, context),
+        Function::StrCat => text::concatenate(args, context),
+        Function::StrNCat => text::concatenate_heads(args, context),
+        Function::StrEq => text::equal(args, context),
+        Function::StrCmp => text::compare(args, context),
+        Function::StrFind => text::find(args, context),
+        Function::StrExt => text::extract(args, context),
+        Function::StrLen => text::length(args, context),
+        Function::StrUp => text::upper(args, context),
+        Function::StrSub => text::substitute(args, context),
+        Function::NumStr => text::to_number(args, context),
+        Function::StrNum => text::from_number(args, context),
+        Function::BinToHex => text::to_hex(args, context),
+        Function::HexToBin => text::from_hex(args, context),
+        Function::DateDiff => date::difference(args, context),
+        Function::DateNow => date::now(context),
+        Function::StrTrim => Ok(text_value(context.text(&args[0])?.trim_matches(' '))),
+        Function::StrLTrim => Ok(text_value(context.text(&args[0])?.trim_start_matches(' '))),
+        Function::StrRTrim => Ok(text_value(context.text(&args[0])?.trim_end_matches(' '))),
     }
+}
 
-    pub(super) fn text<'a>(&'a self, context: &Context<'a>) -> Outcome<&'a str> {
-        self.need(context).map(|value| context.text_of(value))
-    }
-
-    /// The text without the blanks that pad a CHAR column.
-    pub(super) fn unpadded_text<'a>(&'a self, context: &Context<'a>) -> Outcome<&'a str> {
-        self.text(context).map(|text| if context.is_padded(self) { text.trim_end_matches(' ') } else { text })
-    }
-
-    pub fn holds<'a>(&'a self, context: &Context<'a>) -> Outcome<bool> {
-        Ok(self.truth(context)? == Some(true))
-    }
-
-    /// Whether it could have the truth `wanted`, whatever the parts that look at more than `known` give.
-    pub fn could_be<'a>(&'a self, wanted: bool, known: Subject, context: &Context<'a>) -> Outcome<bool> {
-        match self.kind {
-            _ if self.subject(&context.record.change.tokens) <= known => {
-                Ok(self.truth(context)? == Some(wanted))
-            }
-            Kind::Not => self.args[0].could_be(!wanted, known, context),
-            Kind::All | Kind::Any => {
-                let needs_all = matches!(self.kind, Kind::All) == wanted;
-                for arg in &self.args {
-                    if arg.could_be(wanted, known, context)? != needs_all {
-                        return Ok(!needs_all);
-                    }
-                }
-                Ok(needs_all)
-            }
-            _ => Ok(true),
+fn is_one_of<'a>(args: &'a [Expr], context: &Context<'a>) -> Outcome<Value<'a>> {
+    for candidate in &args[1..] {
+        if order(&args[0], candidate, context)? == Some(Ordering::Equal) {
+            return Ok(number::flag(true));
         }
     }
-
-    /// `None` is SQL's unknown.
-    fn truth<'a>(&'a self, context: &Context<'a>) -> Outcome<Option<bool>> {
-        let args = &self.args[..];
-        Ok(match &self.kind {
-            Kind::Test(states) => Some(states.contains(&args[0].state(states, context)?)),
-            Kind::Compare(comparison) => {
-                order(&args[0], &args[1], context)?.map(|order| comparison.accepts(order))
-            }
-            Kind::All => combine(args, false, context)?,
-            Kind::Any => combine(args, true, context)?,
-            Kind::Not => args[0].truth(context)?.map(|truth| !truth),
-            Kind::Range { index, total } => Some(range_hash(args, context)? % total + 1 == *index),
-            _ => match self.need(context)? {
-                Value::Null => None,
-                value => Some(number::decimal(value, context)?.as_str() != "0"),
-            },
-        })
-    }
-
-    fn state<'a>(&'a self, asked: &[State], context: &Context<'a>) -> Outcome<State> {
-        let asks_only_for_null = asked == [State::Null];
-        match self.need(context) {
-            Ok(Value::Null) => Ok(State::Null),
-            Ok(_) => Ok(State::Present),
-            // Whether a column that was not logged is NULL is not known, and is never guessed.
-            Err(stop) if asks_only_for_null => Err(stop),
-            Err(Stop::Missing(_)) => Ok(State::Missing),
-            Err(Stop::Unavailable(_) | Stop::Invalid(_)) => Ok(State::Invalid),
-        }
-    }
-
-    fn chosen<'a>(&'a self, context: &Context<'a>) -> Outcome<Option<&'a Self>> {
-        let (subject, arms) = self.args.split_at(usize::from(matches!(self.kind, Kind::Case)));
-        for arm in arms.chunks(2) {
-            let is_chosen = match (arm, subject) {
-                ([_default], _) => true,
-                (_, [subject]) => order(subject, &arm[0], context)? == Some(Ordering::Equal),
-                _ => arm[0].holds(context)?,
-            };
-            if is_chosen {
-                return Ok(arm.last());
-            }
-        }
-        Ok(None)
-    }
+    Ok(number::flag(false))
 }
 
 /// AND and OR. An operand that cannot be known does no harm if another one decides.
 fn combine<'a>(operands: &'a [Expr], deciding: bool, context: &Context<'a>) -> Outcome<Option<bool>> {
     let mut outcome = Ok(Some(!deciding));
     for operand in operands {
-        match operand.truth(context) {
+        match context.truth(operand) {
             Ok(Some(truth)) if truth == deciding => return Ok(Some(deciding)),
             Ok(Some(_)) => {}
             undecided if outcome.is_ok() => outcome = undecided,
@@ -272,9 +333,9 @@ fn combine<'a>(operands: &'a [Expr], deciding: bool, context: &Context<'a>) -> O
 }
 
 /// `None` if either is NULL. Text beside a number or a time is read as one.
-pub(super) fn order<'a>(left: &'a Expr, right: &'a Expr, context: &Context<'a>) -> Outcome<Option<Ordering>> {
+fn order<'a>(left: &'a Expr, right: &'a Expr, context: &Context<'a>) -> Outcome<Option<Ordering>> {
     use Value::*;
-    Ok(match (left.need(context)?, right.need(context)?) {
+    Ok(match (context.need(left)?, context.need(right)?) {
         (Null, _) | (_, Null) => None,
         (Text(a), Text(b)) if context.is_padded(left) || context.is_padded(right) => {
             Some(a.trim_end_matches(' ').cmp(b.trim_end_matches(' ')))
@@ -296,16 +357,14 @@ pub(super) fn order<'a>(left: &'a Expr, right: &'a Expr, context: &Context<'a>) 
     })
 }
 
-impl Comparison {
-    fn accepts(self, order: Ordering) -> bool {
-        match self {
-            Self::Equal => order.is_eq(),
-            Self::NotEqual => order.is_ne(),
-            Self::Less => order.is_lt(),
-            Self::LessOrEqual => order.is_le(),
-            Self::Greater => order.is_gt(),
-            Self::GreaterOrEqual => order.is_ge(),
-        }
+fn accepts(comparison: Comparison, order: Ordering) -> bool {
+    match comparison {
+        Comparison::Equal => order.is_eq(),
+        Comparison::NotEqual => order.is_ne(),
+        Comparison::Less => order.is_lt(),
+        Comparison::LessOrEqual => order.is_le(),
+        Comparison::Greater => order.is_gt(),
+        Comparison::GreaterOrEqual => order.is_ge(),
     }
 }
 
@@ -314,7 +373,7 @@ fn range_hash<'a>(columns: &'a [Expr], context: &Context<'a>) -> Outcome<u64> {
     let add =
         |hash, value: Outcome<Value<'a>>| Ok(xxh3_64_with_seed(context.text_of(value?).as_bytes(), hash));
     if !columns.is_empty() {
-        return columns.iter().map(|column| column.need(context)).try_fold(0, add);
+        return columns.iter().map(|column| context.need(column)).try_fold(0, add);
     }
     let value = |column: &usize| known(context.images.get(context.side, *column), || Some(*column));
     context.key.iter().map(value).try_fold(0, add)
