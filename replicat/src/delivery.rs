@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use params::{Mapper, ReplicatSettings};
+use mapping::Mapper;
+use params::ReplicatSettings;
 use trail::model::UtcTime;
 use trail::{Position, Result, TrailPath, Watcher};
 

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use groups::{Discard, Run, Secrecy, TableCounter};
-use params::{Discarded, Mapper, Record, Selection};
+use mapping::{Discarded, Mapper, Record};
+use params::Selection;
 use trail::model::{TableDef, Transaction, TransactionKind};
 use trail::{Error, Key, Result, TrailPath, Writer, WriterOptions};
 

@@ -10,7 +10,7 @@ use groups::Secrecy;
 use handlers::Occasion;
 use left_out::Follower;
 use outbox::Outbox;
-use params::Record;
+use mapping::Record;
 use trail::model::Transaction;
 use trail::{Entry, Error, Event, Position, Reader, Result, Wait};
 

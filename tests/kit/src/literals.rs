@@ -127,6 +127,10 @@ impl TestChange {
             before: self.before.as_ref().map(RowBuf::as_row),
             after: self.after.as_ref().map(RowBuf::as_row),
             statement: self.statement.as_deref(),
+            schema: match &self.statement {
+                Some(statement) if self.op == Op::Ddl => trail::v1::schema_changes(statement, &self.table),
+                _ => Vec::new(),
+            },
             tokens: self.tokens.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect(),
             ..Change::new(self.op, scn)
         }

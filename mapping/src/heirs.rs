@@ -6,12 +6,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bincode::{Decode, Encode};
-use trail::model::{TableDef, TableName};
+use params::{Rule, Selection};
+use trail::model::{Projection, SchemaChange, TableDef, TableName};
 use trail::{CheckpointFile, Error, IoContext, Result, Stored, disk};
 
-use super::lineage::{Lineage, Query};
-use super::plan::Plan;
-use super::{Rule, Selection};
+use crate::plan::{Plan, fits};
 
 /// What a protecting statement asks of a table that it does not name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
@@ -103,24 +102,23 @@ impl Heirs {
         self.store()
     }
 
-    /// Says whether the DDL statement has made a new heir.
-    pub fn follow(&mut self, selection: &Selection, table: &TableName, statement: &str) -> Result<bool> {
+    /// Says whether the change of `table` has made a new heir.
+    pub fn follow(&mut self, selection: &Selection, table: &TableName, change: &SchemaChange) -> Result<bool> {
         if self.rules.is_empty() {
             return Ok(false);
         }
-        let (lineage, known) = (Lineage::read(table, statement), self.record.claims.len());
+        let known = self.record.claims.len();
         for (rule, pattern) in &self.rules {
-            let found = Estate { selection, rule, pattern, record: &self.record }.after(table, &lineage);
+            let found = Estate { selection, rule, pattern, record: &self.record }.after(table, change);
             self.record.claims.extend(found);
         }
-        let parents = match &lineage {
-            Lineage::Rename { old, .. } => std::slice::from_ref(old),
-            Lineage::Copy { sources, .. } => sources,
+        let parents = match change {
+            SchemaChange::RenameTable { from, .. } => std::slice::from_ref(from),
+            SchemaChange::CopyRows { from, .. } => from,
             _ => &[],
         };
-        if let Some(parent) =
-            parents.iter().find(|parent| !parent.owner.is_empty() && !selection.selects(parent))
-        {
+        let mut parents = parents.iter().map(|parent| parent.beside(table));
+        if let Some(parent) = parents.find(|parent| !parent.owner.is_empty() && !selection.selects(parent)) {
             let cause = format!("takes the rows of {parent}, whose origin is not known");
             self.record.claims.insert(Claim {
                 table: table.clone(),
@@ -168,7 +166,7 @@ impl Heirs {
                     })
                 };
                 let is_known_secret =
-                    |name: &str| rule.fits(table) && estate.is_known_to_withhold(name) == Some(true);
+                    |name: &str| fits(rule, table) && estate.is_known_to_withhold(name) == Some(true);
                 let leak = match extent {
                     Extent::Same => revealing(&|name| rule.withholds(name), false),
                     Extent::Likely => revealing(&is_known_secret, true),
@@ -216,22 +214,25 @@ struct Estate<'a> {
 }
 
 impl Estate<'_> {
-    /// The claims that a DDL statement on `table` brings about.
-    fn after(&self, table: &TableName, lineage: &Lineage) -> Vec<Claim> {
+    /// The claims that a change of `table` brings about.
+    fn after(&self, table: &TableName, change: &SchemaChange) -> Vec<Claim> {
         let shown = |parent: &TableName| {
             if parent.owner.is_empty() { parent.name.clone() } else { parent.to_string() }
         };
         let takes = |parent: &TableName| format!("takes the rows of {}", shown(parent));
         let inherit =
             |parent: &TableName, heir: &TableName| self.claims_on(heir, self.extents(parent), &takes(parent));
-        match lineage {
-            Lineage::Rename { old, new } => inherit(old, new),
-            Lineage::Exchange(one, other) => [inherit(one, other), inherit(other, one)].concat(),
-            Lineage::Copy { sources, query } => {
-                let copy = |source: &TableName| match query {
-                    Query::SameNames => inherit(source, table),
+        match change {
+            SchemaChange::RenameTable { from, to } => inherit(&from.beside(table), &to.beside(table)),
+            SchemaChange::RowsChangedWithoutRedo { exchanged: Some(tables) } => {
+                let [one, other] = tables.each_ref().map(|named| named.beside(table));
+                [inherit(&one, &other), inherit(&other, &one)].concat()
+            }
+            SchemaChange::CopyRows { from, projection } => {
+                let copy = |source: &TableName| match projection {
+                    Projection::SameNames => inherit(source, table),
                     _ if self.extents(source).is_empty() || self.withholds_nothing() => Vec::new(),
-                    Query::Naming(names) if !names.iter().any(|name| self.withholds(source, name)) => {
+                    Projection::Naming(names) if !names.iter().any(|name| self.withholds(source, name)) => {
                         Vec::new()
                     }
                     _ => self.claims_on(
@@ -240,18 +241,18 @@ impl Estate<'_> {
                         &format!("is made by a query of {}", shown(source)),
                     ),
                 };
-                sources.iter().flat_map(copy).chain(self.after(table, &Lineage::Create)).collect()
+                from.iter().flat_map(|source| copy(&source.beside(table))).collect()
             }
-            Lineage::Create => match self.rule.source.owner_and_table() {
+            SchemaChange::Create => match self.rule.source.owner_and_table() {
                 Some((_, own)) if is_named_after(&table.name, &own) => {
                     self.claims_on(table, [Extent::Likely], &format!("is made like {}", self.pattern))
                 }
                 _ => Vec::new(),
             },
-            Lineage::RenameColumn { old, new } if self.withholds(table, old) && !self.rule.withholds(new) => {
+            SchemaChange::RenameColumn { from: old, to: new } if self.withholds(table, old) && !self.rule.withholds(new) => {
                 self.claims_on(table, [Extent::Column(new.clone())], &format!("has renamed {old}"))
             }
-            Lineage::RenameColumn { .. } | Lineage::Other => Vec::new(),
+            _ => Vec::new(),
         }
     }
 
