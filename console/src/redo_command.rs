@@ -29,7 +29,7 @@ pub struct Inspect {
 }
 
 fn redo_address(text: &str) -> Result<RedoAddress, &'static str> {
-    RedoAddress::parse(text).ok_or("write it as messages do: 0x, then sequence.block.offset in hexadecimal")
+    oracle_source::redo_logs::parse_address(text).ok_or("write it as messages do: 0x, then sequence.block.offset in hexadecimal")
 }
 
 impl Inspect {

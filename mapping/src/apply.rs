@@ -85,7 +85,7 @@ impl Plan {
         let change = context.record.change;
         let side = if change.op == Op::Delete { Side::Before } else { Side::After };
         let context = self.bind(context, side);
-        let mut mapped = Change { tokens: self.tokens(&context)?, ..*change };
+        let mut mapped = Change { tokens: self.tokens(&context)?, schema: change.schema.clone(), ..*change };
         if matches!(change.op, Op::Truncate | Op::Ddl) {
             return Ok([None, Some(mapped)]);
         }

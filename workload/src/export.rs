@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 use std::io::{self, Write};
 
 use trail::model::{DateTime, Op, RedoAddress, Row, RowId, Scn, TableDef, UtcTime, Value};
-use redo::Xid;
+use crate::record::Xid;
 
 use crate::{Action, RowChange, Step};
 

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value as Json, json};
 use trail::Writer;
-use trail::model::{Change, Op, RowBuf, RowId, Scn, TableDef, Transaction, UtcTime, Value};
-use redo::Xid;
+use trail::model::{TxId, Change, Op, RowBuf, RowId, Scn, TableDef, Transaction, UtcTime, Value};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Committed {
@@ -97,4 +96,18 @@ impl Committed {
 pub fn essence(dumped: &Json) -> Json {
     let fields = ["table", "op", "xid", "commit_scn", "before", "after"];
     fields.into_iter().map(|field| (field, dumped[field].clone())).collect()
+}
+
+/// A transaction's undo segment, slot and sequence.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Xid {
+    pub usn: u16,
+    pub slot: u16,
+    pub sequence: u32,
+}
+
+impl From<Xid> for TxId {
+    fn from(xid: Xid) -> Self {
+        Self::Dotted(xid.usn, xid.slot, xid.sequence)
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use trail::model::{Cell, Op, Row, RowBuf, RowId, TableDef, Thread, Transaction};
-use redo::Xid;
+use crate::record::Xid;
 
 use crate::export::{Record, Redo, USER, row_id};
 use crate::schema::{Table, tables};
@@ -266,7 +266,7 @@ impl Workload {
 
     fn commit(&mut self, session: &mut Session, rows: &mut dyn Write) -> io::Result<Committed> {
         let transaction = Transaction {
-            xid: session.xid,
+            xid: session.xid.into(),
             thread: Thread(1),
             commit_scn: self.redo.scn(),
             address: Some(self.redo.address()),

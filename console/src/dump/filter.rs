@@ -5,7 +5,7 @@ use std::sync::Arc;
 use clap::Args;
 use glob::{MatchOptions, Pattern};
 use jiff::tz::TimeZone;
-use trail::model::{Op, Scn, TableDef, UtcTime, Xid};
+use trail::model::{Op, Scn, TableDef, UtcTime, TxId};
 use trail::{Entry, Error, Result};
 
 #[derive(Args)]
@@ -19,7 +19,7 @@ pub struct Filter {
     ops: Vec<Op>,
     /// Only this transaction, as usn.slot.sqn (may be repeated)
     #[arg(long = "xid", value_name = "XID")]
-    xids: Vec<Xid>,
+    xids: Vec<TxId>,
     /// Only commits at this SCN, or in a range that includes its ends: 100..200, 100.. or ..200
     #[arg(long, value_name = "SCN", value_parser = parse_scns)]
     scn: Option<(Scn, Scn)>,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use groups::text::{literal, local_time, local_time_exact, printable};
 use trail::disk::{self, Access};
 use trail::model::{Row, Transaction, Value};
-use trail::{Digits, Entry, FORMAT_VERSION, Header, IoContext, Position, Result, Seqno, TrailPath};
+use trail::{Digits, Entry, Header, IoContext, Position, Result, Seqno, TrailPath};
 
 use super::View;
 
@@ -95,8 +95,8 @@ fn brief(value: Value<'_>) -> String {
 }
 
 fn file_header(path: &Path) -> Result<String> {
-    let header = Header::of_file(&*disk::os(), path)?.map(|Header { trail, seqno, created, .. }| {
-        format!("trail {trail}, sequence {seqno}, format {FORMAT_VERSION}, created {}", local_time(created))
+    let header = Header::of_file(&*disk::os(), path)?.map(|Header { version, trail, seqno, created, .. }| {
+        format!("trail {trail}, sequence {seqno}, format {version}, created {}", local_time(created))
     });
     Ok(format!("File {}: {}\n", path.display(), header.unwrap_or_default()))
 }
@@ -104,7 +104,8 @@ fn file_header(path: &Path) -> Result<String> {
 fn transaction_header(transaction: &Transaction) -> String {
     let facts = [
         ("committed", local_time_exact(transaction.commit_time)),
-        ("database", printable(&transaction.database)),
+        ("database", printable(&transaction.source.database)),
+        ("incarnation", transaction.source.incarnation.map(|number| number.to_string()).unwrap_or_default()),
         ("container", printable(&transaction.container)),
         ("user", printable(&transaction.user)),
         ("thread", transaction.thread.to_string()),

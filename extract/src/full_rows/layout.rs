@@ -80,15 +80,8 @@ pub(super) fn fits(value: Value<'_>, data_type: &DataType) -> bool {
     match (value, data_type) {
         (Value::Absent | Value::Null | Value::Unavailable, _) | (_, Type::Unknown) => true,
         (Value::Number(_), _) => matches!(data_type, Type::Number { .. } | Type::Float { .. }),
-        (
-            Value::Text(_),
-            Type::Char { .. }
-            | Type::Varchar { .. }
-            | Type::Clob { .. }
-            | Type::Long
-            | Type::Xml
-            | Type::RowId,
-        ) => true,
+        (Value::Text(_), _) => data_type.is_text(),
+        (Value::NonFinite(_), _) => !data_type.is_text(),
         (Value::Bytes(_), _) => data_type.is_binary(),
         (Value::Date(_), Type::Date)
         | (Value::Timestamp(_), Type::Timestamp { .. } | Type::TimestampLocalTz { .. })

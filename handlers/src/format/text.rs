@@ -41,7 +41,8 @@ impl Spelling {
             | Value::IntervalDs(_)
             | Value::Float(_)
             | Value::Double(_)
-            | Value::Boolean(_) => write_shown(value, out),
+            | Value::Boolean(_)
+            | Value::NonFinite(_) => write_shown(value, out),
         }
     }
 }

@@ -38,7 +38,7 @@ impl Bundle {
     ) {
         self.partition = partition;
         self.address = Some((topic, first.has_key.then(|| first.key.clone())));
-        (self.xid, self.spread) = (transaction.xid.to_string(), transaction.xid.sequence as usize);
+        (self.xid, self.spread) = (transaction.xid.to_string(), transaction.xid.key().2 as usize);
         self.follows_a_part = follows_a_part;
     }
 

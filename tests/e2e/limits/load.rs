@@ -6,7 +6,8 @@ use std::io::{BufWriter, Write};
 
 use redo_writer::{Database, Options, Style};
 use testkit::{Sandbox, insert, table};
-use trail::model::{RowId, Scn, Xid};
+use trail::model::{RowId, Scn};
+use workload::Xid;
 use workload::RowChange;
 
 const NOTE: &str = "forty characters of text, in every row..";

@@ -14,7 +14,7 @@ use redo_writer::{Database, Options, Style};
 use serde_json::Value as Json;
 use testkit::{Output, Sandbox, TestChange, table};
 use trail::model::{RowId, Scn, TableDef};
-use redo::Xid;
+use workload::Xid;
 use workload::RowChange;
 
 const MINE: &str = "extract mine dirlog --tables dictionary.json --trail dirdat/or";

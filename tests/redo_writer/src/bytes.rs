@@ -1,7 +1,7 @@
 //! Structures in a log's byte order.
 
 use trail::model::{DateTime, Scn};
-use redo::Xid;
+use workload::Xid;
 
 /// Real padding holds stale memory. A reader that relies on zeros must fail here too.
 pub const STALE: u8 = 0xA5;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 use trail::model::{Op, RowBuf, Scn, TableDef, UtcTime, Value};
-use redo::Xid;
+use workload::Xid;
 use workload::RowChange;
 
 use crate::dictionary::{OWNER_ID, dictionary};

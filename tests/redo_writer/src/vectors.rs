@@ -1,7 +1,7 @@
 //! Change vectors.
 
 use trail::model::{UtcTime};
-use redo::Xid;
+use workload::Xid;
 
 use crate::bytes::{Bytes, STALE, append_padded};
 use crate::{Options, V12_1, V19, V23};

@@ -7,7 +7,7 @@ use std::fmt;
 use std::ops::Range;
 
 use super::decimal::is_plain;
-use super::{DateTime, Decimal, IntervalDs, IntervalYm, Value, Zone};
+use super::{DateTime, Decimal, IntervalDs, IntervalYm, NonFinite, Value, Zone};
 
 const ABSENT: u8 = 0;
 const NULL: u8 = 1;
@@ -24,6 +24,9 @@ const INTERVAL_DS: u8 = 11;
 const FLOAT: u8 = 12;
 const DOUBLE: u8 = 13;
 const BOOLEAN: u8 = 14;
+const NAN: u8 = 15;
+const INFINITY: u8 = 16;
+const NEGATIVE_INFINITY: u8 = 17;
 
 const DATE_BYTES: usize = 7;
 const TIMESTAMP_BYTES: usize = DATE_BYTES + 4;
@@ -97,7 +100,7 @@ pub struct Cell<'a> {
 #[inline]
 fn split_cell(bytes: &[u8]) -> Option<(Cell<'_>, &[u8])> {
     let (payload_start, payload_len) = match *bytes.first()? {
-        ABSENT | NULL | UNAVAILABLE => (1, 0),
+        ABSENT | NULL | UNAVAILABLE | NAN | INFINITY | NEGATIVE_INFINITY => (1, 0),
         TEXT | NUMBER | BYTES | TIMESTAMP_REGION => match *bytes.get(1)? {
             LONG_LENGTH => (6, u32::from_le_bytes(*bytes[2..].first_chunk()?) as usize),
             len => (2, len.into()),
@@ -156,6 +159,9 @@ impl<'a> Cell<'a> {
             FLOAT => Value::Float(f32::from_le_bytes(array(payload))),
             DOUBLE => Value::Double(f64::from_le_bytes(array(payload))),
             BOOLEAN => Value::Boolean(payload[0] != 0),
+            NAN => Value::NonFinite(NonFinite::NaN),
+            INFINITY => Value::NonFinite(NonFinite::Infinity),
+            NEGATIVE_INFINITY => Value::NonFinite(NonFinite::NegativeInfinity),
             _ => Value::Unavailable,
         }
     }
@@ -267,6 +273,9 @@ impl RowBuf {
             Value::Float(float) => self.push_fixed(FLOAT, &float.to_le_bytes(), &[]),
             Value::Double(double) => self.push_fixed(DOUBLE, &double.to_le_bytes(), &[]),
             Value::Boolean(boolean) => self.push_fixed(BOOLEAN, &[boolean.into()], &[]),
+            Value::NonFinite(NonFinite::NaN) => self.0.push(NAN),
+            Value::NonFinite(NonFinite::Infinity) => self.0.push(INFINITY),
+            Value::NonFinite(NonFinite::NegativeInfinity) => self.0.push(NEGATIVE_INFINITY),
         }
     }
 
@@ -430,6 +439,10 @@ mod tests {
             Value::Float(1.5),
             Value::Double(f64::NEG_INFINITY),
             Value::Boolean(true),
+            Value::Text(""),
+            Value::NonFinite(NonFinite::NaN),
+            Value::NonFinite(NonFinite::Infinity),
+            Value::NonFinite(NonFinite::NegativeInfinity),
         ]
     }
 

@@ -50,7 +50,15 @@ macro_rules! variants {
         impl<C> Decode<C> for $name {
             #[inline]
             fn decode<D: Decoder<Context = C>>(decoder: &mut D) -> Result<Self, DecodeError> {
-                match u32::decode(decoder)? {
+                Self::decode_variant(u32::decode(decoder)?, decoder)
+            }
+        }
+
+        impl $name {
+            #[inline]
+            #[allow(unused_variables, reason = "some types have no fields")]
+            fn decode_variant<D: Decoder>(tag: u32, decoder: &mut D) -> Result<Self, DecodeError> {
+                match tag {
                     $($tag => {
                         $($(let $field = Decode::decode(decoder)?;)*)?
                         $($(let $item = Decode::decode(decoder)?;)*)?
@@ -118,7 +126,28 @@ variants!(DataType {
     19 RowId,
     20 Boolean,
     21 Unsupported(name),
+    22 CalendarDate,
+    23 Time { precision, with_zone },
+    24 Uuid,
+    25 Json,
+    26 Array(element),
 });
+
+impl Encode for Element {
+    fn encode<E: Encoder>(&self, encoder: &mut E) -> Result<(), EncodeError> {
+        self.0.encode(encoder)
+    }
+}
+
+impl<C> Decode<C> for Element {
+    fn decode<D: Decoder<Context = C>>(decoder: &mut D) -> Result<Self, DecodeError> {
+        match u32::decode(decoder)? {
+            // Arrays in arrays without end would overflow the stack.
+            26 => Err(DecodeError::Other("an array of arrays")),
+            tag => Ok(Self(Box::new(DataType::decode_variant(tag, decoder)?))),
+        }
+    }
+}
 
 const MALFORMED_ROW: DecodeError = DecodeError::Other("a malformed row image");
 

@@ -77,9 +77,40 @@ pub enum DataType {
     Boolean,
     /// A type whose values arrive as unavailable, by its name in the dictionary.
     Unsupported(String),
+    /// The values of this type and of those below are text, in the form that each names. That is exact in every
+    /// target, and one that has the type can read it back. This one is `2024-02-29`.
+    CalendarDate,
+    /// `23:59:58.5`, and with a zone `23:59:58.5+01:00`.
+    Time {
+        precision: u8,
+        with_zone: bool,
+    },
+    /// In lower case, with hyphens.
+    Uuid,
+    /// As the source gives it.
+    Json,
+    /// A JSON array, nested for each further dimension. Each element is `null` or a string with its text.
+    Array(Element),
 }
 
+/// The type of an array's elements, which is no array.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Element(pub(crate) Box<DataType>);
+
 impl DataType {
+    /// An array of arrays is an array with one more dimension.
+    #[must_use]
+    pub fn array_of(element: Self) -> Self {
+        if matches!(element, Self::Array(_)) { element } else { Self::Array(Element(Box::new(element))) }
+    }
+
+    /// Whether its values are [`crate::Value::Text`].
+    pub fn is_text(&self) -> bool {
+        use DataType::*;
+        matches!(self, Char { .. } | Varchar { .. } | Clob { .. } | Long | Xml | RowId)
+            || matches!(self, CalendarDate | Time { .. } | Uuid | Json | Array(_))
+    }
+
     /// Whether the redo may give the value in pieces after the row's own statement.
     pub fn is_lob(&self) -> bool {
         matches!(self, Self::Clob { .. } | Self::Blob | Self::Xml)
@@ -95,7 +126,7 @@ impl DataType {
     }
 }
 
-/// The type as Oracle's DDL spells it.
+/// The type as Oracle's DDL spells it, or for one that Oracle lacks, as SQL does.
 impl Display for DataType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let n = |national: &bool| if *national { "N" } else { "" };
@@ -129,6 +160,12 @@ impl Display for DataType {
             Self::RowId => f.write_str("ROWID"),
             Self::Boolean => f.write_str("BOOLEAN"),
             Self::Unsupported(name) => f.write_str(name),
+            Self::CalendarDate => f.write_str("CALENDAR DATE"),
+            Self::Time { precision, with_zone: false } => write!(f, "TIME({precision})"),
+            Self::Time { precision, with_zone: true } => write!(f, "TIME({precision}) WITH TIME ZONE"),
+            Self::Uuid => f.write_str("UUID"),
+            Self::Json => f.write_str("JSON"),
+            Self::Array(Element(element)) => write!(f, "{element} ARRAY"),
         }
     }
 }

@@ -12,6 +12,7 @@ pub enum Value<'a> {
     Null,
     /// There is or may be a value, but the source could not decode it.
     Unavailable,
+    /// It may be empty, which is not NULL.
     Text(&'a str),
     Number(Decimal<'a>),
     Bytes(&'a [u8]),
@@ -23,6 +24,15 @@ pub enum Value<'a> {
     Float(f32),
     Double(f64),
     Boolean(bool),
+    /// In a column of exact numbers, dates or timestamps. Floats have their own.
+    NonFinite(NonFinite),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NonFinite {
+    NaN,
+    Infinity,
+    NegativeInfinity,
 }
 
 /// The form that `trail dump` prints.
@@ -45,6 +55,9 @@ impl Display for Value<'_> {
             Self::Double(f64::NEG_INFINITY) => f.write_str("-Infinity"),
             Self::Double(double) => double.fmt(f),
             Self::Boolean(boolean) => boolean.fmt(f),
+            Self::NonFinite(NonFinite::NaN) => f.write_str("NaN"),
+            Self::NonFinite(NonFinite::Infinity) => f.write_str("Infinity"),
+            Self::NonFinite(NonFinite::NegativeInfinity) => f.write_str("-Infinity"),
         }
     }
 }

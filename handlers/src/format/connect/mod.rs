@@ -10,7 +10,7 @@ pub mod redo_log;
 mod sql;
 mod wire;
 
-use trail::model::{Op, Xid};
+use trail::model::{Op, TxId};
 
 use self::wire::Converter;
 use super::{About, Container, Destination, Mode, Operation, Setup};
@@ -58,6 +58,7 @@ fn changes_key(operation: &Operation) -> bool {
 }
 
 /// LogMiner's `XID` column, as a little-endian server gives it.
-fn raw_xid(xid: Xid) -> [u8; 8] {
-    (u64::from(xid.usn) | u64::from(xid.slot) << 16 | u64::from(xid.sequence) << 32).to_le_bytes()
+fn raw_xid(xid: TxId) -> [u8; 8] {
+    let (usn, slot, sequence) = xid.key();
+    (u64::from(usn) | u64::from(slot) << 16 | u64::from(sequence) << 32).to_le_bytes()
 }

@@ -24,6 +24,7 @@ use groups::text::plural;
 pub use inspect::{Inspection, inspect};
 use params::Loss;
 use progress::Progress;
+pub use redo::parse_address;
 use redo::{Decoder, Dictionary};
 use shelf::Shelf;
 use stream::{Halt, Stream};

@@ -83,7 +83,7 @@ fn mine(home: &Path, input: &[u8], tables: Option<&[u8]>) -> bool {
     let params = Params::parse(home, Path::new("e.prm"), &text, Program::Extract).unwrap();
     params.check().unwrap();
     let outcome =
-        extract::mine(&Home::at(home), &params, &RunOptions { until_end: true, ..Default::default() });
+        extract::mine(&Home::at(home), &params, &RunOptions { until_end: true, ..Default::default() }, &[oracle_source::plan]);
     read_changes(&disk::os(), &TrailPath::Series(home.join("dirdat/or")), &mut |_| ()).unwrap();
     outcome.is_ok()
 }

@@ -54,7 +54,7 @@ impl Sample {
             },
             origin: Origin {
                 thread: Thread(1),
-                address: RedoAddress::parse(line["rba"].as_str().unwrap()).unwrap(),
+                address: crate::parse_address(line["rba"].as_str().unwrap()).unwrap(),
                 write_block: 2,
                 time: DateTime::parse("2026-01-01 00:00:00").unwrap(),
             },

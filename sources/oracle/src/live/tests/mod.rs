@@ -11,6 +11,8 @@ mod workload;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use std::sync::Arc;
+
 use groups::{Home, Program, RunSpec};
 use params::Params;
 use trail::Result;
@@ -19,6 +21,16 @@ use super::Connector;
 use extract::RunOptions;
 use extract::group::Checkpoint;
 use extract::Job;
+
+impl Connector for &dyn Connector {
+    fn connect(&self) -> Result<Box<dyn super::driver::Connection>> {
+        (**self).connect()
+    }
+
+    fn describe(&self) -> String {
+        (**self).describe()
+    }
+}
 
 /// A home, and the parameters of its one extract.
 pub(super) struct Site {
@@ -56,10 +68,8 @@ impl Site {
         let (params, options) = (self.params(), RunOptions { until_end: true, ..RunOptions::default() });
         let spec = RunSpec { program: Program::Extract, name: None, report_file: None };
         let work = |run: &groups::Run| {
-            super::run(
-                &Job { run, params: &params, options: &options, checkpoint: self.checkpoint.clone() },
-                database,
-            )
+            let job = &Job { run, params: &params, options: &options, checkpoint: self.checkpoint.clone() };
+            extract::drive(job, super::plan(job, Arc::new(database))?)
         };
         let outcome = catch_unwind(AssertUnwindSafe(|| groups::run(&self.home(), spec, work)));
         outcome.ok()
