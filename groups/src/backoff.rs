@@ -56,6 +56,10 @@ impl Backoff {
         // The spread keeps groups that failed together from coming back together.
         let pause = outage.pause.mul_f64(0.75 + fastrand::f64() / 4.0);
         outage.pause = (outage.pause * 2).min(LONGEST_PAUSE);
+        if let Some(scheduler) = self.run.disk().scheduler() {
+            scheduler.pause();
+            return Ok(!self.run.should_stop());
+        }
         Ok(self.run.stop().sleep(pause))
     }
 

@@ -24,7 +24,7 @@ const PUBLISH_EVERY: Duration = Duration::from_secs(1);
 pub fn run<T>(home: &Home, spec: RunSpec<'_>, work: impl FnOnce(&Run) -> Result<T>) -> Result<T> {
     let stop = Stop::on_signals()?;
     let lock = spec.name.map(|name| GroupLock::take(home, name)).transpose()?;
-    let run = Run::new(home, &spec, stop, trail::disk::os())?;
+    let run = Run::new(home, &spec, stop)?;
     // An extract tells its position only when it moves.
     if let Some(last) =
         spec.name.filter(|_| spec.program == Program::Extract).and_then(|name| last_status(home, name))

@@ -108,11 +108,15 @@ impl Journal {
             },
             report: report.map(|path| open_report(&path).map(|file| (path, file))).transpose()?,
             event_log: event_log.map(|path| open_to_append(&path).map(|file| (path, file))).transpose()?,
-            speaker: title(spec.program, spec.name),
-            has_failed: AtomicBool::new(false),
+            ..Self::unwritten(spec)
         });
         *locked(&CURRENT) = Arc::downgrade(&journal);
         Ok(journal)
+    }
+
+    pub fn unwritten(spec: &RunSpec<'_>) -> Self {
+        let (speaker, has_failed) = (title(spec.program, spec.name), AtomicBool::new(false));
+        Self { echo: Level::TRACE, report: None, event_log: None, speaker, has_failed }
     }
 
     pub fn speaker(&self) -> &str {

@@ -69,20 +69,28 @@ pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Run {
-    /// Only the handle: [`crate::run`] adds the lock, the control socket and the status file.
-    pub fn new(home: &Home, spec: &RunSpec<'_>, stop: Stop, disk: SharedDisk) -> Result<Self> {
+    pub(crate) fn new(home: &Home, spec: &RunSpec<'_>, stop: Stop) -> Result<Self> {
+        Ok(Self::with(home, spec, stop, trail::disk::os(), Journal::open(home, spec)?))
+    }
+
+    /// For a simulation: it takes no lock, and writes neither a report nor a status file.
+    pub fn unreported(home: &Home, spec: &RunSpec<'_>, stop: Stop, disk: SharedDisk) -> Self {
+        Self::with(home, spec, stop, disk, Arc::new(Journal::unwritten(spec)))
+    }
+
+    fn with(home: &Home, spec: &RunSpec<'_>, stop: Stop, disk: SharedDisk, journal: Arc<Journal>) -> Self {
         let now = UtcTime::now();
         let discards = match spec.name {
             Some(name) => home.group_file(Folder::Reports, name, "dsc"),
             None => home.path(Folder::Reports.name()).join(format!("{}.dsc", spec.program.command())),
         };
-        Ok(Self(Arc::new(Shared {
+        Self(Arc::new(Shared {
             home: home.clone(),
             disk,
             program: spec.program,
             name: spec.name.cloned(),
             stop,
-            journal: Journal::open(home, spec)?,
+            journal,
             status: Mutex::new(Status { state: State::Starting, started: now, ..Status::default() }),
             tally: Mutex::new(Tally::new(now)),
             report_counts: Mutex::default(),
@@ -90,7 +98,7 @@ impl Run {
             requests: Mutex::default(),
             has_requests: AtomicBool::new(false),
             secrecy: AtomicU8::new(0),
-        })))
+        }))
     }
 
     pub fn home(&self) -> &Home {

@@ -107,6 +107,12 @@ impl Placement {
 }
 
 impl Checkpoint {
+    /// Of a new group that begins with the trail's first file.
+    pub fn at_start_of(trail: &TrailPath, epoch: Epoch, added: UtcTime) -> Result<Self> {
+        let placement = Placement { source: Source::of(trail)?, epoch, ..Placement::default() };
+        Ok(Self { added, placement, undo: None })
+    }
+
     /// `None` for a group that was added as a `SPECIALRUN`.
     pub fn trail(&self) -> Option<TrailPath> {
         self.placement.trail()

@@ -70,6 +70,16 @@ const CASES: &[(&str, &str, &str)] = &[
     ("LONG RAW", "FF", ""),
     ("BLOB", "0001", "C"),
     ("BOOLEAN", "false", ""),
+    // What Oracle lacks.
+    ("VARCHAR2(9)", "", ""),
+    ("NUMBER", "NaN", "ADC"),
+    ("NUMBER(9,2)", "-Infinity", "ADC"),
+    ("TIMESTAMP(6)", "Infinity", "DC"),
+    ("CALENDAR DATE", "2024-02-29", ""),
+    ("TIME(6) WITH TIME ZONE", "23:59:58.5+01:00", ""),
+    ("UUID", "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11", ""),
+    ("JSON", "{\"a\": [1.10, null]}", ""),
+    ("NUMBER ARRAY", "[[\"1.5\",null]]", ""),
 ];
 
 /// A name, the handler's properties, and the family. The further options change only what lies round a value.

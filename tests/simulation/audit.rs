@@ -20,8 +20,11 @@ pub struct Record {
     pub kept_aside: Option<Vec<u8>>,
     /// What the receiver has called durable.
     pub acknowledged: Option<Position>,
-    /// What the handler has called durable.
-    pub delivered: Option<Position>,
+    /// What each handler has called durable.
+    pub delivered: [Option<Position>; 2],
+    /// What the database in memory has committed.
+    pub database: Vec<(u32, u64)>,
+    pub database_position: Option<handlers::StoredPosition>,
     /// The store that is like HDFS. What it has done, it keeps.
     pub remote: Files,
     /// Every finished file that a consumer could ever have read, and those that it took away.
@@ -108,6 +111,9 @@ pub fn after_power_loss(world: &World, host: Host) {
 pub fn at_the_end(world: &World) {
     world.ensure(output(world, world.replicat_host()), || "some changes never arrive".into());
     let (finished, record) = (finished_files(world), world.record.borrow());
+    let changes = (0..).zip(&world.script).flat_map(|(number, all)| (0..all.len() as u64).map(move |index| (number, index)));
+    let is_whole = record.database.iter().copied().eq(changes.filter(|_| world.plan.has_database));
+    world.ensure(is_whole, || format!("the database holds {:?}", record.database));
     for path in record.seen.keys() {
         let is_there = finished.contains_key(path) || record.collected.contains_key(path);
         world.ensure(is_there, || format!("{path:?} was taken back"));

@@ -27,6 +27,8 @@ pub struct Plan {
     /// A consumer takes finished files away.
     pub is_collected: bool,
     pub is_compressed: bool,
+    /// A second handler, which commits at its own pace.
+    pub has_database: bool,
     pub max_file_size: u32,
 }
 
@@ -46,6 +48,7 @@ impl Plan {
             is_remote: random.u8(..3) == 0,
             is_collected: random.u8(..5) == 0,
             is_compressed: random.u8(..4) == 0,
+            has_database: random.u8(..3) == 0,
             max_file_size: [40, 100, 1000][random.usize(..3)],
         }
     }

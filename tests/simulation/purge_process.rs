@@ -18,7 +18,7 @@ pub fn run(world: &World) -> Result<()> {
         needed = needed.min(totals.position.map(|position| position.seqno));
     }
     let reader = match host == world.replicat_host() {
-        true => checkpoint_file(disk.clone()).load()?.map(|position| position.next),
+        true => checkpoint_file(disk.clone()).load()?.and_then(|checkpoint| checkpoint.lowest()),
         false => world.record.borrow().acknowledged,
     };
     needed = needed.min(reader.map(|position| position.seqno));

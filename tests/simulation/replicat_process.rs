@@ -1,28 +1,37 @@
-//! Tails the trail into the file handler, checks each change that it reads, and keeps a checkpoint for purging.
+//! The real delivery loop, with a check of each change that reaches a handler.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use groups::{GroupName, Home};
 use handlers::{
-    Epoch, FileStore, Handler, LocalStore, Occasion, Operation, Recovered, StoredPosition, TableId, Written,
-    file_handler,
+    Epoch, FileStore, Handler, LocalStore, Named, Occasion, Operation, Recovered, StoredPosition, TableId, Urgency,
+    Written, file_handler,
 };
-use params::Properties;
-use trail::disk::{Access, SharedDisk};
-use trail::{CheckpointFile, Entry, Error, Event, IoContext, Position, Reader, Result, Start, Wait};
+use params::{Params, Properties};
+use replicat::{Checkpoint, RunOptions, Targets};
+use trail::disk::{Scheduler, SharedDisk};
+use trail::model::{TableDef, Transaction, UtcTime};
+use trail::{CheckpointFile, Result};
 
 use crate::audit;
-use crate::plan::{Plan, TABLES};
-use crate::world::{Process, Role, Step, World, current};
+use crate::plan::Plan;
+use crate::program::{Coroutines, Program};
+use crate::targets::{Database, Remote};
+use crate::world::{Process, Role, World, current};
 
-struct Replicat {
-    reader: Reader,
-    handler: Box<dyn Handler>,
-    checkpoint: CheckpointFile<StoredPosition>,
-    reached: StoredPosition,
+fn name() -> GroupName {
+    "REP".parse().unwrap()
 }
 
-pub fn checkpoint_file(disk: SharedDisk) -> CheckpointFile<StoredPosition> {
-    CheckpointFile::new(disk, "dirchk/checkpoint/REP".into())
+pub fn checkpoint_file(disk: SharedDisk) -> CheckpointFile<Checkpoint> {
+    CheckpointFile::new(disk, Home::at("").checkpoint_file(groups::Program::Replicat, &name()))
+}
+
+/// Adds the group.
+pub fn prepare(world: &World) {
+    let checkpoint = Checkpoint::at_start_of(&world.plan.trail, Epoch(1), UtcTime::default()).unwrap();
+    checkpoint_file(world.disk(world.replicat_host()).observer()).store(&checkpoint).unwrap();
 }
 
 fn properties(plan: &Plan) -> Properties {
@@ -46,128 +55,95 @@ fn properties(plan: &Plan) -> Properties {
 }
 
 pub fn start(world: &World) -> Result<Option<Box<dyn Process>>> {
-    let (disk, trail) = (world.attach(Role::Replicat, world.replicat_host()), &world.plan.trail);
-    let store: Box<dyn FileStore> = match world.plan.is_remote {
-        true => Box::new(Remote(disk.clone())),
-        false => Box::new(LocalStore { disk: disk.clone(), home: PathBuf::new() }),
-    };
-    let host = handlers::Host { group: Some("REP".into()), ..Default::default() };
-    let mut handler = file_handler(&properties(&world.plan), "h", &host, disk.clone(), store)?;
-    let kept = match handler.recover()? {
-        Recovered::At(kept) => Some(kept),
-        _ => None,
-    };
-    let checkpoint = checkpoint_file(disk.clone());
-    let promised = checkpoint.load()?.map(|position| position.next).max(world.record.borrow().delivered);
-    let next = kept.as_ref().map(|kept| kept.next);
-    world.ensure(next >= promised, || {
-        format!("the handler was durable up to {promised:?}, and is at {next:?}")
-    });
-
-    let id = kept.as_ref().map(|kept| kept.trail);
-    let mut reader = Reader::new(disk, trail.clone(), id, next.map_or(Start::First, Start::At));
-    let reached = match kept {
-        Some(kept) => kept,
-        None if reader.seek()?.is_some() => return Ok(None),
-        None => StoredPosition::new(reader.trail_id().unwrap(), Epoch(1), reader.position().unwrap()),
-    };
-    handler.resume(&reached)?;
-    TABLES.iter().enumerate().try_for_each(|(id, table)| handler.define(TableId(id), table))?;
-    Ok(Some(Box::new(Replicat { reader, handler, checkpoint, reached })))
+    let disk = world.attach(Role::Replicat, world.replicat_host());
+    let grouping = ["", "GROUPTRANSOPS 1\n", "MAXTRANSOPS 2\n"][world.below(3)];
+    let text = format!("REPLICAT rep\nTARGETDB LIBFILE libggjava.so SET property=rep.props\n{grouping}MAP S.*, TARGET S.*;\n");
+    let params = Params::parse(Path::new(""), Path::new("rep.prm"), &text, params::Program::Replicat)?;
+    let options = RunOptions { until_end: world.is_calm(), ..RunOptions::default() };
+    Program::start((groups::Program::Replicat, Some(name())), disk.clone(), options.until_end, move |run| {
+        replicat::deliver_to(run, &params, &options, &mut Handlers(disk))
+    })
 }
 
-impl Replicat {
-    fn commit(&mut self, world: &World, next: Position, occasion: Occasion) -> Result<()> {
-        self.reached.next = next;
-        let durable = self.handler.commit(&self.reached, occasion)?;
-        world.record.borrow_mut().delivered = Some(durable.next);
-        if world.one_in(3) { self.checkpoint.store(&durable) } else { Ok(()) }
-    }
-}
+struct Handlers(SharedDisk);
 
-fn deliver(world: &World, handler: &mut dyn Handler, entry: &Entry<'_>) -> Result<()> {
-    let &Entry { transaction, table, ref change, position, index, .. } = entry;
-    let changes = &world.script[transaction.xid.sequence as usize];
-    let is_right = changes.get(index as usize).is_some_and(|source| {
-        source.whole.table == *table && source.whole.at(transaction.commit_scn) == *change
-    });
-    world.ensure(is_right, || format!("change {index} of {transaction} is read as {change:?}"));
-    let table_id = TableId(TABLES.iter().position(|known| known == table).unwrap());
-    let is_last = index as usize + 1 == changes.len();
-    match handler.write(&Operation { transaction, table_id, table, change, position, index, is_last })? {
-        Written::Taken => Ok(()),
-        other => Err(Error::data(format!("the handler answers {other:?}"))),
-    }
-}
-
-impl Process for Replicat {
-    fn step(&mut self, world: &World) -> Result<Step> {
-        if world.plan.is_collected && world.one_in(2) {
-            audit::collect(world);
-        }
-        let (mut is_idle, mut is_done) = (false, false);
-        while !is_idle {
-            match self.reader.read()? {
-                Event::Begin { transaction, .. } => self.handler.begin(transaction)?,
-                Event::Change(entry) => deliver(world, &mut *self.handler, &entry)?,
-                Event::Commit(transaction) => self.handler.end(transaction)?,
-                Event::Wait(wait) => (is_idle, is_done) = (true, world.is_calm() && wait == Wait::CaughtUp),
-            }
-            // Also inside a transaction, as with MAXTRANSOPS.
-            if world.mishap(10) {
-                break;
-            }
-        }
-        let (occasion, step) = match is_idle {
-            _ if is_done => (Occasion::Finish, Step::Done),
-            _ if world.mishap(15) => (Occasion::Stop, Step::Stopped),
-            true => (Occasion::Idle, Step::Busy),
-            false => (Occasion::Group, Step::Busy),
+impl Targets for Handlers {
+    fn handlers(&mut self, host: &handlers::Host) -> Result<Vec<Named>> {
+        let (world, disk) = (current(), self.0.clone());
+        let store: Box<dyn FileStore> = match world.plan.is_remote {
+            true => Box::new(Remote(disk.clone())),
+            false => Box::new(LocalStore { disk: disk.clone(), home: PathBuf::new() }),
         };
-        self.commit(world, self.reader.position().unwrap(), occasion).map(|()| step)
-    }
-}
-
-/// Stands for HDFS. A reply may be lost after the work is done.
-struct Remote(SharedDisk);
-
-fn reply<T>(value: T) -> Result<T> {
-    let world = current();
-    if !world.mishap(20) {
-        return Ok(value);
-    }
-    world.excuse(Role::Replicat);
-    Err(Error::unreachable("the remote store's reply is lost"))
-}
-
-impl FileStore for Remote {
-    fn describe(&self, folder: &str) -> String {
-        folder.to_owned()
-    }
-
-    fn is_local(&self) -> bool {
-        false
-    }
-
-    fn bring(&mut self, spool: &Path, hidden: &str) -> Result<()> {
-        let mut bytes = vec![0; 4096];
-        let len = self.0.open(spool, Access::Read).and_then(|file| file.read_at(0, &mut bytes));
-        bytes.truncate(len.doing("read", spool)?);
-        current().record.borrow_mut().remote.insert(hidden.into(), bytes);
-        reply(())
-    }
-
-    fn exists(&mut self, path: &str) -> Result<bool> {
-        Ok(current().record.borrow().remote.contains_key(Path::new(path)))
-    }
-
-    fn rename(&mut self, from: &str, to: &str, replaces: bool) -> Result<bool> {
-        if !replaces && self.exists(to)? {
-            return Ok(false);
+        let mut all = vec![("h", file_handler(&properties(&world.plan), "h", host, disk, store)?)];
+        if world.plan.has_database {
+            all.push(("db", Box::new(Database::default())));
         }
-        let world = current();
-        let bytes = world.record.borrow_mut().remote.remove(Path::new(from)).unwrap();
-        world.record.borrow_mut().remote.insert(to.into(), bytes);
-        reply(true)
+        let checked = |(lane, (name, inner)): (usize, (&str, _))| Named {
+            name: name.to_owned(),
+            handler: Box::new(Checked { lane, inner }),
+        };
+        Ok(all.into_iter().enumerate().map(checked).collect())
+    }
+}
+
+struct Checked {
+    lane: usize,
+    inner: Box<dyn Handler>,
+}
+
+impl Handler for Checked {
+    fn describe(&self) -> String {
+        self.inner.describe()
+    }
+
+    fn recover(&mut self) -> Result<Recovered> {
+        let (world, recovered) = (current(), self.inner.recover()?);
+        let next = if let Recovered::At(kept) = &recovered { Some(kept.next) } else { None };
+        let promised = world.record.borrow().delivered[self.lane];
+        world.ensure(next >= promised, || format!("the handler was durable up to {promised:?}, and is at {next:?}"));
+        Ok(recovered)
+    }
+
+    fn resume(&mut self, from: &StoredPosition) -> Result<()> {
+        self.inner.resume(from)
+    }
+
+    fn define(&mut self, id: TableId, table: &Arc<TableDef>) -> Result<()> {
+        self.inner.define(id, table)
+    }
+
+    fn begin(&mut self, transaction: &Transaction) -> Result<()> {
+        self.inner.begin(transaction)
+    }
+
+    fn write(&mut self, operation: &Operation<'_>) -> Result<Written> {
+        let (world, &Operation { transaction, table, change, index, is_last, .. }) = (current(), operation);
+        let changes = &world.script[transaction.xid.key().2 as usize];
+        let is_right = changes.get(index as usize).is_some_and(|source| {
+            source.whole.table == *table && source.whole.at(transaction.commit_scn) == *change
+        });
+        world.ensure(is_right, || format!("change {index} of {transaction} arrives as {change:?}"));
+        world.ensure(is_last == (index as usize + 1 == changes.len()), || format!("{transaction} ends at another change"));
+        self.inner.write(operation)
+    }
+
+    fn end(&mut self, transaction: &Transaction) -> Result<()> {
+        self.inner.end(transaction)
+    }
+
+    fn urgency(&self) -> Urgency {
+        if current().mishap(10) { Urgency::Now } else { self.inner.urgency() }
+    }
+
+    fn commit(&mut self, reached: &StoredPosition, occasion: Occasion) -> Result<StoredPosition> {
+        let (world, durable) = (current(), self.inner.commit(reached, occasion)?);
+        world.record.borrow_mut().delivered[self.lane] = Some(durable.next);
+        if world.plan.is_collected && world.one_in(2) {
+            audit::collect(&world);
+        }
+        if world.mishap(3) {
+            Coroutines.pause();
+        }
+        Ok(durable)
     }
 }

@@ -1,4 +1,4 @@
-//! The real writer, recovery, row store, both ends of shipping, reader, checkpoints and file handler, on two
+//! The real driver, writer, row store, both ends of shipping, delivery loop and file handler, on two
 //! simulated hosts and one thread. `docs/promises.md` says what is injected and what is checked.
 //!
 //! `REDOTRAIL_SEEDS=0..100000` chooses the seeds. A failure prints its seed and all that happened to it.
@@ -8,10 +8,12 @@
 mod audit;
 mod extract_process;
 mod plan;
+mod program;
 mod purge_process;
 mod replicat_process;
 mod shipping_process;
 mod sqlite;
+mod targets;
 mod weather;
 mod world;
 

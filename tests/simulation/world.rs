@@ -6,6 +6,7 @@ use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -15,6 +16,7 @@ use trail::{Kind, Result};
 
 use crate::audit::{self, Record};
 use crate::plan::{Plan, SourceChange, script};
+use crate::program::Coroutines;
 use crate::weather::{Aim, Strike, Strikes, Weather};
 use crate::{extract_process, purge_process, replicat_process, shipping_process};
 
@@ -104,7 +106,10 @@ pub fn simulate(seed: u64, aim: Option<Aim>) -> Outcome {
     let mut random = Rng::with_seed(seed);
     let disks = [(); 2].map(|()| SimDisk::new(random.u64(..)));
     let pace = Duration::from_millis([0, 5, 50][random.usize(..3)]);
-    disks.iter().for_each(|disk| disk.set_pace(pace));
+    for disk in &disks {
+        disk.set_pace(pace);
+        disk.set_scheduler(Arc::new(Coroutines));
+    }
     let world = Rc::new(World {
         plan: Plan::new(&mut random),
         script: script(&mut random),
@@ -120,6 +125,7 @@ pub fn simulate(seed: u64, aim: Option<Aim>) -> Outcome {
     WORLD.set(Some(world.clone()));
     world.log(format_args!("{:?}", world.plan));
     extract_process::prepare(&world);
+    replicat_process::prepare(&world);
     world.storm();
     world.calm();
     WORLD.set(None);
@@ -161,6 +167,10 @@ impl World {
 
     pub fn is_calm(&self) -> bool {
         self.weather.borrow().is_calm
+    }
+
+    pub fn is_dead(&self, role: Role) -> bool {
+        self.seats[role as usize].is_dead.get()
     }
 
     /// For a fault that is not the disk's.

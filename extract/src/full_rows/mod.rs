@@ -29,7 +29,7 @@ use store::Store;
 use trail::disk::SharedDisk;
 use trail::model::{Change, Op, TableDef, TableName};
 use trail::{
-    CheckpointFile, Error, Event, IoContext, Position, Reader, Result, Start, Stored, TrailPath, Writer, disk,
+    CheckpointFile, Error, Event, Position, Reader, Result, Start, Stored, TrailPath, Writer, disk,
 };
 pub use view::Totals;
 use view::{Subject, TableId, View};
@@ -120,9 +120,7 @@ impl Completer {
                 tracing::warn!("no table of {trail} has FULLROWS any more, so its row store is removed");
             }
             Store::remove(&*disk, &path)?;
-            return std::fs::remove_file(published.path())
-                .if_present("remove", published.path())
-                .map(|_| None);
+            return published.remove().map(|()| None);
         };
         // Until the trail names a table, the store holds no row, and a crash may have left it half made.
         if tables.is_empty() {

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use testkit::{TestChange, insert, row, table, update};
-use trail::model::{Change, RowId, Scn, TableDef, TxKey};
+use trail::model::{Change, RowId, Scn, TableDef};
 
 use super::judge::Replay;
 use super::store::Store;
@@ -12,7 +12,7 @@ fn notes() -> Arc<TableDef> {
 }
 
 fn follow(view: &mut View, change: &TestChange, row_id: Option<char>, transaction: u32) {
-    let xid = TxKey { sequence: transaction, ..TxKey::default() };
+    let xid = (0, 0, transaction);
     let subject = Subject { id: TableId(1), def: &change.table, keeps_lobs: false, xid };
     let row_id = row_id.and_then(|digit| RowId::parse(&digit.to_string().repeat(18)));
     view.follow_row(subject, &Change { row_id, ..change.at(Scn(1)) }, &mut Replay).unwrap();

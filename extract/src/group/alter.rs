@@ -118,7 +118,7 @@ fn effects(before: &Undo, after: &Checkpoint) -> String {
         (Begin::Position(next), Begin::Position(position)) => (next.to_string(), Some(position.cmp(&next))),
         (next, _) => (next.to_string(), None),
     };
-    let effect = match order.filter(|_| before.input == after.input) {
+    let effect = match order.filter(|_| before.source == after.input) {
         Some(std::cmp::Ordering::Less) => "The commits between the two are written again.",
         Some(std::cmp::Ordering::Equal) => "Nothing is skipped or repeated.",
         Some(std::cmp::Ordering::Greater) => "The commits between the two are skipped.",

@@ -30,7 +30,7 @@ impl<'a> Operation<'a> {
 
     /// The source's pluggable database, or the database itself if it has none.
     pub fn database(&self) -> &'a str {
-        let names = [&self.transaction.container, &self.transaction.database];
+        let names = [&self.transaction.container, &self.transaction.source.database];
         let known = names.into_iter().chain(&self.table.name.catalog).find(|name| !name.is_empty());
         known.map_or("", String::as_str)
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use trail::model::{
-    Change, Column, DataType, DateTime, Decimal, IntervalDs, IntervalYm, Op, RowBuf, Scn, TableDef,
+    Change, Column, DataType, DateTime, Decimal, IntervalDs, IntervalYm, NonFinite, Op, RowBuf, Scn, TableDef,
     TableName, Value, Zone,
 };
 
@@ -27,6 +27,9 @@ pub fn table(literal: &str) -> Arc<TableDef> {
 }
 
 fn data_type(text: &str) -> DataType {
+    if let Some(element) = text.strip_suffix(" ARRAY") {
+        return DataType::array_of(data_type(element));
+    }
     let (name, sizes, suffix) = match text.split(['(', ')']).collect::<Vec<_>>()[..] {
         [name, sizes, suffix] => (name, sizes, suffix),
         _ => (text, "", ""),
@@ -60,6 +63,10 @@ fn data_type(text: &str) -> DataType {
         "XMLTYPE" => DataType::Xml,
         "ROWID" => DataType::RowId,
         "BOOLEAN" => DataType::Boolean,
+        "CALENDAR DATE" => DataType::CalendarDate,
+        "TIME" | "TIME WITH TIME ZONE" => DataType::Time { precision, with_zone: !suffix.is_empty() },
+        "UUID" => DataType::Uuid,
+        "JSON" => DataType::Json,
         _ => DataType::Unsupported(text.to_owned()),
     }
 }
@@ -76,6 +83,12 @@ pub fn row(table: &TableDef, literal: &str) -> RowBuf {
             ("NULL", _) => Some(Value::Null),
             ("<absent>", _) => Some(Value::Absent),
             ("<unavailable>", _) => Some(Value::Unavailable),
+            ("NaN" | "Infinity" | "-Infinity", DataType::Number { .. } | DataType::Timestamp { .. }) => {
+                [NonFinite::NaN, NonFinite::Infinity, NonFinite::NegativeInfinity]
+                    .map(Value::NonFinite)
+                    .into_iter()
+                    .find(|value| value.to_string() == cell)
+            }
             (_, DataType::Number { .. } | DataType::Float { .. }) => {
                 Decimal::parse(cell, &mut scratch).map(Value::Number)
             }

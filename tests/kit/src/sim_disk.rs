@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use trail::disk::{Access, Disk, DiskFile, LockGuard, SharedDisk, Stamp, folder_of};
+use trail::disk::{Access, Disk, DiskFile, LockGuard, Scheduler, SharedDisk, Stamp, folder_of};
 use trail::model::UtcTime;
 
 use crate::test_trail::FIRST_COMMIT_TIME;
@@ -67,6 +67,7 @@ struct State {
     began: Instant,
     age: Duration,
     pace: Duration,
+    scheduler: Option<Arc<dyn Scheduler>>,
 }
 
 #[derive(Default)]
@@ -173,6 +174,7 @@ impl SimDisk {
             began: Instant::now(),
             age: Duration::ZERO,
             pace: Duration::from_micros(1),
+            scheduler: None,
         };
         Self { state: Arc::new(Mutex::new(state)), process: None }
     }
@@ -203,6 +205,10 @@ impl SimDisk {
     /// How long each call takes.
     pub fn set_pace(&self, pace: Duration) {
         self.state().pace = pace;
+    }
+
+    pub fn set_scheduler(&self, scheduler: Arc<dyn Scheduler>) {
+        self.state().scheduler = Some(scheduler);
     }
 
     pub fn let_pass(&self, time: Duration) {
@@ -385,6 +391,10 @@ impl Disk for SimDisk {
 
     fn time(&self) -> UtcTime {
         UtcTime(FIRST_COMMIT_TIME.0 + self.state().age.as_micros() as i64)
+    }
+
+    fn scheduler(&self) -> Option<Arc<dyn Scheduler>> {
+        self.state().scheduler.clone()
     }
 
     fn random_id(&self) -> trail::Result<[u8; 16]> {

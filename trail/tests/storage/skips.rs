@@ -20,7 +20,7 @@ struct Told {
 }
 
 fn give_up(disk: &SimDisk, keys: &KeyFile) -> Told {
-    let (mut told, number) = (Told::default(), |transaction: &Transaction| transaction.xid.sequence);
+    let (mut told, number) = (Told::default(), |transaction: &Transaction| transaction.xid.key().2);
     let skips = skip_damage(&disk.observer(), &series(), keys, &mut |finding| {
         match finding {
             Finding::Damage(_) => {}

@@ -101,13 +101,13 @@ impl Consumer {
         loop {
             self.events.push(match self.reader.read()? {
                 Event::Begin { transaction, next_index } => {
-                    format!("begin {} at {next_index}", transaction.xid.sequence)
+                    format!("begin {} at {next_index}", transaction.xid.key().2)
                 }
                 Event::Change(entry) => format!(
                     "change {}.{} {} {:?}",
-                    entry.transaction.xid.sequence, entry.index, entry.table.name, entry.change.after
+                    entry.transaction.xid.key().2, entry.index, entry.table.name, entry.change.after
                 ),
-                Event::Commit(transaction) => format!("commit {}", transaction.xid.sequence),
+                Event::Commit(transaction) => format!("commit {}", transaction.xid.key().2),
                 Event::Wait(wait) => return Ok(wait),
             });
             self.positions.extend(self.reader.position());

@@ -11,7 +11,7 @@ use std::path::Path;
 
 use serde_json::{Value as Json, json};
 use trail::Result;
-use trail::model::{DateTime, RedoAddress, Row, TableDef, Thread, Value};
+use trail::model::{DateTime, Row, TableDef, Thread, Value};
 
 use crate::*;
 
