@@ -7,8 +7,8 @@ use extract::RunOptions;
 use extract::group::{self, AddedTrail, Alteration, Begin, Source};
 use groups::{GroupName, Home};
 use jiff::tz::TimeZone;
-use params::{FullRows, Output, Params, Selection, SourceBegin, parse_duration, parse_size, parse_time_zone};
-use trail::model::{Scn, UtcTime};
+use params::{FullRows, Output, Params, Selection, SourceBegin, parse_duration, parse_size};
+use trail::model::{Scn, UtcTime, parse_time_zone};
 use trail::{Digits, Position, Rba, Result, Seqno, TrailPath};
 
 use crate::group_options::{Info, ParamfileArgs};

@@ -25,7 +25,7 @@ mod units;
 
 pub use environment::Environment;
 pub use finding::{Finding, Findings, Place, Verdict, nearest};
-pub use language::capture::{ExtractSettings, Output, parse_time_zone};
+pub use language::capture::{ExtractSettings, Output};
 pub use language::delivery::{End, ReplicatSettings};
 pub use language::general::{DiscardFile, Every, ReportCount};
 pub use language::losses::Loss;

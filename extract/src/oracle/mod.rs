@@ -197,7 +197,7 @@ impl Live<'_> {
         doctor::admit(&mut link.catalog, self.params, self.is_load_only)?;
         self.zone = link.database.zone(&mut link.catalog, &self.selections())?;
         self.pin_zone(&mut link.miner.session)?;
-        let found = self.zone.as_deref().and_then(|zone| params::parse_time_zone(zone).ok());
+        let found = self.zone.as_deref().and_then(|zone| trail::model::parse_time_zone(zone).ok());
         self.capture.rules.database_zone = self.params.extract.database_zone.clone().or(found);
         self.capture.reset()?;
         self.miner = Miner::new(&link.database.name, self.miner.clock.clone());

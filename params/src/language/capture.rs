@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use jiff::tz::{Offset, TimeZone};
-use trail::model::Zone;
-use trail::{Error, Key, TrailPath};
+use jiff::tz::TimeZone;
+use trail::model::parse_time_zone;
+use trail::{Key, TrailPath};
 
 use super::encryption::KeyName;
 use super::{EXTRACT, Parameter, general, honoured, selection};
@@ -123,15 +123,6 @@ fn paths(args: &mut Args) -> Parsed<Vec<PathBuf>> {
         paths.push(args.path("a file")?);
     }
     Ok(paths)
-}
-
-pub fn parse_time_zone(text: &str) -> trail::Result<TimeZone> {
-    let offset = text.strip_prefix("GMT").or(text.strip_prefix("UTC")).unwrap_or(text);
-    let zone = match Zone::parse(offset) {
-        Some(Zone::Offset(minutes)) => Offset::from_seconds(i32::from(minutes) * 60).map(TimeZone::fixed),
-        _ => TimeZone::get(text),
-    };
-    zone.map_err(|_| Error::usage(format!("`{text}` is not a time zone such as Europe/Berlin or +05:30")))
 }
 
 /// Reads the options that all trails share, and makes this the trail of the tables below.

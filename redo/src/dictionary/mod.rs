@@ -7,9 +7,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 pub use column::Column;
-use jiff::tz::{Offset, TimeZone};
 use serde::{Deserialize, Serialize};
-use trail::model::{TableDef, TableName, Zone};
+use trail::model::{TableDef, TableName, parse_time_zone};
 use trail::{Error, IoContext, Result};
 
 use crate::layout::{Encodings, Storage, StoredColumn};
@@ -156,7 +155,12 @@ impl Dictionary {
             charset: find(&self.charset)?,
             national_charset: find(&self.national_charset)?,
             regions,
-            database_zone: self.db_timezone.as_deref().map(zone_named).transpose()?,
+            database_zone: self
+                .db_timezone
+                .as_deref()
+                .map(parse_time_zone)
+                .transpose()
+                .map_err(|error| error.at("db_timezone"))?,
         })
     }
 
@@ -164,17 +168,6 @@ impl Dictionary {
     pub fn container_name(&self, container: Container) -> Option<&str> {
         self.container.as_ref().filter(|entry| entry.con_id == container && container.0 > 1)?.name.as_deref()
     }
-}
-
-fn zone_named(name: &str) -> Result<TimeZone> {
-    let zone = match Zone::parse(name) {
-        Some(Zone::Offset(minutes)) => Offset::from_seconds(i32::from(minutes) * 60).map(TimeZone::fixed),
-        _ => TimeZone::get(name),
-    };
-    zone.map_err(|_| {
-        Error::usage(format!("this host has no rules for db_timezone `{name}`"))
-            .hint("Check its spelling, or install the tzdata package.")
-    })
 }
 
 impl Table {

@@ -13,5 +13,5 @@ pub use decimal::Decimal;
 pub use ids::{RedoAddress, RowId, Scn, Thread, Xid};
 pub use row::{Cell, Cells, Row, RowBuf, RowList, SparseRow};
 pub use table::{Column, DataType, TableDef, TableName};
-pub use time::{DateTime, IntervalDs, IntervalYm, UtcTime, Zone};
+pub use time::{DateTime, IntervalDs, IntervalYm, UtcTime, Zone, parse_time_zone};
 pub use value::Value;

@@ -242,6 +242,14 @@ impl<'a> Zone<'a> {
         is_region.then_some(Self::Region(text))
     }
 
+    /// `None` for a region that this host has no rules for.
+    pub fn rules(self) -> Option<TimeZone> {
+        match self {
+            Self::Offset(minutes) => Offset::from_seconds(i32::from(minutes) * 60).map(TimeZone::fixed).ok(),
+            Self::Region(text) => TimeZone::get(text.split(' ').next()?).ok(),
+        }
+    }
+
     /// Seconds east of UTC at that wall-clock time. `None` for a region that this host has no rules for, and in
     /// the hour that clocks repeat unless the abbreviation tells which of the two is meant.
     pub fn offset_at(self, time: DateTime) -> Option<i32> {
@@ -249,8 +257,7 @@ impl<'a> Zone<'a> {
             Self::Offset(minutes) => return Some(i32::from(minutes) * 60),
             Self::Region(text) => text,
         };
-        let (region, abbreviation) = text.split_once(' ').unwrap_or((text, ""));
-        let zone = TimeZone::get(region).ok()?;
+        let (zone, abbreviation) = (self.rules()?, text.split_once(' ').map_or("", |(_, rest)| rest));
         let (first, second) = time.offsets_in(&zone)?;
         let Some(second) = second else { return Some(first.seconds()) };
         let is_named = |offset: Offset| {
@@ -268,9 +275,20 @@ impl<'a> Zone<'a> {
 
     /// Whether it is a known region whose clocks showed that time twice, and nothing tells which is meant.
     pub fn is_ambiguous_at(self, time: DateTime) -> bool {
-        let Self::Region(text) = self else { return false };
-        self.offset_at(time).is_none() && TimeZone::get(text.split(' ').next().unwrap_or(text)).is_ok()
+        self.offset_at(time).is_none() && self.rules().is_some()
     }
+}
+
+/// Reads the zone that a setting names: `Europe/Berlin`, `+05:30`, or that offset after `UTC` or `GMT`.
+pub fn parse_time_zone(text: &str) -> Result<TimeZone> {
+    let zone = match Zone::parse(text.strip_prefix("GMT").or(text.strip_prefix("UTC")).unwrap_or(text)) {
+        Some(offset @ Zone::Offset(_)) => offset.rules(),
+        _ => TimeZone::get(text).ok(),
+    };
+    zone.ok_or_else(|| {
+        Error::usage(format!("`{text}` is not a time zone such as Europe/Berlin or +05:30"))
+            .hint("Check its spelling, or install the tzdata package.")
+    })
 }
 
 /// `+05:30`, or a blank and the region: what follows the time of day.
@@ -426,6 +444,23 @@ mod tests {
         assert_eq!(IntervalDs::parse("-00 00:00:00.5").unwrap().to_string(), "-0 00:00:00.500000000");
         assert_eq!(Zone::parse("-00:30"), Some(Zone::Offset(-30)));
         assert_eq!(Zone::parse("PM +01:00"), None);
+    }
+
+    #[test]
+    fn a_setting_names_a_zone_by_its_region_or_its_offset() {
+        let summer: jiff::Timestamp = "2024-07-01T00:00Z".parse().unwrap();
+        for (text, minutes) in [
+            ("europe/berlin", Some(120)),
+            ("UTC", Some(0)),
+            ("-00:30", Some(-30)),
+            ("GMT+05:30", Some(330)),
+            ("Europe/Berlin CET", None),
+            ("+16:00", None),
+            ("", None),
+        ] {
+            let found = parse_time_zone(text).ok().map(|zone| zone.to_offset(summer).seconds() / 60);
+            assert_eq!(found, minutes, "{text}");
+        }
     }
 
     #[test]
