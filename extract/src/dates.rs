@@ -1,6 +1,7 @@
 //! Reads dates as other NLS formats, export tools and spreadsheets spell them. It never guesses: what a
 //! spelling leaves open is settled by the user's [`Spelling`], or is an error that names the option.
 
+use jiff::fmt::strtime;
 use params::{DateOrder, Spelling};
 use trail::model::DateTime;
 use trail::{Error, Result};
@@ -9,21 +10,6 @@ use trail::{Error, Result};
 pub(crate) const NLS_ADVICE: &str = "mine again after: ALTER SESSION SET NLS_DATE_FORMAT = 'SYYYY-MM-DD HH24:MI:SS' \
      NLS_TIMESTAMP_FORMAT = 'SYYYY-MM-DD HH24:MI:SS.FF9' NLS_TIMESTAMP_TZ_FORMAT = 'SYYYY-MM-DD HH24:MI:SS.FF9 TZH:TZM' \
      NLS_NUMERIC_CHARACTERS = '.,'";
-
-const MONTHS: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-];
 
 /// What a spelling can leave open, and what settles it.
 const CENTURY: (&str, &str) = (
@@ -149,8 +135,9 @@ fn shown_order(parts: [&str; 3], text: &str, given: Option<DateOrder>) -> Option
 }
 
 fn month_named(name: &str) -> Option<u8> {
-    let is_named = |month: &&str| [month, &month[..3]].iter().any(|month| month.eq_ignore_ascii_case(name));
-    MONTHS.iter().position(is_named).map(|index| index as u8 + 1)
+    // Most parts are numbers, and a refusal by the parser allocates.
+    let name = Some(name).filter(|name| name.starts_with(char::is_alphabetic))?;
+    strtime::parse(if name.len() == 3 { "%b" } else { "%B" }, name).ok()?.month().map(i8::cast_unsigned)
 }
 
 fn split_run(text: &str, belongs: fn(&u8) -> bool) -> (&str, &str) {

@@ -10,7 +10,6 @@ use trail::model::UtcTime;
 use super::{Statement, is_word_char};
 use crate::finding::suggestion;
 use crate::settings::in_home;
-use crate::units::{bytes_in, millis_in};
 use crate::{Finding, Place, Secret, Verdict, parse_duration, parse_size};
 
 const CURLY_QUOTES: [char; 5] = ['‘', '’', '“', '”', '„'];
@@ -220,23 +219,24 @@ impl<'a> Args<'a> {
 
     /// `4GB` or `4 GB`.
     pub fn size(&mut self) -> Parsed<u64> {
-        let text = self.with_unit("a size", bytes_in)?;
-        parse_size(&text).map_err(|error| self.failed(&error))
+        self.with_unit("a size", parse_size)
     }
 
     /// `5M` or `5 MINUTES`.
     pub fn duration(&mut self) -> Parsed<Duration> {
-        let text = self.with_unit("a length of time", millis_in)?;
-        parse_duration(&text).map_err(|error| self.failed(&error))
+        self.with_unit("a length of time", parse_duration)
     }
 
-    fn with_unit(&mut self, what: &str, factor_of: fn(&str) -> Option<u64>) -> Parsed<String> {
+    fn with_unit<T>(&mut self, what: &str, parse: fn(&str) -> trail::Result<T>) -> Parsed<T> {
         let mut text = self.value_until(what, &[')'])?;
         let unit = self.peek_word();
-        if text.ends_with(|c: char| c.is_ascii_digit()) && !unit.is_empty() && factor_of(unit).is_some() {
+        if text.ends_with(|c: char| c.is_ascii_digit())
+            && unit.starts_with(char::is_alphabetic)
+            && parse(&format!("1{unit}")).is_ok()
+        {
             text.push_str(self.take(unit.len()));
         }
-        Ok(text)
+        parse(&text).map_err(|error| self.failed(&error))
     }
 
     /// `2024-05-01 [10:00[:00]]`, in this host's zone unless it has an offset.
