@@ -1,11 +1,10 @@
-//! Reading a text file however its author's editor saved it.
+//! Reads the text files that users write.
 
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use trail::{Error, IoContext, Kind, Result};
 
 use crate::limits::MAX_TEXT;
@@ -31,7 +30,7 @@ pub fn read_text_up_to(path: &Path, limit: u64) -> Result<String> {
         ))
         .hint("Check that it is the file that was meant."));
     }
-    Ok(decode_text(&bytes))
+    decode_text(&bytes, |line| format!("{}:{line}", path.display()))
 }
 
 /// Like [`read_text`], for a file of secrets, which nobody but its owner may read or change.
@@ -44,60 +43,62 @@ pub fn read_private_text(path: &Path) -> Result<String> {
     Ok(text)
 }
 
-/// Decodes UTF-8 or UTF-16, with or without a byte order mark. A line that is not UTF-8 is read as Latin-1.
-/// Every line of the result ends in a plain newline.
-pub fn decode_text(bytes: &[u8]) -> String {
-    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or(match bytes {
-        [1..=255, 0, ..] => (UTF_16LE, 0),
-        [0, 1..=255, ..] => (UTF_16BE, 0),
-        _ => (UTF_8, 0),
-    });
-    let bytes = &bytes[mark..];
-    let mut text: String = if encoding == UTF_8 {
-        let decode = |line| {
-            str::from_utf8(line).map_or_else(|_| WINDOWS_1252.decode_without_bom_handling(line).0, Into::into)
-        };
-        bytes.split_inclusive(|byte| *byte == b'\n').map(decode).collect()
-    } else {
-        encoding.decode_without_bom_handling(bytes).0.into_owned()
+/// Decodes UTF-8, or the UTF-16 that a byte order mark announces. Every line of the result ends in a plain
+/// newline. `place` names a line, by its number, for a message.
+pub fn decode_text(bytes: &[u8], place: impl FnOnce(usize) -> String) -> Result<String> {
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    // DOS editors end a file with Ctrl-Z. One that was converted twice has two carriage returns.
+    let text =
+        text.trim_end_matches('\u{1a}').replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n");
+    let (at, cause) = match (text.find('\0'), text.find(char::REPLACEMENT_CHARACTER)) {
+        (Some(at), _) => (at, "holds zero bytes, as UTF-16 without a byte order mark does".to_owned()),
+        (None, Some(at)) if is_malformed => (at, format!("is not {}", encoding.name())),
+        _ => return Ok(text),
     };
-    // DOS editors end a file with Ctrl-Z.
-    text.truncate(text.trim_end_matches('\u{1a}').len());
-    if text.contains('\r') {
-        // A file that was converted twice has two carriage returns before each line feed.
-        for line_end in ["\r\r\n", "\r\n", "\r"] {
-            text = text.replace(line_end, "\n");
-        }
-    }
-    text
+    Err(Error::usage(format!("the line {cause}"))
+        .at(place(1 + text[..at].matches('\n').count()))
+        .hint("Save the file as UTF-8, or convert it with iconv."))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn utf16(text: &str, unit: fn(u16) -> [u8; 2]) -> Vec<u8> {
+        text.encode_utf16().flat_map(unit).collect()
+    }
+
+    fn decoded(bytes: &[u8]) -> Result<String> {
+        decode_text(bytes, |line| format!("f:{line}"))
+    }
+
     #[test]
     fn every_usual_encoding_gives_the_same_text() {
-        let text = "-- café\nTABLE a.b;\n";
-        let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect();
+        let text = "-- café \u{fffd}\nTABLE a.b;\n";
         let marked = format!("\u{feff}{text}");
-        let saved: [Vec<u8>; 8] = [
+        for bytes in [
             marked.clone().into(),
             text.replace('\n', "\r\n").into(),
             text.replace('\n', "\r").into(),
             text.replace('\n', "\r\r\n").into(),
-            b"-- caf\xe9\nTABLE a.b;\n\x1a".into(),
+            format!("{text}\u{1a}").into(),
             utf16(&marked, u16::to_le_bytes),
             utf16(&marked, u16::to_be_bytes),
-            utf16(text, u16::to_le_bytes),
-        ];
-        for bytes in saved {
-            assert_eq!(decode_text(&bytes), text);
+        ] {
+            assert_eq!(decoded(&bytes).unwrap(), text);
         }
     }
 
     #[test]
-    fn a_latin_1_comment_does_not_garble_utf_8_elsewhere() {
-        assert_eq!(decode_text(b"-- \xe9\n'\xc3\xa9'"), "-- é\n'é'");
+    fn any_other_encoding_is_refused_with_its_line() {
+        for (bytes, start) in [
+            (b"a\r\nb\r-- caf\xe9\n".into(), "f:3: the line is not UTF-8"),
+            (b"\xff\xfea\0\n\0\0\xd8".into(), "f:2: the line is not UTF-16LE"),
+            (utf16("é\n", u16::to_le_bytes), "f:1: the line holds zero bytes"),
+            (utf16("a\n", u16::to_be_bytes), "f:1: the line holds zero bytes"),
+        ] {
+            let error = decoded(&bytes).unwrap_err();
+            assert!(error.message().starts_with(start), "{error}");
+        }
     }
 }

@@ -76,7 +76,7 @@ impl Shell<'_> {
 
     /// Line by line, so that another program can hold a conversation through pipes.
     fn standard_input(&mut self) -> Result<()> {
-        let (mut input, mut bytes) = (io::stdin().lock(), Vec::new());
+        let (mut input, mut bytes, mut lines_read) = (io::stdin().lock(), Vec::new(), 0);
         while !self.has_exited
             && input.read_until(b'\n', &mut bytes).doing("read", Path::new("standard input"))? > 0
         {
@@ -84,7 +84,11 @@ impl Shell<'_> {
             if bytes.contains(&0) {
                 io::Read::read_to_end(&mut input, &mut bytes).doing("read", Path::new("standard input"))?;
             }
-            params::decode_text(&std::mem::take(&mut bytes)).lines().for_each(|line| self.line(line, None));
+            let place = |line| format!("standard input:{}", lines_read + line);
+            params::decode_text(&std::mem::take(&mut bytes), place)?
+                .lines()
+                .for_each(|line| self.line(line, None));
+            lines_read += 1;
         }
         self.line("", None);
         Ok(())

@@ -83,6 +83,12 @@ fn recognise(text: &mut Text, is_final: bool) -> Result<Result<Format, Ending>> 
     if text.rest().starts_with(BYTE_ORDER_MARK) {
         text.consume(BYTE_ORDER_MARK.len());
     }
+    if text.rest().iter().take(2).any(|byte| *byte == 0) {
+        return Err(text.error(
+            Error::data("the line holds zero bytes, as UTF-16 without a byte order mark does")
+                .hint("Save it as UTF-8, or convert it with iconv."),
+        ));
+    }
     let (mut stranger, mut last_title) = (None, (Vec::new(), 0));
     while text.spot().line <= MAX_PREAMBLE_LINES
         && text.skip(|byte| byte == b'\n' || byte == b'\r')?.is_some()

@@ -5,12 +5,13 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use encoding_rs::{UTF_16BE, UTF_16LE};
+use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use trail::{Error, IoContext, Result};
 
 const CHUNK_BYTES: usize = 64 << 10;
 const MAX_ROW_BYTES: usize = 64 << 20;
+const GZIP_MAGIC: &[u8] = &[0x1F, 0x8B];
 
 /// A place in the text.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -129,17 +130,10 @@ fn decoded(path: &Path, size: u64, offset: u64) -> io::Result<Box<dyn Read>> {
         return Ok(Box::new(file.take(size.saturating_sub(offset))));
     }
     let mut reader: Box<dyn Read> = Box::new(file.take(size));
-    if head.starts_with(&[0x1F, 0x8B]) {
+    if head.starts_with(GZIP_MAGIC) {
         reader = Box::new(flate2::read::MultiGzDecoder::new(reader));
     }
-    let unmarked = match head {
-        [_, 0, _] => Some(UTF_16LE),
-        [0, ..] => Some(UTF_16BE),
-        _ => None,
-    };
-    let mut builder = DecodeReaderBytesBuilder::new();
-    let mut reader =
-        builder.encoding(unmarked).bom_override(true).utf8_passthru(true).strip_bom(true).build(reader);
+    let mut reader = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader);
     io::copy(&mut reader.by_ref().take(offset), &mut io::sink())?;
     Ok(Box::new(reader))
 }
@@ -151,10 +145,7 @@ fn head_of(file: &File) -> io::Result<[u8; 3]> {
 
 /// Neither gzip nor UTF-16.
 fn is_plain(head: [u8; 3]) -> bool {
-    !matches!(
-        head,
-        [0x1F, 0x8B, _] | [0xFF, 0xFE, _] | [0xFE, 0xFF, _] | [1..=255, 0, 1..=255] | [0, 1..=255, 0]
-    )
+    !head.starts_with(GZIP_MAGIC) && Encoding::for_bom(&head).is_none_or(|(encoding, _)| encoding == UTF_8)
 }
 
 /// The length of the `SQL>` prompts that a line begins with. Without an echo, the next output follows them.

@@ -67,9 +67,8 @@ fn comments_continuations_macros_and_variables_are_resolved() {
 fn a_file_is_read_however_it_was_saved() {
     let text = "-- caf\u{e9}\r\nEXTTRAIL\taa\r\nTABLE a.\"\u{e9}\";\r\n";
     let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let latin1: Vec<u8> = text.chars().map(|c| c as u8).collect();
-    for bytes in [format!("\u{feff}{text}").into_bytes(), utf16, latin1] {
-        let params = load(Program::Extract, &crate::decode_text(&bytes));
+    for bytes in [format!("\u{feff}{text}").into_bytes(), utf16] {
+        let params = load(Program::Extract, &crate::decode_text(&bytes, |line| line.to_string()).unwrap());
         assert!(params.extract.outputs[0].selection.selects(&TableName::new("A", "\u{e9}")));
     }
 }

@@ -118,7 +118,9 @@ fn an_unquoted_statement_in_the_last_column_may_hold_the_separator() {
 fn a_damaged_or_ambiguous_file_is_refused_with_its_line_and_the_way_out() {
     let (json, comma) = (rows().text(..), csv(&rows(), ",").join("\n"));
     let gzipped = gzip(json.as_bytes());
-    let cases: [(Vec<u8>, &[&str]); 12] = [
+    let cases: [(Vec<u8>, &[&str]); 14] = [
+        (json.encode_utf16().flat_map(u16::to_le_bytes).collect(), &["rows.jsonl:1", "byte order mark"]),
+        (comma.encode_utf16().flat_map(u16::to_be_bytes).collect(), &["rows.jsonl:1", "byte order mark"]),
         (format!("{}\n{comma}", csv(&rows(), ",")[2]).into(), &["line 1 is a row", "above the first header"]),
         (comma.replace("\n1003", "\nElapsed: 00:00:01 1003").into(), &["rows.jsonl:5", "SCN"]),
         (

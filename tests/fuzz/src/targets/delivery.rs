@@ -37,7 +37,7 @@ pub fn property_files() -> Vec<Vec<u8>> {
 
 /// Building a handler touches no target.
 pub fn build_handlers(input: &[u8]) -> bool {
-    let properties = Properties::parse(Path::new("/no-home/h.props"), &params::decode_text(input));
+    let properties = Properties::parse(Path::new("/no-home/h.props"), &String::from_utf8_lossy(input));
     let host = Host { group: Some("REP".into()), home: "/no-home".into(), ..Host::default() };
     let (_, findings) = handlers::build(&properties, &host);
     findings.in_force();

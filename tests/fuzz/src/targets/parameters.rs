@@ -74,7 +74,8 @@ fn parse(text: &str, program: Program) -> Params {
 }
 
 pub fn read(input: &[u8]) -> bool {
-    let mut text = params::decode_text(input);
+    let mut text = params::decode_text(input, |line| line.to_string())
+        .unwrap_or_else(|_| String::from_utf8_lossy(input).into_owned());
     // No input may lead to a file of this host.
     let upper = text.to_uppercase();
     if upper.contains("INCLUDE") || upper.contains("OBEY") {

@@ -59,7 +59,7 @@ pub fn scripts() -> Vec<Vec<u8>> {
 
 pub fn read_script(input: &[u8]) -> bool {
     let mut script = Script::default();
-    let outcome = script.add("tables.sql", &params::decode_text(input));
+    let outcome = script.add("tables.sql", &String::from_utf8_lossy(input));
     for table in script.definitions() {
         let names: HashSet<_> = table.columns.iter().map(|column| &column.name).collect();
         let key: HashSet<_> = table.key.iter().filter(|column| **column < names.len()).collect();
