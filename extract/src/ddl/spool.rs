@@ -5,59 +5,35 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use super::data_type_of;
-use super::scanner::{Scanner, Token, is_word_char};
+use trail::{Error, Result};
 
-/// SQL*Plus cuts at 80 columns by default, and a tab takes up to eight of them.
-const WRAPPED_FROM_BYTES: usize = 60;
+use super::scanner::{Scanner, Token, is_word_char};
+use super::{data_type_of, split_script};
 
 /// With the names of types, all the words on which a table's columns and keys depend.
-const KEYWORDS: [&str; 34] = [
-    "ADD",
-    "ALTER",
-    "AS",
-    "BYTE",
-    "CHECK",
-    "CONSTRAINT",
-    "CREATE",
-    "DAY",
-    "DEFAULT",
-    "DISABLE",
-    "FOREIGN",
-    "IDENTITY",
-    "INDEX",
-    "INTERVAL",
-    "KEY",
-    "LOCAL",
-    "LOG",
-    "MODIFY",
-    "MONTH",
-    "NOT",
-    "NULL",
-    "ON",
-    "PRECISION",
-    "PRIMARY",
-    "REFERENCES",
-    "SECOND",
-    "SUPPLEMENTAL",
-    "TABLE",
-    "TIME",
-    "TO",
-    "UNIQUE",
-    "WITH",
-    "YEAR",
-    "ZONE",
-];
+const KEYWORDS: &str = "ADD ALTER AS ASC BLOCKCHAIN BYTE CHECK COLUMN CONSTRAINT CREATE CURRENT_SCHEMA DAY DEFAULT \
+    DESC DISABLE DOUBLE DROP DUPLICATED EXISTS FOR FOREIGN GENERATED GLOBAL IDENTITY IF IMMUTABLE INDEX INTERVAL \
+    INVISIBLE IS KEY LOCAL LOG MODIFY MONTH NATIONAL NOT NULL ON PERIOD PRECISION PRIMARY PRIVATE REF REFERENCES \
+    RENAME SCOPE SECOND SESSION SET SHARDED SHARING SUPPLEMENTAL TABLE TEMPORARY TIME TO UNIQUE UNUSED VARYING \
+    WITH YEAR ZONE";
 
-/// The SQL in `saved`.
-pub(crate) fn sql_of(saved: &str) -> String {
+/// The SQL in `saved`. `file` is for messages.
+pub(crate) fn sql_of(file: &str, saved: &str) -> Result<String> {
     let mut lines: Vec<Cow<'_, str>> =
         saved.lines().map(|line| line.trim_start_matches('\u{feff}').into()).collect();
     drop_headings(&mut lines);
     drop_prompts(&mut lines);
     unquote_cells(&mut lines);
-    join_wrapped(&mut lines);
-    lines.join("\n") + "\n"
+    let sql = lines.join("\n") + "\n";
+    // The parser passes over words that it does not know, so a cut one could lose a NOT NULL or a key.
+    let cut = cut_keyword(&lines).into_iter().chain(split_script(&sql).find_map(cut_name)).min();
+    match cut {
+        None => Ok(sql),
+        Some(line) => Err(Error::usage(format!(
+            "{file}:{line}: the line ends inside a name or a keyword, as when SQL*Plus wraps it or cuts it short"
+        ))
+        .hint("Join it with the next, or spool again after SET LONG 100000000 LONGCHUNKSIZE 32767 LINESIZE 32767.")),
+    }
 }
 
 /// A query's heading stands above a ruler, and comes again on each page, in the middle of a statement too.
@@ -136,34 +112,53 @@ fn unquote_cells(lines: &mut [Cow<'_, str>]) {
     }
 }
 
-/// Unless LINESIZE and LONGCHUNKSIZE are raised, a long line is cut anywhere, inside a name or a type too.
-fn join_wrapped(lines: &mut [Cow<'_, str>]) {
-    for at in 0..lines.len() {
-        let line = lines[at].trim_end();
-        let Some(next) = (line.len() >= WRAPPED_FROM_BYTES).then(|| next_filled(lines, at)).flatten() else {
-            continue;
-        };
-        if let Some(len) = severed(line, &lines[next]) {
-            let (end, rest) = lines[next].split_at(len);
-            (lines[at], lines[next]) = (format!("{line}{end}").into(), format!("{:len$}{rest}", "").into());
-        }
-    }
+/// The first line whose last word makes a keyword with the start of the next line.
+fn cut_keyword(lines: &[Cow<'_, str>]) -> Option<usize> {
+    let filled = || lines.iter().map(|line| line.trim_end()).zip(1..).filter(|(line, _)| !line.is_empty());
+    filled().zip(filled().skip(1)).find_map(|((line, number), (next, _))| {
+        let end = next.split(|c| !is_word_char(c)).next().filter(|end| !end.is_empty())?;
+        let start = line.rsplit(|c| !is_word_char(c)).next().filter(|start| !start.is_empty())?;
+        let word = format!("{start}{end}").to_ascii_uppercase();
+        (KEYWORDS.split(' ').any(|keyword| keyword == word) || data_type_of(&word).is_ok()).then_some(number)
+    })
 }
 
-/// How many bytes at the start of `next` belong to the last token of `line`.
-fn severed(line: &str, next: &str) -> Option<usize> {
-    let (at, last) = Scanner::new(line).last()?;
-    let (start, end) = (&line[at..], &next[..next.find(|c| !is_word_char(c)).unwrap_or(next.len())]);
-    let is_cut = match last {
-        Token::Quoted(_) if !start[1..].contains('"') => return next.find('"').map(|quote| quote + 1),
-        Token::Number(digits) => digits == start && end.bytes().all(|byte| byte.is_ascii_digit()),
-        Token::Word(_) if start.chars().all(is_word_char) => {
-            let whole = format!("{start}{end}").to_ascii_uppercase();
-            KEYWORDS.contains(&&*whole) || data_type_of(&whole).is_ok()
+/// The first line of a table's or key's statement that ends inside a name.
+fn cut_name((first_line, sql): (usize, &str)) -> Option<usize> {
+    let (_, kind) =
+        Scanner::new(sql).take(4).find(|(_, token)| ["TABLE", "UNIQUE"].contains(&token.word()))?;
+    // Whether a word that begins a line is the end of the name before it, by what follows that word.
+    let mut ends_name: Option<fn(&str) -> bool> = None;
+    let mut tokens = Scanner::new(sql);
+    while let Some((at, token)) = tokens.next() {
+        let is_cut = match &token {
+            Token::Quoted(name) => name.contains('\n'),
+            Token::Word(_) => {
+                ends_name.is_some_and(|ends_name| after_break(&sql[tokens.at..]).is_some_and(ends_name))
+            }
+            _ => false,
+        };
+        if is_cut {
+            return Some(first_line + sql[..at].matches('\n').count());
         }
-        _ => false,
-    };
-    (is_cut && !end.is_empty()).then_some(end.len())
+        ends_name = match (kind.word(), token.word(), &token) {
+            ("UNIQUE", "ON", _) | ("UNIQUE", _, Token::Symbol('(' | ',')) => Some(|_| true),
+            (_, "ADD", _) | (.., Token::Symbol('(' | ',')) => Some(|rest| data_type_of(rest).is_ok()),
+            (_, "TABLE", _) if creates(sql) => Some(|rest| rest.trim_start().starts_with(['(', '.'])),
+            _ => ends_name.filter(|_| token == Token::Symbol('.') || sql[tokens.at..].starts_with('.')),
+        };
+    }
+    None
+}
+
+/// The text after the next word, if that word begins a line and is none that may follow a name.
+fn after_break(text: &str) -> Option<&str> {
+    let next = text.trim_start();
+    text[..text.len() - next.len()].strip_suffix('\n')?;
+    let (word, rest) = next.split_at(next.find(|c| !is_word_char(c))?);
+    let may_follow =
+        ["", "AS", "ASC", "DESC", "LONG", "NATIONAL", "WHEN"].contains(&&*word.to_ascii_uppercase());
+    (!may_follow).then_some(rest)
 }
 
 fn next_filled(lines: &[Cow<'_, str>], after: usize) -> Option<usize> {

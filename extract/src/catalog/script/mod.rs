@@ -11,7 +11,8 @@ use crate::ddl::{self, Ddl, Statement};
 
 const MAX_SCRIPT_BYTES: u64 = 256 << 20;
 const HOW_TO_MEND: &str = "Mend the statement. Only names, types, NOT NULL and keys matter, so the rest may go. \
-                           If SQL*Plus cut it short, spool it again after SET LONG 100000000.";
+                           If SQL*Plus wrapped it or cut it short, spool it again after \
+                           SET LONG 100000000 LONGCHUNKSIZE 32767 LINESIZE 32767.";
 
 /// Tables by name and then owner. One that was created with no owner has an empty one, and stands for any.
 #[derive(Default)]
@@ -25,7 +26,7 @@ impl Script {
     /// `file` is for messages.
     pub fn add(&mut self, file: &str, text: &str) -> Result<()> {
         let (mut schema, mut created) = (String::new(), 0);
-        for (line, sql) in ddl::split_script(&ddl::sql_of(text)) {
+        for (line, sql) in ddl::split_script(&ddl::sql_of(file, text)?) {
             if let Some(named) = ddl::current_schema(sql) {
                 schema = named;
                 continue;

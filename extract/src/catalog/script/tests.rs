@@ -59,11 +59,46 @@ fn spooled(heading: &str, width: usize, page: usize) -> String {
 }
 
 #[test]
-fn a_spool_file_gives_the_same_table_wherever_its_lines_and_pages_end() {
-    for width in 72..=132 {
-        let heading = ["DBMS_METADATA.GET_DDL('TABLE',TABLE_NAME,'AP", "DDL"][width % 2];
-        assert_is_meant(&format!("{width} columns"), &spooled(heading, width, 3 + width % 11));
+fn a_spool_file_gives_the_same_table_wherever_its_pages_end() {
+    for page in 1..14 {
+        let heading = ["DBMS_METADATA.GET_DDL('TABLE',TABLE_NAME,'AP", "DDL"][page % 2];
+        assert_is_meant(&format!("pages of {page}"), &spooled(heading, 250, page));
     }
+}
+
+#[test]
+fn a_wrapped_line_gives_the_same_table_or_names_the_setting_that_wrapped_it() {
+    let typed = "create table app.orders (order_date date not null, id number(10) references p on delete set null, \
+        wait interval day to second, rate double precision, name char varying(20), a1 raw(8), b date); \
+        create unique index i on app.orders (order_date, id desc); \
+        alter table orders modify (id not null) drop column b add note clob;";
+    let read = |text: &str| {
+        let mut script = Script::default();
+        script.add("t.sql", text).map(|()| script.definitions().cloned().collect::<Vec<_>>())
+    };
+    let check = |whole: &str, wrapped: String| match read(&wrapped) {
+        Ok(tables) => assert_eq!(tables, read(whole).unwrap(), "{wrapped}"),
+        Err(error) => assert!(error.to_string().contains("LINESIZE"), "{error}\n{wrapped}"),
+    };
+    (60..=132).for_each(|width| check(PRINTED, spooled("DDL", width, 3 + width % 11)));
+    for whole in [PRINTED, typed] {
+        (1..whole.len()).for_each(|at| check(whole, format!("{}  \n\n{}", &whole[..at], &whole[at..])));
+    }
+    for (word, cut, line) in [("NULL ENABLE", "NU\nLL ENABLE", 3), ("\"WAIT", "\"WA\nIT", 7)] {
+        let error = refusal(&PRINTED.replace(word, cut));
+        assert!(error.starts_with(&format!("t.sql:{line}: the line ends inside a name")), "{error}");
+    }
+}
+
+#[test]
+fn a_line_break_between_words_is_no_wrapped_line() {
+    let typed = "create table t ( a long raw , b national char ( 2 ) , c date default date '2024-05-01' not null , \
+        d number check ( d in ( 1 ) ) , e as ( cast ( d as date ) ) , constraint pk primary key ( d ) ) ; \
+        create unique index i on t ( c desc , d ) ;";
+    let [mut on_one_line, mut on_many] = <[Script; 2]>::default();
+    on_one_line.add("t.sql", typed).unwrap();
+    on_many.add("t.sql", &typed.replace(' ', "\n")).unwrap();
+    assert!(on_one_line.definitions().eq(on_many.definitions()));
 }
 
 #[test]
@@ -95,11 +130,11 @@ fn each_way_of_saving_it_gives_the_same_table() {
 
 #[test]
 fn a_statement_that_was_cut_short_names_the_setting_that_did_it() {
-    for length in [80, 200, 400] {
+    for (length, line) in [(80, 3), (200, 3), (260, 5), (400, 6)] {
         let cut = format!("-- one\n{}\n", &PRINTED[..length]);
         for text in [cut.clone(), cut + PRINTED] {
             let error = refusal(&text);
-            assert!(error.contains("t.sql:3") && error.contains("SET LONG"), "{error}");
+            assert!(error.contains(&format!("t.sql:{line}:")) && error.contains("SET LONG"), "{error}");
         }
     }
 }
