@@ -21,6 +21,6 @@ pub use ids::{RedoAddress, RowId, Scn, Thread, TxId, TxKey};
 pub use row::{Cell, Cells, Row, RowBuf, RowList, SparseRow};
 pub use schema::{Fill, Projection, SchemaChange, TableRef};
 pub use table::{Column, DataType, Element, TableDef, TableName};
-pub use time::{DateTime, IntervalDs, IntervalYm, UtcTime, Zone};
+pub use time::{DateTime, IntervalDs, IntervalYm, UtcTime, Zone, parse_time_zone};
 pub use transaction::{CommitMark, SourceId, Transaction, TransactionKind};
 pub use value::{NonFinite, Value};

@@ -102,7 +102,7 @@ impl Column {
             DataType::IntervalDs => 183,
             DataType::TimestampLocalTz { .. } => 231,
             DataType::Boolean => 252,
-            DataType::Unknown | DataType::Unsupported(_) => 0,
+            _ => 0,
         }
     }
 

@@ -62,7 +62,7 @@ impl Codec {
             DataType::Blob => Self::Blob,
             DataType::RowId => Self::RowId,
             DataType::Boolean => Self::Boolean,
-            DataType::Unknown | DataType::Xml | DataType::Unsupported(_) => Self::Unavailable,
+            _ => Self::Unavailable,
         }
     }
 
