@@ -167,13 +167,6 @@ pub(super) fn wall_clock(value: Value<'_>) -> Outcome<DateTime> {
     }
 }
 
-fn time_zone(zone: Zone<'_>) -> Option<TimeZone> {
-    match zone {
-        Zone::Offset(minutes) => Offset::from_seconds(i32::from(minutes) * 60).map(TimeZone::fixed).ok(),
-        Zone::Region(region) => TimeZone::get(region.split(' ').next()?).ok(),
-    }
-}
-
 /// The moment that a time with a zone stands for, in nanoseconds since 1970.
 pub(super) fn instant(value: Value<'_>) -> Outcome<i128> {
     let Value::TimestampTz(time, zone) = value else { return Err(NOT_A_TIME) };
@@ -205,6 +198,6 @@ pub(super) fn difference<'a>(args: &'a [Expr], context: &Context<'a>) -> Outcome
 
 /// `2019-02-21 00:27:52.980714`, by the clock of the zone with this name. UTC if the name is empty.
 pub(super) fn timestamp_text<'a>(time: UtcTime, zone: &str, context: &Context<'a>) -> &'a str {
-    let zone = Zone::parse(zone).and_then(time_zone).unwrap_or(TimeZone::UTC);
+    let zone = Zone::parse(zone).and_then(Zone::rules).unwrap_or(TimeZone::UTC);
     context.show(zone.to_datetime(time.to_timestamp()).strftime("%Y-%m-%d %H:%M:%S%.6f"))
 }

@@ -20,7 +20,13 @@ impl Xid {
         Self { usn: raw as u16, slot: (raw >> 16) as u16, sequence: (raw >> 32) as u32 }
     }
 
-    /// Of the same as sixteen hex digits.
+    /// Reads `10.28.424`.
+    pub fn from_dotted(text: &str) -> Option<Self> {
+        let Ok(TxId::Dotted(usn, slot, sequence)) = text.parse() else { return None };
+        Some(Self { usn, slot, sequence })
+    }
+
+    /// Of those eight bytes as sixteen hex digits.
     #[inline]
     pub fn from_hex(text: &str) -> Option<Self> {
         let digits: &[u8; 16] = text.as_bytes().try_into().ok()?;

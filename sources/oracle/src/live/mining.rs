@@ -148,7 +148,7 @@ impl Live<'_> {
         link.miner.start(logs, self.state.names, start, high)?;
         self.miner.tables.checks_names = self.state.names == Names::OnlineCatalog;
 
-        let mut next = Reached { scn: high, ..state.reached.clone() };
+        let mut next = Reached { scn: high, ..self.state.reached.clone() };
         let cursors: Vec<_> = next
             .cursors
             .iter()

@@ -215,7 +215,7 @@ impl Miner {
         // A delete that quotes only its table's name has no old values, which only the undo of an insert lacks.
         let is_unmarked_undo = || {
             op == Some(Op::Delete)
-                && row.row_id.is_some_and(|row_id| !redo::is_placeholder(*row_id))
+                && row.row_id.is_some_and(|row_id| !redo::is_placeholder(row_id))
                 && row.sql.matches('"').count() == 4
         };
         if !(row.is_undo || !row.has_undo_mark && is_unmarked_undo()) {

@@ -121,7 +121,7 @@ impl ImageReader<'_> {
         if let Some((index, _)) = self.images.learnt.iter().find(|(_, column)| column.name == name) {
             return Ok(*index);
         }
-        if self.width == crate::catalog::MAX_COLUMNS {
+        if self.width == ddl::MAX_COLUMNS {
             return Err(Error::data(format!("the table has more than {} columns", self.width)));
         }
         let column = Column { name: name.to_owned(), data_type: DataType::Unknown, nullable: true };

@@ -44,7 +44,7 @@ fn start_of(path: &Path) -> Result<Vec<u8>> {
 }
 
 /// Tells a JSON dictionary from a script, whatever encoding it was saved in.
-fn is_dictionary(path: &Path) -> Result<bool> {
+pub(crate) fn is_dictionary(path: &Path) -> Result<bool> {
     Ok(start_of(path)?.into_iter().find(u8::is_ascii_graphic) == Some(b'{'))
 }
 
