@@ -12,7 +12,6 @@ use params::Scope;
 use trail::{Error, Result};
 
 use super::connection::Connection;
-use super::dialect::Dialect;
 #[cfg(feature = "postgres")]
 use super::postgres;
 use super::sqlite;
@@ -94,9 +93,14 @@ impl Address {
         }
     }
 
+    /// Whether connecting would make a new, empty database.
+    pub fn is_missing(&self) -> bool {
+        matches!(self, Self::Sqlite(file) if !file.exists())
+    }
+
     pub fn connect(&self, host: &Host) -> Result<Box<dyn Connection>> {
         Ok(match self {
-            Self::Sqlite(file) => Box::new(sqlite::Sqlite::open(file, Dialect::Sqlite)?),
+            Self::Sqlite(file) => Box::new(sqlite::Sqlite::open(file)?),
             #[cfg(feature = "postgres")]
             Self::Postgres(server) => Box::new(server.connect(host)?),
         })

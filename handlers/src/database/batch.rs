@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use trail::Position;
+use trail::sql::quoted;
 
-use super::dialect::quoted_list;
 use crate::TableId;
 
 const FULL_STEPS: usize = 2000;
@@ -155,4 +155,9 @@ impl Batch {
         };
         step.statement.key.iter().map(part).collect::<Vec<_>>().join(", ")
     }
+}
+
+/// `"A", "B"`
+pub fn quoted_list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    names.into_iter().map(quoted).collect::<Vec<_>>().join(", ")
 }

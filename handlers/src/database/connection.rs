@@ -4,6 +4,7 @@ use trail::{Error, Result};
 
 use super::batch::Batch;
 use super::dialect::Dialect;
+use super::relation::Relation;
 
 /// Why a batch stopped, and at which step. The transaction is then of no use but to be rolled back.
 pub struct Failure {
@@ -32,7 +33,7 @@ pub type Fields = Vec<Option<Vec<u8>>>;
 
 /// Errors of the kind `Data` are a row's fault, and those of the kind `Unreachable` may pass.
 pub trait Connection: Send {
-    fn dialect(&self) -> Dialect;
+    fn dialect(&self) -> &'static dyn Dialect;
 
     /// Runs statements that have no values.
     fn script(&mut self, sql: &str) -> Result<()>;
@@ -52,8 +53,27 @@ pub trait Connection: Send {
     fn forget_statements(&mut self);
 
     /// Begins a transaction that will write.
-    fn begin(&mut self) -> Result<()> {
-        self.script(if self.dialect() == Dialect::Sqlite { "BEGIN IMMEDIATE" } else { "BEGIN" })
+    fn begin(&mut self) -> Result<()>;
+
+    /// Begins a transaction whose queries all see the same state.
+    fn begin_snapshot(&mut self) -> Result<()>;
+
+    /// Each column's name, declared type, place in the key or 0, and the type that decides what it keeps.
+    fn columns(&mut self, relation: &Relation) -> Result<Vec<Vec<String>>>;
+
+    /// Where a table with no schema would be made. `None` if the database has no schemas.
+    fn current_schema(&mut self) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// Makes it unless it exists.
+    fn create_schema(&mut self, _schema: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// Prepares for making the handlers' own tables. Other groups that would do so wait for this transaction.
+    fn lock_own_tables(&mut self) -> Result<()> {
+        Ok(())
     }
 
     /// All rows of a small result. NULL becomes empty text.

@@ -6,7 +6,6 @@ use trail::model::{Cell, Row, TableDef, Transaction};
 use trail::{Error, Position, Result};
 
 use super::address::Target;
-use super::catalog::create_schema;
 use super::session::{PositionRow, Session};
 use super::storage::Misfit;
 use crate::{Context, Handler, Host, Occasion, Operation, Recovered, StoredPosition, TableId, Written};
@@ -68,7 +67,7 @@ impl<A: Applier> Handler for DatabaseHandler<A> {
         }
         // Made later, inside a transaction, it would block another handler of this group that names it.
         if let Some(schema) = &self.target.schema {
-            create_schema(session.connection()?, schema)?;
+            session.connection()?.create_schema(schema)?;
         }
         self.applier.start(session)?;
         session.commit()?;

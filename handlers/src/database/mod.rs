@@ -2,6 +2,8 @@
 //!
 //! A handler stores its trail position in the transaction that holds its rows, so each change is applied
 //! once. Values are always bound and names always quoted.
+//!
+//! A new database is a module with a `Connection` and a `Dialect`, and a kind of url in `address.rs`.
 
 mod address;
 mod batch;
@@ -13,6 +15,7 @@ mod handler;
 pub(crate) mod mirror;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod relation;
 mod session;
 mod sqlite;
 mod storage;

@@ -6,7 +6,6 @@ use jiff::SignedDuration;
 use trail::model::{Cell, DateTime, Decimal, IntervalDs, Value, Zone};
 
 use super::batch::{Datum, Values};
-use super::dialect::{Dialect, POSTGRES_FRACTION_DIGITS};
 
 /// What a column's declared type does to the values that it is given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +45,7 @@ pub enum Storage {
         months: i64,
         nanos: i128,
     },
+    /// The trail's own cells, unchanged.
     Cells,
 }
 
@@ -55,55 +55,9 @@ pub type Misfit = &'static str;
 const ROUNDS_NUMBER: Misfit = "has a number that its type in the target would round";
 const ROUNDS_TIME: Misfit = "has a time that its type in the target would round";
 const ROUNDS_INTERVAL: Misfit = "has an interval that its type in the target would round";
-const SECOND_NANOS: i128 = 1_000_000_000;
+pub const SECOND_NANOS: i128 = 1_000_000_000;
 
 impl Storage {
-    pub fn of(dialect: Dialect, declared: &str) -> Self {
-        let declared = declared.to_ascii_lowercase();
-        let has = |words: &[&str]| words.iter().any(|word| declared.contains(word));
-        let sizes = declared.split(['(', ')']).nth(1);
-        let last_size = sizes.and_then(|sizes| sizes.rsplit(',').next()?.trim().parse::<i32>().ok());
-        let digits = last_size.map_or(POSTGRES_FRACTION_DIGITS.into(), i32::unsigned_abs).min(9);
-        match (dialect, declared.split(['(', ' ']).next().unwrap_or("")) {
-            (Dialect::Scratch, _) => Self::Cells,
-            (Dialect::Postgres, _) if declared.ends_with("[]") => Self::Plain,
-            // The rules of SQLite's type affinity, in their order.
-            (Dialect::Sqlite, _) if !has(&["int"]) && has(&["char", "clob", "text"]) => Self::Text,
-            (Dialect::Sqlite, _) if !has(&["int"]) && (declared.is_empty() || has(&["blob"])) => Self::Plain,
-            (Dialect::Sqlite, _) => Self::Approximate {
-                digits: f64::DIGITS as usize,
-                keeps_integers: has(&["int"]) || !has(&["real", "floa", "doub"]),
-            },
-            (_, "character") if let Some(length) = last_size.filter(|_| has(&["varying"])) => {
-                Self::Varchar { length: length as usize }
-            }
-            (_, "text" | "character") => Self::Text,
-            (_, "bytea") => Self::Bytes,
-            (_, "numeric") => Self::Decimal { scale: last_size.unwrap_or(i32::MAX) },
-            (_, "smallint" | "integer" | "bigint") => Self::Decimal { scale: 0 },
-            (_, "real") => Self::Approximate { digits: f32::DIGITS as usize, keeps_integers: false },
-            (_, "double") => Self::Approximate { digits: f64::DIGITS as usize, keeps_integers: false },
-            (_, "date") => Self::Day,
-            (_, "timestamp") => Self::Timestamp { digits, has_zone: has(&["with time"]) },
-            (_, "time") => Self::Clock { digits, has_zone: has(&["with time"]) },
-            (_, "name") => Self::Short { bytes: 63 },
-            (_, "\"char\"") => Self::Short { bytes: 1 },
-            (_, "interval") => {
-                // Its last field, as in `interval day to minute`, is the smallest that it keeps.
-                let (months, nanos) = match declared.rsplit(' ').next().unwrap_or("") {
-                    "year" => (12, i128::MAX),
-                    "month" => (1, i128::MAX),
-                    "day" => (1, 86_400 * SECOND_NANOS),
-                    "hour" => (1, 3600 * SECOND_NANOS),
-                    "minute" => (1, 60 * SECOND_NANOS),
-                    _ => (1, 10i128.pow(9 - digits)),
-                };
-                Self::Interval { months, nanos }
-            }
-            _ => Self::Plain,
-        }
-    }
-
     #[inline]
     pub fn bind_cell(self, cell: Cell<'_>, values: &mut Values) -> Result<(), Misfit> {
         match cell.value() {

@@ -104,7 +104,7 @@ impl Settings {
         let (folder, name) = (parse((folder_text.0, &folder_text.1)), parse((name_text.0, &name_text.1)));
         let schema_folder = scope.text("schemaFilePath").map(defaults.within_store);
         let schema_folder = schema_folder.and_then(|text| parse(("schemaFilePath", text)));
-        let is_bare_avro = about.extension == "avro" && container != Container::Avro;
+        let is_bare_avro = about.is_avro && container != Container::Avro;
         let has_schema_beside = scope.flag("schemaBesideData").unwrap_or(is_bare_avro);
         if !about.has_schema {
             for key in ["schemaFilePath", "schemaBesideData"] {

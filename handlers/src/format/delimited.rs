@@ -94,7 +94,7 @@ fn read(setup: &Setup, has_both_images: bool) -> Box<dyn Format> {
         quoting: wraps.or(scope.choice("quoting", &quotings)).unwrap_or(Quoting::Minimal),
     };
     Box::new(Delimited {
-        about: About { has_one_image: !has_both_images, ..setup.about("txt") },
+        about: About { has_one_image: !has_both_images, is_schemaless: true, ..setup.about("txt") },
         meta,
         style: Arc::new(style),
     })

@@ -15,7 +15,7 @@ use super::{About, Destination, Encoder, Extra, Format, Operation, Schema, Setup
 pub(super) fn wrap(inner: Box<dyn Format>, setup: &Setup) -> Box<dyn Format> {
     let Setup { scope, context, .. } = setup;
     let charset = scope.parsed("encoding", Charset::named).flatten();
-    if charset.is_some() && inner.about().extension == "avro" {
+    if charset.is_some() && inner.about().is_avro {
         scope.reject("encoding", "Avro's strings are always UTF-8");
     }
     let about = inner.about().clone();

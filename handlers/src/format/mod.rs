@@ -46,9 +46,8 @@ impl Mode {
         let choices =
             [("op", Self::Op), ("operation", Self::Op), ("tx", Self::Tx), ("transaction", Self::Tx)];
         let format = handler.text("format").unwrap_or_default();
-        let is_keyed =
-            ["debezium", "confluent", "redo_log"].iter().any(|name| name.eq_ignore_ascii_case(format));
-        handler.choice("mode", &choices).unwrap_or(if is_keyed { Self::Op } else { Self::Tx })
+        let known = FORMATS.iter().find(|(name, ..)| name.eq_ignore_ascii_case(format));
+        handler.choice("mode", &choices).unwrap_or(known.map_or(Self::Tx, |(.., default)| *default))
     }
 }
 
@@ -81,13 +80,16 @@ pub enum Container {
 
 #[derive(Clone, Debug, Default)]
 pub struct About {
-    pub name: &'static str,
     /// One line for the report.
     pub description: String,
     /// Of a file of such records, without the point.
     pub extension: &'static str,
     pub container: Container,
+    /// Whether its records are in Avro's binary encoding.
+    pub is_avro: bool,
     pub has_schema: bool,
+    /// Whether no option gives it a schema.
+    pub is_schemaless: bool,
     /// Whether consumers take a column that was not logged for NULL.
     pub blurs_missing: bool,
     /// Whether some of its types are narrower than the source's.
@@ -229,7 +231,7 @@ struct Setup<'a> {
 impl Setup<'_> {
     fn about(&self, extension: &'static str) -> About {
         let description = format!("format {} {}", self.name, self.options.release_note);
-        About { name: self.name, description, extension, container: self.container, ..About::default() }
+        About { description, extension, container: self.container, ..About::default() }
     }
 
     fn ignore_tokens(&self, reason: &str) {
@@ -243,20 +245,21 @@ impl Setup<'_> {
 
 type Constructor = fn(&Setup) -> Box<dyn Format>;
 
-const FORMATS: &[(&str, Constructor, Container)] = &[
-    ("avro_op", avro::operations, Container::None),
-    ("avro_op_ocf", avro::operations, Container::Avro),
-    ("avro_row", avro::rows, Container::None),
-    ("avro_row_ocf", avro::rows, Container::Avro),
-    ("json", json::operations, Container::None),
-    ("json_row", json::rows, Container::None),
-    ("delimitedtext", delimited::rows, Container::None),
-    ("delimitedtext_op", delimited::operations, Container::None),
-    ("sequencefile", delimited::rows, Container::Sequence),
-    ("xml", xml::operations, Container::None),
-    ("debezium", connect::debezium::read, Container::None),
-    ("confluent", connect::confluent::read, Container::None),
-    ("redo_log", connect::redo_log::read, Container::None),
+/// With the default mode.
+const FORMATS: &[(&str, Constructor, Container, Mode)] = &[
+    ("avro_op", avro::operations, Container::None, Mode::Tx),
+    ("avro_op_ocf", avro::operations, Container::Avro, Mode::Tx),
+    ("avro_row", avro::rows, Container::None, Mode::Tx),
+    ("avro_row_ocf", avro::rows, Container::Avro, Mode::Tx),
+    ("json", json::operations, Container::None, Mode::Tx),
+    ("json_row", json::rows, Container::None, Mode::Tx),
+    ("delimitedtext", delimited::rows, Container::None, Mode::Tx),
+    ("delimitedtext_op", delimited::operations, Container::None, Mode::Tx),
+    ("sequencefile", delimited::rows, Container::Sequence, Mode::Tx),
+    ("xml", xml::operations, Container::None, Mode::Tx),
+    ("debezium", connect::debezium::read, Container::None, Mode::Op),
+    ("confluent", connect::confluent::read, Container::None, Mode::Op),
+    ("redo_log", connect::redo_log::read, Container::None, Mode::Op),
 ];
 
 /// Reads a handler's `format` and its options. Faults are recorded in the properties' findings.
@@ -273,7 +276,7 @@ fn read_with_clock(handler: &Scope, context: &Context, clock: Clock) -> Option<B
         FORMATS.iter().find(|format| format.0 == "delimitedtext").copied()
     };
     let options = Arc::new(Options::read(handler, context, clock));
-    let Some((name, construct, container)) = chosen else {
+    let Some((name, construct, container, _)) = chosen else {
         scope.keys().into_iter().for_each(|key| scope.no_effect(key, "the format is not known"));
         return None;
     };

@@ -43,7 +43,7 @@ pub(super) fn operations(setup: &Setup) -> Box<dyn Format> {
         is_pretty: scope.flag("prettyPrint").unwrap_or(false),
         ends_line: setup.context.destination == Destination::Files,
     };
-    Box::new(Xml { about: setup.about("xml"), meta, style: Arc::new(style) })
+    Box::new(Xml { about: About { is_schemaless: true, ..setup.about("xml") }, meta, style: Arc::new(style) })
 }
 
 impl Format for Xml {

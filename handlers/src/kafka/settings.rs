@@ -160,7 +160,7 @@ impl Settings {
         };
 
         let schema_topic = topic_name(scope, "schemaTopicName");
-        if ["xml", "delimitedtext", "delimitedtext_op"].contains(&about.name) {
+        if about.is_schemaless {
             scope.no_effect("schemaTopicName", "this format has no schema");
         }
         let topic_text = topic.as_ref().map_or("", |topic| topic.1);

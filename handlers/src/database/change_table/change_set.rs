@@ -1,16 +1,17 @@
 //! A change set's own state in the database, and the making of its change tables.
 
 use trail::model::{DataType, TableName};
+use trail::sql::quoted;
 use trail::{Error, Result};
 
 use super::control::Control;
 use super::settings::Settings;
-use crate::database::catalog::{Relation, TargetTable, install};
+use crate::database::batch::quoted_list;
+use crate::database::catalog::{TargetTable, install};
 use crate::database::connection::{Connection, whole_number};
-use crate::database::dialect::{Dialect, quoted, quoted_list};
+use crate::database::relation::Relation;
 
 const TABLES: &str = include_str!("tables.sql");
-const PROCEDURES: &str = include_str!("procedures.sql");
 
 /// How far a set's numbering of changes has got.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,7 +24,7 @@ pub struct Rsids {
 /// Makes the set, and the change tables whose types the properties give, unless they exist.
 pub fn open(connection: &mut dyn Connection, settings: &Settings) -> Result<Rsids> {
     let dialect = connection.dialect();
-    let procedures = if dialect == Dialect::Postgres { PROCEDURES } else { "" };
+    let procedures = dialect.subscription_procedures().unwrap_or("");
     install(connection, "change_sets", &format!("{TABLES}{procedures}"))?;
     let sets = dialect.own("change_sets");
     let load = format!("SELECT last_rsid, complete_rsid FROM {sets} WHERE name = $1");
@@ -66,13 +67,11 @@ pub fn change_table(
 ) -> Result<TargetTable> {
     let (dialect, layout) = (connection.dialect(), settings.layout(source));
     let schema = match &settings.target.schema {
-        None if dialect == Dialect::Postgres => {
-            connection.rows("SELECT coalesce(current_schema(), 'public')", &[])?.concat().concat()
-        }
-        schema => schema.clone().unwrap_or_default(),
+        None => connection.current_schema()?,
+        given => given.clone(),
     };
     let name = dialect.name(&layout.name.clone().unwrap_or_else(|| format!("{}_CT", source.name)))?;
-    let mut target = Relation::new(dialect, &schema, &name).look_up(connection)?;
+    let mut target = TargetTable::look_up(connection, Relation { schema, name })?;
     if target.exists() && target.column(Control::Rsid.name()).is_none() {
         return Err(Error::data(format!("{} exists, and is no change table", target.sql())).hint(format!(
             "Choose another name with the property table.{}.{}.name.",
@@ -80,8 +79,10 @@ pub fn change_table(
         )));
     }
     target.claim(connection, source, &settings.change_set)?;
-    let controls = layout.controls.iter().map(|control| (control.name(), control.column_type(dialect)));
-    let wanted = controls.chain(columns.iter().map(|(name, kind)| (*name, dialect.unbounded_type(kind))));
+    let controls =
+        layout.controls.iter().map(|control| (control.name(), dialect.column_type(&control.data_type())));
+    let wanted =
+        controls.chain(columns.iter().map(|(name, kind)| (*name, dialect.unbounded_type(kind).to_owned())));
     if !target.exists() {
         let line = |(name, declared)| Ok(format!("{} {declared}", quoted(&dialect.name(name)?)));
         let mut lines = wanted.clone().map(line).collect::<Result<Vec<_>>>()?;
@@ -91,7 +92,7 @@ pub fn change_table(
     }
     for (name, declared) in wanted {
         if target.column(name).is_none() {
-            target.add_column(connection, name, declared)?;
+            target.add_column(connection, name, &declared)?;
         }
     }
     Ok(target)

@@ -1,12 +1,11 @@
 //! The control columns of a change table.
 
 use jiff::tz::TimeZone;
-use trail::model::{UtcTime, Value};
+use trail::model::{DataType, UtcTime, Value};
 use trail::{Error, Result};
 
 use crate::Operation;
 use crate::database::batch::{Datum, Values};
-use crate::database::dialect::Dialect;
 use crate::database::storage::{Misfit, Storage};
 
 /// As Oracle's `RAW(128)`.
@@ -99,14 +98,13 @@ impl Control {
         Ok(Self::ALWAYS.into_iter().chain(chosen).collect())
     }
 
-    pub fn column_type(self, dialect: Dialect) -> &'static str {
-        let (postgres, sqlite) = match self {
-            Self::Operation | Self::RowId | Self::Username => ("text", "TEXT"),
-            Self::Cscn | Self::Rsid => ("bigint", "INTEGER"),
-            Self::CommitTimestamp | Self::Timestamp => ("timestamp with time zone", "TEXT"),
-            Self::SourceColmap | Self::TargetColmap | Self::AbsentColmap => ("bytea", "BLOB"),
-        };
-        if dialect == Dialect::Postgres { postgres } else { sqlite }
+    pub fn data_type(self) -> DataType {
+        match self {
+            Self::Operation | Self::RowId | Self::Username => DataType::Clob { national: false },
+            Self::Cscn | Self::Rsid => DataType::Number { precision: Some(18), scale: None },
+            Self::CommitTimestamp | Self::Timestamp => DataType::TimestampTz { precision: 6 },
+            Self::SourceColmap | Self::TargetColmap | Self::AbsentColmap => DataType::Blob,
+        }
     }
 
     pub fn bind(self, row: &ControlValues<'_>, values: &mut Values) -> Result<(), Misfit> {

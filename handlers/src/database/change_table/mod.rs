@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use params::{Findings, Scope};
 use plan::Plan;
 use settings::{Settings, Truncates};
-pub use subscriptions::{Request, Subscription, Subscriptions};
+pub use subscriptions::{Subscription, Subscriptions};
 use trail::model::{Op, TransactionKind};
 use trail::{Error, Result};
 
@@ -25,6 +25,25 @@ pub fn build(scope: &Scope<'_>, context: &Context<'_>, _: &mut Findings) -> Opti
     let (target, (plans, rsids, stored)) = (settings.target.clone(), Default::default());
     let group = context.host.group.as_deref().unwrap_or("NAME").to_lowercase();
     Some(DatabaseHandler::boxed(ChangeTables { settings, group, plans, rsids, stored }, target, context))
+}
+
+/// A call of `DBMS_CDC_SUBSCRIBE`.
+#[derive(Clone, Copy, Debug)]
+pub enum Request<'a> {
+    Create {
+        description: &'a str,
+    },
+    /// `columns` is a list with commas; an empty one stands for all.
+    Subscribe {
+        owner: &'a str,
+        table: &'a str,
+        columns: &'a str,
+        view: &'a str,
+    },
+    Activate,
+    ExtendWindow,
+    PurgeWindow,
+    Drop,
 }
 
 struct ChangeTables {

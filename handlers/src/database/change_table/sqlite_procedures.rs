@@ -1,12 +1,14 @@
-//! What `procedures.sql` does in PostgreSQL, for SQLite, which has no procedures.
+//! What `postgres/procedures.sql` does, for SQLite, which has no procedures.
 
+use trail::sql::quoted;
 use trail::{Error, Result};
 
 use super::Request;
 use super::control::Control;
-use crate::database::catalog::Relation;
+use crate::database::batch::quoted_list;
+use crate::database::catalog::TargetTable;
 use crate::database::connection::Connection;
-use crate::database::dialect::{quoted, quoted_list};
+use crate::database::relation::Relation;
 
 pub fn call(
     connection: &mut dyn Connection,
@@ -50,7 +52,7 @@ pub fn call(
             connection.run("DELETE FROM redotrail_subscriptions WHERE name = $1", &[name])?;
             connection.run("DELETE FROM redotrail_subscriber_views WHERE subscription = $1", &[name])?;
             views.iter().try_for_each(|view| {
-                connection.script(&format!("DROP VIEW IF EXISTS {}", Relation::in_sqlite(&view[0]).sql()))?;
+                connection.script(&format!("DROP VIEW IF EXISTS {}", unquoted(&view[0]).sql()))?;
                 purge(connection, &view[1])
             })
         }
@@ -79,7 +81,7 @@ fn create_view(
     wanted: &str,
     view: &str,
 ) -> Result<()> {
-    let table = Relation::in_sqlite(relation).look_up(connection)?;
+    let table = TargetTable::look_up(connection, unquoted(relation))?;
     let is_shown =
         |column: &&str| wanted.is_empty() || Control::all().any(|control| control.name() == *column);
     let mut columns: Vec<_> =
@@ -110,11 +112,17 @@ fn create_view(
 
 /// With no subscriber left, nothing goes.
 fn purge(connection: &mut dyn Connection, relation: &str) -> Result<()> {
-    let table = Relation::in_sqlite(relation).look_up(connection)?;
+    let table = TargetTable::look_up(connection, unquoted(relation))?;
     let sql = format!(
         "DELETE FROM {} WHERE rsid$ <= (SELECT min(s.window_low) FROM redotrail_subscriber_views v \
          JOIN redotrail_subscriptions s ON s.name = v.subscription WHERE v.relation = $1)",
         table.sql()
     );
     if table.exists() { connection.run(&sql, &[relation]) } else { Ok(()) }
+}
+
+/// The inverse of [`Relation::sql`].
+fn unquoted(sql: &str) -> Relation {
+    let name = sql.strip_prefix('"').and_then(|name| name.strip_suffix('"')).unwrap_or(sql);
+    Relation::bare(name.replace("\"\"", "\""))
 }

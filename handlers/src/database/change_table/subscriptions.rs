@@ -4,30 +4,11 @@ use params::Properties;
 use trail::{Error, Result};
 
 use super::settings::Settings;
-use super::{change_set, sqlite_procedures};
+use super::{Request, change_set, sqlite_procedures};
 use crate::Host;
 use crate::database::connection::Connection;
-use crate::database::dialect::Dialect;
 use crate::database::session::Session;
 use crate::database::{find_handler, unreadable};
-
-#[derive(Clone, Copy, Debug)]
-pub enum Request<'a> {
-    Create {
-        description: &'a str,
-    },
-    /// `columns` is a list with commas; an empty one stands for all.
-    Subscribe {
-        owner: &'a str,
-        table: &'a str,
-        columns: &'a str,
-        view: &'a str,
-    },
-    Activate,
-    ExtendWindow,
-    PurgeWindow,
-    Drop,
-}
 
 /// The subscriptions of one change set.
 pub struct Subscriptions {
@@ -66,9 +47,9 @@ impl Subscriptions {
             ))
             .hint("Name that set's replicat, or choose another name."));
         }
-        match connection.dialect() {
-            Dialect::Postgres => call(connection, &self.change_set, name, request)?,
-            _ => sqlite_procedures::call(connection, &self.change_set, name, request)?,
+        match connection.dialect().subscription_procedures() {
+            Some(_) => call(connection, &self.change_set, name, request)?,
+            None => sqlite_procedures::call(connection, &self.change_set, name, request)?,
         }
         self.session.commit()
     }

@@ -13,15 +13,17 @@ use mapping::Record;
 use params::Properties;
 use tempfile::TempDir;
 use trail::model::{Op, Row, TableDef, TableName, Value};
+use trail::sql::quoted;
 use trail::{Error, IoContext, Kind, Position, Result};
 
 use super::{Mirror, find_table};
-use crate::database::address::{Address, Target};
-use crate::database::batch::{Batch, Statement};
-use crate::database::catalog::{TargetColumn, TargetTable};
+use crate::database::address::Target;
+use crate::database::batch::{Batch, Statement, quoted_list};
+use crate::database::catalog::TargetTable;
 use crate::database::connection::{Connection, texts, whole_number};
-use crate::database::dialect::{Dialect, quoted, quoted_list};
+use crate::database::dialect::Dialect;
 use crate::database::handler::{Applier, misfit};
+use crate::database::relation::TargetColumn;
 use crate::database::session::{PositionRow, Session};
 use crate::database::sqlite::Sqlite;
 use crate::database::{find_handler, unreadable};
@@ -80,17 +82,15 @@ impl Comparison {
         let nothing = || {
             Error::data(format!("{group} has delivered nothing to {address}")).hint("Run the group first.")
         };
-        if matches!(&address, Address::Sqlite(file) if !file.exists()) {
+        if address.is_missing() {
             return Err(nothing());
         }
         let mut target = address.connect(host)?;
-        let is_postgres = target.dialect() == Dialect::Postgres;
-        target.script(if is_postgres { "BEGIN ISOLATION LEVEL REPEATABLE READ" } else { "BEGIN" })?;
+        target.begin_snapshot()?;
         let position = PositionRow::new(group, handler).load(&mut *target)?.ok_or_else(nothing)?;
         let folder =
             tempfile::Builder::new().prefix("compare").tempdir_in(folder).doing("write in", folder)?;
-        let scratch =
-            Session::open(Box::new(Sqlite::open(&folder.path().join("scratch.db"), Dialect::Scratch)?))?;
+        let scratch = Session::open(Box::new(Sqlite::open_scratch(&folder.path().join("scratch.db"))?))?;
         let (mirror, ids, tables) = Default::default();
         Ok(Self { target, schema, position, scratch, mirror, ids, tables, _folder: folder })
     }
@@ -222,12 +222,12 @@ impl Comparison {
 /// Gives each distinct row that the two sides have unequally often: its literals, then how many more the
 /// trail has. Rows of one key are neighbours, the trail's first.
 fn difference_query(
-    dialect: Dialect,
+    dialect: &dyn Dialect,
     table: &TableDef,
     target: &TargetTable,
     columns: &[TargetColumn],
 ) -> String {
-    let literal = if dialect == Dialect::Postgres { "quote_nullable" } else { "quote" };
+    let literal = dialect.quote_function();
     let list = |item: &dyn Fn(usize) -> String| (0..columns.len()).map(item).collect::<Vec<_>>().join(", ");
     let literals = list(&|index| format!("{literal}({}) AS c{index}", quoted(&columns[index].name)));
     let aliases = list(&|index| format!("c{index}"));

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use trail::model::{Column, DataType, Decimal, RowBuf, TableDef, Value};
+use trail::sql::quoted;
 use trail::{Error, Position, Result};
 
 use super::ddl_text::{DdlText, Filling};
 use crate::TableId;
-use crate::database::batch::{Batch, Statement};
+use crate::database::batch::{Batch, Statement, quoted_list};
 use crate::database::catalog::TargetTable;
 use crate::database::connection::Connection;
-use crate::database::dialect::{Dialect, quoted, quoted_list};
+use crate::database::dialect::Retyping;
 use crate::database::handler::misfit;
-use crate::database::storage::Storage;
 
 pub fn create(connection: &mut dyn Connection, target: &mut TargetTable, table: &TableDef) -> Result<()> {
     let dialect = connection.dialect();
@@ -43,7 +43,7 @@ pub fn apply(
 ) -> Result<()> {
     let (text, dialect) = (DdlText::new(statement), connection.dialect());
     let present = |target: &TargetTable, name: &str| target.column(name).map(|column| quoted(&column.name));
-    if text.moves_rows() && dialect != Dialect::Scratch {
+    if text.moves_rows() && dialect.is_reported() {
         tracing::warn!("{} keeps its rows, though the source ran: {statement}", target.sql());
     }
     if let Some((old, new)) = text.renamed_column()
@@ -75,7 +75,7 @@ pub fn add_unannounced_columns(
 ) -> Result<()> {
     for column in &table.columns {
         if target.column(&column.name).is_none() {
-            if connection.dialect() != Dialect::Scratch {
+            if connection.dialect().is_reported() {
                 tracing::warn!(
                     "{} lacks a column for {}; the rows that it has get NULL",
                     target.sql(),
@@ -145,24 +145,14 @@ fn retype(connection: &mut dyn Connection, target: &mut TargetTable, column: &Co
     if present.declared.eq_ignore_ascii_case(&wanted) {
         return Ok(());
     }
-    let is_bounded = present.declared.ends_with(')')
-        || matches!(&*present.declared, "integer" | "bigint")
-        || present.declared.starts_with("timestamp") && wanted == "text";
-    match (dialect, present.storage) {
-        (Dialect::Postgres, _) if is_bounded => target.alter(
-            connection,
-            &format!(
-                "ALTER COLUMN {name} TYPE {wanted} USING {name}::text::{}",
-                dialect.unbounded_type(&column.data_type)
-            ),
-        ),
-        // SQLite changes no type in place, and drops no key. A key's values are still checked one by one.
-        (Dialect::Sqlite, Storage::Approximate { .. }) if !present.is_key => {
+    match dialect.retyping(&present, &column.data_type) {
+        Some(Retyping::InPlace(action)) => target.alter(connection, &action),
+        Some(Retyping::ByCopy) => {
             target.alter(connection, &format!("ADD COLUMN redotrail_retyped {wanted}"))?;
             connection.script(&format!("UPDATE {} SET redotrail_retyped = {name}", target.sql()))?;
             target.alter(connection, &format!("DROP COLUMN {name}"))?;
             target.alter(connection, &format!("RENAME COLUMN redotrail_retyped TO {name}"))
         }
-        _ => Ok(()),
+        None => Ok(()),
     }
 }

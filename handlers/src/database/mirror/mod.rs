@@ -13,9 +13,8 @@ use trail::Result;
 use trail::model::{Op, TableName};
 
 use super::address::Target;
-use super::catalog::{Relation, TargetTable};
+use super::catalog::TargetTable;
 use super::connection::Connection;
-use super::dialect::Dialect;
 use super::handler::{Applier, DatabaseHandler};
 use super::session::{Refusal, Session};
 use crate::partial_rows::{self, MISSING};
@@ -49,20 +48,15 @@ fn find_table(
     schema: Option<&str>,
     name: &TableName,
 ) -> Result<TargetTable> {
-    let dialect = connection.dialect();
-    if dialect == Dialect::Scratch {
-        return Relation::new(dialect, "", &dialect.name(&name.to_string())?).look_up(connection);
+    let mut usual = None;
+    for relation in connection.dialect().mirror_relations(schema, name)? {
+        let table = TargetTable::look_up(connection, relation)?;
+        if table.exists() {
+            return Ok(table);
+        }
+        usual.get_or_insert(table);
     }
-    let owner = dialect.name(&name.owner)?;
-    let usual =
-        Relation::new(dialect, schema.unwrap_or(&owner), &dialect.name(&name.name)?).look_up(connection)?;
-    // Some tools keep Oracle's capitals, in quotes.
-    let in_capitals = Relation::new(dialect, schema.unwrap_or(&name.owner), &name.name);
-    let has_capitals = name.name != name.name.to_ascii_lowercase();
-    if usual.exists() || !has_capitals {
-        return Ok(usual);
-    }
-    Ok(Some(in_capitals.look_up(connection)?).filter(TargetTable::exists).unwrap_or(usual))
+    Ok(usual.expect("a dialect gives at least one place"))
 }
 
 impl Mirror {

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use trail::model::{Change, Row, TableDef, Value};
+use trail::sql::quoted;
 use trail::{Error, Result};
 
 use crate::Operation;
-use crate::database::batch::{Batch, Statement};
-use crate::database::catalog::{TargetColumn, TargetTable};
-use crate::database::dialect::{Dialect, quoted, quoted_list};
+use crate::database::batch::{Batch, Statement, quoted_list};
+use crate::database::catalog::TargetTable;
+use crate::database::dialect::Dialect;
 use crate::database::handler::{cells, misfit};
+use crate::database::relation::TargetColumn;
 use crate::partial_rows::WHOLE_ROWS;
 
 /// Partial images could need a statement for each subset of the columns.
@@ -35,7 +37,7 @@ pub enum Action {
 
 pub struct Plan {
     pub table: Arc<TableDef>,
-    dialect: Dialect,
+    dialect: &'static dyn Dialect,
     relation: String,
     columns: Vec<TargetColumn>,
     /// For each column, whether it helps to find a row.
@@ -49,7 +51,7 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(
-        dialect: Dialect,
+        dialect: &'static dyn Dialect,
         table: &Arc<TableDef>,
         target: &TargetTable,
         partial_insert_key: Option<String>,
@@ -181,7 +183,7 @@ impl Plan {
         tests.extend(having(IS_NULL).map(|index| format!("{} IS NULL", quoted(name(index)))));
         let mut condition = if tests.is_empty() { "1 = 1".to_owned() } else { tests.join(" AND ") };
         if !self.has_key {
-            let place = if self.dialect == Dialect::Postgres { "ctid" } else { "_rowid_" };
+            let place = self.dialect.row_id();
             condition = format!("{place} = (SELECT {place} FROM {relation} WHERE {condition} LIMIT 1)");
         }
         let sql = match action {

@@ -1,5 +1,6 @@
 //! PostgreSQL: statements are pipelined, and runs of inserts go by `COPY`.
 
+mod dialect;
 mod server;
 
 use std::error::Error as _;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{BufMut, Bytes, BytesMut};
+use dialect::{OWN_SCHEMA, PostgresDialect};
 use foldhash::HashMap;
 use futures_util::future::maybe_done;
 use futures_util::{FutureExt, SinkExt, TryStreamExt};
@@ -17,11 +19,13 @@ use tokio::runtime::Runtime;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{Format, FromSql, IsNull, ToSql, Type, to_sql_checked};
 use tokio_postgres::{Client, Statement};
+use trail::sql::quoted;
 use trail::{Error, Kind, Result};
 
 use super::batch::{Batch, Datum, Step};
 use super::connection::{Cause, Connection, Failure, Fields};
 use super::dialect::Dialect;
+use super::relation::Relation;
 use crate::Host;
 
 /// Fewer inserts than this do not repay the round trips of a `COPY`.
@@ -29,6 +33,16 @@ const COPY_FROM_ROWS: usize = 32;
 const KEPT_STATEMENTS: usize = 500;
 /// How long a call may still take once the group is told to stop.
 const STOP_GRACE_SECONDS: u32 = 5;
+/// The type that decides what a column keeps is a domain's base type, and for `money` a decimal. That takes a
+/// fraction only where the locale is known to read a point.
+const COLUMNS: &str = "SELECT attname, format_type(atttypid, atttypmod), \
+    (SELECT count(*) FROM pg_index WHERE indrelid = attrelid AND indisprimary AND attnum = ANY(indkey)), \
+    (WITH RECURSIVE base(type, modifier, depth) AS (SELECT atttypid, atttypmod, 0 UNION ALL \
+        SELECT typbasetype, typtypmod, depth + 1 FROM base JOIN pg_type ON oid = type AND typtype = 'd') \
+      SELECT CASE WHEN type <> 'money'::regtype THEN format_type(type, modifier) \
+        WHEN current_setting('lc_monetary') ~ '^(C|POSIX|en_US|en_GB)\\M' THEN 'numeric(19,2)' ELSE 'numeric(19,0)' END \
+      FROM base ORDER BY depth DESC LIMIT 1) \
+    FROM pg_attribute WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -108,6 +122,11 @@ impl Waiter {
 }
 
 impl Postgres {
+    /// Keeps two groups from making the same thing at once. The lock lasts until the transaction ends.
+    fn lock(&mut self, name: &str) -> Result<()> {
+        self.run("SELECT 1 FROM pg_advisory_xact_lock(hashtext('redotrail'), hashtext($1))", &[name])
+    }
+
     fn prepared(&mut self, sql: &str) -> Result<Statement> {
         if let Some(known) = self.statements.get(sql) {
             return Ok(known.clone());
@@ -177,8 +196,8 @@ impl Postgres {
 }
 
 impl Connection for Postgres {
-    fn dialect(&self) -> Dialect {
-        Dialect::Postgres
+    fn dialect(&self) -> &'static dyn Dialect {
+        &PostgresDialect
     }
 
     fn script(&mut self, sql: &str) -> Result<()> {
@@ -224,6 +243,36 @@ impl Connection for Postgres {
 
     fn forget_statements(&mut self) {
         self.statements.clear();
+    }
+
+    fn begin(&mut self) -> Result<()> {
+        self.script("BEGIN")
+    }
+
+    fn begin_snapshot(&mut self) -> Result<()> {
+        self.script("BEGIN ISOLATION LEVEL REPEATABLE READ")
+    }
+
+    fn columns(&mut self, relation: &Relation) -> Result<Vec<Vec<String>>> {
+        self.rows(COLUMNS, &[&relation.sql()])
+    }
+
+    fn current_schema(&mut self) -> Result<Option<String>> {
+        Ok(self.first("SELECT coalesce(current_schema(), 'public')", &[])?.map(|row| row.concat()))
+    }
+
+    fn create_schema(&mut self, schema: &str) -> Result<()> {
+        // Even `IF NOT EXISTS` would need the right to make one.
+        if self.first("SELECT 1 FROM pg_namespace WHERE nspname = $1", &[schema])?.is_none() {
+            self.lock(schema)?;
+            self.script(&format!("CREATE SCHEMA IF NOT EXISTS {}", quoted(schema)))?;
+        }
+        Ok(())
+    }
+
+    fn lock_own_tables(&mut self) -> Result<()> {
+        self.lock(OWN_SCHEMA)?;
+        self.create_schema(OWN_SCHEMA)
     }
 }
 

@@ -48,6 +48,7 @@ impl Avro {
                 has_one_image: !has_both_images,
                 blurs_missing: !has_both_images,
                 may_round: true,
+                is_avro: true,
                 ..setup.about("avro")
             },
             options: setup.options.clone(),

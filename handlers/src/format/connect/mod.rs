@@ -43,6 +43,7 @@ fn read(setup: &Setup, has_schemas_by_default: bool) -> (Converter, About) {
     let about = About {
         description: format!("format {} in {}", setup.name, if is_avro { "Avro" } else { "JSON" }),
         container: if is_avro && is_file { Container::Avro } else { Container::None },
+        is_avro,
         has_schema: is_avro,
         blurs_missing: true,
         may_round: true,

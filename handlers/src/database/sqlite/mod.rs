@@ -1,5 +1,7 @@
 //! The embedded database.
 
+mod dialect;
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -11,6 +13,7 @@ use trail::{Error, IoContext, Kind, Result};
 use super::batch::{Batch, Datum, Step};
 use super::connection::{Cause, Connection, Failure, Fields};
 use super::dialect::Dialect;
+use super::relation::Relation;
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 const KEPT_STATEMENTS: usize = 500;
@@ -18,11 +21,20 @@ const KEPT_STATEMENTS: usize = 500;
 pub struct Sqlite {
     connection: rusqlite::Connection,
     file: PathBuf,
-    dialect: Dialect,
+    dialect: &'static dyn Dialect,
 }
 
 impl Sqlite {
-    pub fn open(file: &Path, dialect: Dialect) -> Result<Self> {
+    pub fn open(file: &Path) -> Result<Self> {
+        // With a write-ahead log, readers and the replicat do not block each other.
+        Self::open_as(file, &dialect::SqliteDialect, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+    }
+
+    pub fn open_scratch(file: &Path) -> Result<Self> {
+        Self::open_as(file, &dialect::ScratchDialect, "PRAGMA synchronous = OFF")
+    }
+
+    fn open_as(file: &Path, dialect: &'static dyn Dialect, pragmas: &str) -> Result<Self> {
         disk::os().create_dir(folder_of(file)).doing("create", folder_of(file))?;
         let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI;
         let connection =
@@ -30,11 +42,7 @@ impl Sqlite {
         connection.busy_timeout(LOCK_PATIENCE).map_err(|cause| explain(file, &cause))?;
         connection.set_prepared_statement_cache_capacity(KEPT_STATEMENTS);
         let mut this = Self { connection, file: file.to_owned(), dialect };
-        // With a write-ahead log, readers and the replicat do not block each other.
-        this.script(match dialect {
-            Dialect::Scratch => "PRAGMA synchronous = OFF; PRAGMA cache_size = -32000",
-            _ => "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -32000",
-        })?;
+        this.script(&format!("{pragmas}; PRAGMA cache_size = -32000"))?;
         Ok(this)
     }
 
@@ -57,7 +65,7 @@ impl Sqlite {
 }
 
 impl Connection for Sqlite {
-    fn dialect(&self) -> Dialect {
+    fn dialect(&self) -> &'static dyn Dialect {
         self.dialect
     }
 
@@ -108,6 +116,18 @@ impl Connection for Sqlite {
 
     fn forget_statements(&mut self) {
         self.connection.flush_prepared_statement_cache();
+    }
+
+    fn begin(&mut self) -> Result<()> {
+        self.script("BEGIN IMMEDIATE")
+    }
+
+    fn begin_snapshot(&mut self) -> Result<()> {
+        self.script("BEGIN")
+    }
+
+    fn columns(&mut self, relation: &Relation) -> Result<Vec<Vec<String>>> {
+        self.rows("SELECT name, type, pk, type FROM pragma_table_info($1)", &[&relation.name])
     }
 }
 
