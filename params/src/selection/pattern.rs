@@ -9,10 +9,7 @@ use crate::syntax::{Args, Parsed, is_word_char};
 
 /// One part of a name, in the dictionary's case.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Part {
-    pieces: Vec<Piece>,
-    glob: glob::Pattern,
-}
+pub(crate) struct Part(Vec<Piece>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Piece {
@@ -22,22 +19,8 @@ enum Piece {
 }
 
 impl Part {
-    fn new(pieces: Vec<Piece>) -> Self {
-        let mut text = String::new();
-        for piece in &pieces {
-            match *piece {
-                // `**` is glob's wildcard for folders.
-                Piece::AnyRun => text.extend((!text.ends_with('*')).then_some('*')),
-                Piece::AnyOne => text.push('?'),
-                Piece::Char(c @ ('*' | '?' | '[')) => text.extend(['[', c, ']']),
-                Piece::Char(c) => text.push(c),
-            }
-        }
-        Self { pieces, glob: glob::Pattern::new(&text).expect("special characters are escaped") }
-    }
-
     pub fn any() -> Self {
-        Self::new(vec![Piece::AnyRun])
+        Self(vec![Piece::AnyRun])
     }
 
     pub fn parse(args: &mut Args) -> Parsed<Self> {
@@ -61,20 +44,44 @@ impl Part {
                 _ => Piece::Char(c),
             });
         }
-        if pieces.is_empty() { Err(args.wrong("the name is empty")) } else { Ok(Self::new(pieces)) }
+        if pieces.is_empty() { Err(args.wrong("the name is empty")) } else { Ok(Self(pieces)) }
     }
 
     fn is_exact(&self) -> bool {
-        self.pieces.iter().all(|piece| matches!(piece, Piece::Char(_)))
+        self.0.iter().all(|piece| matches!(piece, Piece::Char(_)))
     }
 
+    /// The `glob` crate would do, but it slows a start with thousands of statements.
     pub fn matches(&self, name: &str) -> bool {
-        self.glob.matches(name)
+        let (mut pieces, mut rest) = (&self.0[..], name.chars());
+        // Where to go on if the last `*` must take one more character.
+        let mut retry = None;
+        loop {
+            if let [Piece::AnyRun, after @ ..] = pieces {
+                if after.is_empty() {
+                    return true;
+                }
+                (pieces, retry) = (after, Some((after, rest.clone())));
+                continue;
+            }
+            match (pieces.first(), rest.next()) {
+                (None, None) => return true,
+                (Some(Piece::AnyOne), Some(_)) => pieces = &pieces[1..],
+                (Some(Piece::Char(wanted)), Some(c)) if *wanted == c => pieces = &pieces[1..],
+                _ => {
+                    let Some((after, from)) = &mut retry else { return false };
+                    if from.next().is_none() {
+                        return false;
+                    }
+                    (pieces, rest) = (after, from.clone());
+                }
+            }
+        }
     }
 
     fn spell(&self, any_run: &str, any_one: &str, escaped: &str) -> String {
         let mut text = String::new();
-        for piece in &self.pieces {
+        for piece in &self.0 {
             match *piece {
                 Piece::AnyRun => text.push_str(any_run),
                 Piece::AnyOne => text.push_str(any_one),
@@ -105,7 +112,7 @@ impl Name {
             parts.push(Part::parse(args)?);
         }
         // Before release 12, GoldenGate took a whole name in one pair of quotes, in any case.
-        if let [Part { pieces: whole, .. }] = &parts[..]
+        if let [Part(whole)] = &parts[..]
             && (1..=2).contains(&whole.iter().filter(|piece| **piece == Piece::Char('.')).count())
         {
             let upper = |piece: &Piece| {
@@ -113,7 +120,7 @@ impl Name {
             };
             parts = whole
                 .split(|piece| *piece == Piece::Char('.'))
-                .map(|part| Part::new(part.iter().map(upper).collect()))
+                .map(|part| Part(part.iter().map(upper).collect()))
                 .collect();
         }
         match (parts.pop(), parts.pop()) {
@@ -129,7 +136,7 @@ impl Name {
 
     pub fn parse_target(args: &mut Args) -> Parsed<Self> {
         let name = Self::parse(args)?;
-        if name.parts().any(|part| part.pieces.contains(&Piece::AnyOne)) {
+        if name.parts().any(|part| part.0.contains(&Piece::AnyOne)) {
             return Err(args.wrong("a target takes `*`, but not `?`"));
         }
         Ok(name)
