@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use extract::redo_logs::{Inspection, inspect};
+use oracle_source::redo_logs::{Inspection, inspect};
 use groups::Home;
 use trail::Result;
 use trail::model::{RedoAddress, Scn};
@@ -29,7 +29,7 @@ pub struct Inspect {
 }
 
 fn redo_address(text: &str) -> Result<RedoAddress, &'static str> {
-    RedoAddress::parse(text).ok_or("write it as messages do: 0x, then sequence.block.offset in hexadecimal")
+    oracle_source::redo_logs::parse_address(text).ok_or("write it as messages do: 0x, then sequence.block.offset in hexadecimal")
 }
 
 impl Inspect {

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use params::Every;
+use trail::disk::SharedDisk;
 use trail::model::{TableName, UtcTime};
 use trail::{Position, Result, Wait};
 
@@ -47,6 +48,7 @@ pub struct Run(Arc<Shared>);
 
 struct Shared {
     home: Home,
+    disk: SharedDisk,
     program: Program,
     name: Option<GroupName>,
     stop: Stop,
@@ -68,17 +70,27 @@ pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Run {
     pub(crate) fn new(home: &Home, spec: &RunSpec<'_>, stop: Stop) -> Result<Self> {
+        Ok(Self::with(home, spec, stop, trail::disk::os(), Journal::open(home, spec)?))
+    }
+
+    /// For a simulation: it takes no lock, and writes neither a report nor a status file.
+    pub fn unreported(home: &Home, spec: &RunSpec<'_>, stop: Stop, disk: SharedDisk) -> Self {
+        Self::with(home, spec, stop, disk, Arc::new(Journal::unwritten(spec)))
+    }
+
+    fn with(home: &Home, spec: &RunSpec<'_>, stop: Stop, disk: SharedDisk, journal: Arc<Journal>) -> Self {
         let now = UtcTime::now();
         let discards = match spec.name {
             Some(name) => home.group_file(Folder::Reports, name, "dsc"),
             None => home.path(Folder::Reports.name()).join(format!("{}.dsc", spec.program.command())),
         };
-        Ok(Self(Arc::new(Shared {
+        Self(Arc::new(Shared {
             home: home.clone(),
+            disk,
             program: spec.program,
             name: spec.name.cloned(),
             stop,
-            journal: Journal::open(home, spec)?,
+            journal,
             status: Mutex::new(Status { state: State::Starting, started: now, ..Status::default() }),
             tally: Mutex::new(Tally::new(now)),
             report_counts: Mutex::default(),
@@ -86,11 +98,16 @@ impl Run {
             requests: Mutex::default(),
             has_requests: AtomicBool::new(false),
             secrecy: AtomicU8::new(0),
-        })))
+        }))
     }
 
     pub fn home(&self) -> &Home {
         &self.0.home
+    }
+
+    /// Where its trails and checkpoints lie, and its clock.
+    pub fn disk(&self) -> &SharedDisk {
+        &self.0.disk
     }
 
     pub fn name(&self) -> Option<&GroupName> {

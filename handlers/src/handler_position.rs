@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use bincode::{Decode, Encode};
-use trail::model::{CommitMark, Scn, Transaction, TransactionKind, UtcTime, Xid};
+use trail::model::{CommitMark, Scn, Transaction, TransactionKind, TxKey, UtcTime};
 use trail::{Position, Stored, TrailId};
 
 /// Counts a group's repositionings. Of two positions the one with the higher epoch wins, so a rewind
@@ -74,7 +74,7 @@ pub struct History {
 struct Partial {
     commit_scn: Scn,
     container: String,
-    xid: Xid,
+    xid: TxKey,
     changes: u64,
 }
 
@@ -93,9 +93,9 @@ impl History {
     pub fn changes_delivered(&self, transaction: &Transaction) -> u64 {
         let is_it = |partial: &&Partial| {
             (partial.commit_scn, partial.xid, &partial.container)
-                == (transaction.commit_scn, transaction.xid, &transaction.container)
+                == (transaction.commit_scn, transaction.xid.key(), &transaction.container)
         };
-        if self.database != transaction.database {
+        if self.database != transaction.source.database {
             0
         } else if self.commits.covers(transaction) {
             u64::MAX
@@ -121,7 +121,7 @@ impl History {
         if transaction.kind == TransactionKind::Committed && changes > self.changes_delivered(transaction) {
             self.follow_source(transaction);
             let Transaction { commit_scn, container, xid, .. } = transaction.clone();
-            self.partial = Some(Partial { commit_scn, container, xid, changes });
+            self.partial = Some(Partial { commit_scn, container, xid: xid.key(), changes });
         }
     }
 
@@ -131,8 +131,8 @@ impl History {
 
     /// Another database's SCNs say nothing of this one's.
     fn follow_source(&mut self, transaction: &Transaction) {
-        if self.database != transaction.database {
-            self.database.clone_from(&transaction.database);
+        if self.database != transaction.source.database {
+            self.database.clone_from(&transaction.source.database);
             (self.commits, self.partial) = (CommitMark::default(), None);
         }
     }

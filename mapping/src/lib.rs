@@ -6,7 +6,6 @@
 mod apply;
 mod expression;
 mod heirs;
-mod lineage;
 mod mapper;
 mod moves;
 mod plan;

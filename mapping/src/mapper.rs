@@ -125,11 +125,11 @@ impl Mapper {
     /// record that is passed over.
     #[inline]
     pub fn follow_ddl(&mut self, table: &TableDef, change: &Change<'_>) -> Result<()> {
-        if let Some(statement) = change.statement.filter(|_| change.op == Op::Ddl)
-            && self.heirs.follow(&self.selection, &table.name, statement)?
-        {
-            self.guard.see_heirs(&self.heirs);
-            self.plans.clear();
+        for schema_change in &change.schema {
+            if self.heirs.follow(&self.selection, &table.name, schema_change)? {
+                self.guard.see_heirs(&self.heirs);
+                self.plans.clear();
+            }
         }
         Ok(())
     }

@@ -57,10 +57,23 @@ pub trait Disk: Send + Sync {
         UtcTime::now()
     }
 
+    /// `None` on a real host, where each [`crate::Stage`] gets a thread and a [`crate::Watcher`] sleeps.
+    fn scheduler(&self) -> Option<Arc<dyn Scheduler>> {
+        None
+    }
+
     /// A name that nothing else has, on any host.
     fn random_id(&self) -> Result<[u8; 16]> {
         crate::keys::random_bytes()
     }
+}
+
+/// Stands in for threads and sleep, so that a simulation decides the order of all that happens.
+pub trait Scheduler: Send + Sync {
+    /// How many batches a new stage stays behind its sender, on whose thread it then runs.
+    fn lag(&self) -> usize;
+    /// Lets other processes act.
+    fn pause(&self);
 }
 
 pub trait DiskFile: Send {

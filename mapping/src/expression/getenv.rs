@@ -32,7 +32,7 @@ pub(super) fn read<'a>(fact: Fact, context: &Context<'a>) -> Value<'a> {
         Fact::Scn => optional(Some(change.scn), context),
         Fact::FileSeqno => optional(position.map(|at| at.seqno), context),
         Fact::FileRba => optional(position.map(|at| at.rba), context),
-        Fact::Database => text_value(&transaction.database),
+        Fact::Database => text_value(&transaction.source.database),
         Fact::Group => text_value(&process.group),
         Fact::Host => text_value(&process.host),
         Fact::Domain => text_value(process.host.split_once('.').map_or("", |(_, domain)| domain)),

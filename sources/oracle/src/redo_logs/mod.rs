@@ -1,0 +1,283 @@
+//! Mines Oracle's archived redo logs, with no database at hand.
+//!
+//! `shelf` finds the logs, `stream` gives their records in the order of their SCNs, the `redo` crate
+//! decodes them, and `feed` hands the events to the capture. `tables` keeps the dictionary true as DDL
+//! and new partitions come by.
+
+mod feed;
+mod follow_ddl;
+mod inspect;
+mod look_ahead;
+mod progress;
+mod shelf;
+mod stream;
+mod system_rows;
+mod tables;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use feed::{Feed, Feeding};
+use groups::text::plural;
+pub use inspect::{Inspection, inspect};
+use params::Loss;
+use progress::Progress;
+pub use redo::parse_address;
+use redo::{Decoder, Dictionary};
+use shelf::Shelf;
+use stream::{Halt, Stream};
+use trail::model::Scn;
+use trail::{Error, IoContext, Result, Watcher};
+
+use crate::capture::{Capture, source_id, spill_folder};
+use extract::{Emitter, GAP_PATIENCE, Job, Method, Poll, Source, SourceFiles, Uncommitted};
+
+pub(crate) const METHOD: Method = Method { name: "redo", words: "redo logs", relays: false };
+const RECORDS_BETWEEN_CHECKS: u64 = 256;
+
+fn start_of(path: &Path) -> Result<Vec<u8>> {
+    let mut start = Vec::new();
+    File::open(path).and_then(|file| file.take(256).read_to_end(&mut start)).if_present("read", path)?;
+    Ok(start)
+}
+
+/// Tells a JSON dictionary from a script, whatever encoding it was saved in.
+fn is_dictionary(path: &Path) -> Result<bool> {
+    Ok(start_of(path)?.into_iter().find(u8::is_ascii_graphic) == Some(b'{'))
+}
+
+/// The dictionary, if redo logs are the source. They are if it or one of them is given.
+pub(crate) fn dictionary_for(
+    files: &[PathBuf],
+    definitions: &[PathBuf],
+    is_asked_for: bool,
+) -> Result<Option<Dictionary>> {
+    let mut dictionaries = 0;
+    for path in definitions {
+        dictionaries += usize::from(is_dictionary(path)?);
+    }
+    let mut has_log = false;
+    for path in files {
+        has_log = has_log || redo::is_redo_log(&start_of(path)?);
+    }
+    match definitions {
+        _ if !is_asked_for && !has_log && dictionaries == 0 => Ok(None),
+        [path] => Dictionary::load(path).map(Some),
+        _ => Err(Error::usage(
+            "redo logs name only numbers, so they need one JSON dictionary and no other definitions",
+        )
+        .hint("Write it with `extract dictionary`, and give it with --tables or TABLEDEFS.")),
+    }
+}
+
+pub(crate) struct RedoLogs<'a> {
+    files: SourceFiles<'a>,
+    /// Set if it follows, with the moment since which it has found nothing.
+    watch: Option<(Watcher, Instant)>,
+    spill_folder: PathBuf,
+    shelf: Shelf,
+    stream: Stream,
+    decoder: Decoder,
+    feed: Feed,
+    progress: Progress,
+    /// Whether the logs have been checked against the dictionary and the group's beginning.
+    has_begun: bool,
+    records: u64,
+}
+
+impl Source for RedoLogs<'_> {
+    /// Reads all that the logs hold now.
+    fn poll(&mut self, out: &mut Emitter) -> Result<Poll> {
+        let (follows, had_records) = (self.watch.is_some(), self.records);
+        self.watch.iter_mut().for_each(|(_, idle_since)| *idle_since = Instant::now());
+        self.shelf.refresh(&self.files.list(follows)?)?;
+        // The file whose header is still to come may be the first log.
+        if let Some(shortfall) = self.shelf.headless().filter(|_| follows && self.stream.is_unstarted()) {
+            return self.wait_at(Halt::Short(shortfall));
+        }
+        self.stream.take_up(&self.shelf);
+        if !self.has_begun && !self.shelf.is_empty() {
+            if let Some(end) = self.end_before_dictionary() {
+                let (scn, losses) = (self.feed.tables.dictionary_scn, &mut self.feed.capture.losses);
+                if follows && !losses.accepts(Loss::Dictionary) {
+                    return Ok(Poll::Waiting(format!("waiting for the logs up to the dictionary's SCN {scn}")));
+                }
+                losses.meet(Loss::Dictionary, look_ahead::fault(end, scn), None, &self.files.0.join(", "))?;
+            }
+            self.check_start()?;
+            self.has_begun = true;
+        }
+        let Some(halt) = self.read(out)? else { return Ok(Poll::More) };
+        if let Some((_, idle_since)) = self.watch.as_mut().filter(|_| self.records > had_records) {
+            *idle_since = Instant::now();
+        }
+        if follows { self.wait_at(halt) } else { self.end_at(halt).map(|()| Poll::Ended) }
+    }
+
+    fn save(&mut self, out: &mut Emitter, _: bool) {
+        if self.progress.incarnation.is_some() {
+            self.progress.update(&self.stream, &self.decoder, self.feed.last_commit);
+            out.set_note(progress::NOTE, Some(&self.progress));
+            self.feed.clock.store(out);
+            self.feed.tables.store(out);
+        }
+    }
+
+    fn wait(&mut self) {
+        self.watch.iter_mut().for_each(|(watcher, idle_since)| watcher.wait(*idle_since));
+    }
+
+    fn uncommitted(&self) -> Option<&dyn Uncommitted> {
+        Some(&self.feed.capture.assembler)
+    }
+
+    fn finish(&mut self, out: &Emitter, has_succeeded: bool) -> Result<()> {
+        if has_succeeded {
+            out.report(&plural(self.records, "redo record"));
+            self.report_open();
+        }
+        self.feed.capture.losses.report();
+        Ok(())
+    }
+}
+
+impl<'a> RedoLogs<'a> {
+    pub fn open(job: &Job<'a>, capture: Capture, dictionary: &Dictionary, out: &mut Emitter) -> Result<Self> {
+        let progress: Progress = out.note(progress::NOTE)?.unwrap_or_default();
+        let (files, spill_folder) = (SourceFiles(&job.params.extract.source_files), spill_folder(job));
+        let mut decoder = Decoder::new(spill_folder.clone());
+        progress.begun.iter().for_each(|(id, user)| decoder.remember_begin(*id, user));
+        Ok(Self {
+            watch: (!job.options.until_end).then(|| (files.watcher(), Instant::now())),
+            files,
+            spill_folder,
+            shelf: Shelf::new(progress.incarnation, dictionary.dbid),
+            stream: Stream::new(&progress.threads, &dictionary.threads),
+            feed: Feed::new(capture, out, dictionary, &job.params.extract, &progress)?,
+            decoder,
+            progress,
+            has_begun: false,
+            records: 0,
+        })
+    }
+
+    /// What a run that follows is to wait for.
+    fn wait_at(&self, halt: Halt) -> Result<Poll> {
+        Ok(Poll::Waiting(match halt {
+            Halt::Gap(gap) if self.shelf.still_for() >= GAP_PATIENCE => return Err(self.shelf.explain(gap)),
+            Halt::Gap(gap) => format!("waiting for {gap}, though later logs have arrived"),
+            Halt::Short(short) => format!("waiting for {} from block {} on", short.path.display(), short.block),
+            // It may be the next log.
+            Halt::NoLogs | Halt::Awaits(_) if let Some(fault) = self.shelf.first_fault() => {
+                format!("waiting for a whole log, since {}", fault.message())
+            }
+            Halt::NoLogs => format!("waiting for a redo log in {}", self.files.0.join(" or ")),
+            Halt::Awaits(log) if self.stream.holds_records() => {
+                format!("waiting for {log}, which may hold earlier commits than the other threads'")
+            }
+            Halt::Awaits(_) => return Ok(Poll::CaughtUp),
+        }))
+    }
+
+    /// Where the logs end, if DDL may lie between them and a newer dictionary.
+    fn end_before_dictionary(&self) -> Option<Scn> {
+        let end = self.shelf.end_scn()?.max(self.progress.last_commit.unwrap_or_default());
+        (end < self.feed.tables.dictionary_scn).then_some(end)
+    }
+
+    fn check_start(&mut self) -> Result<()> {
+        let wanted = self.feed.capture.unwanted.up_to_scn.filter(|_| self.progress.incarnation.is_none());
+        if let Some((skipped, first)) =
+            wanted.zip(self.shelf.first_scn()).filter(|(skipped, first)| first.0 > skipped.0 + 1)
+        {
+            return Err(Error::data(format!(
+                "capture is to begin at SCN {}, but the logs begin at SCN {first}",
+                skipped.0 + 1
+            ))
+            .hint("Add the earlier logs, or begin later."));
+        }
+        look_ahead::check(&self.shelf, self.stream.fork(), &self.feed, &self.spill_folder)?;
+        self.progress.incarnation = self.shelf.incarnation();
+        if let Some(header) = self.shelf.first_header() {
+            let dbid = Some(header.incarnation.dbid.into());
+            self.feed.transaction.source = source_id(&header.database, dbid, Some(header.resetlogs_scn)).into();
+        }
+        Ok(())
+    }
+
+    /// `None` if the group was told to stop.
+    fn read(&mut self, out: &mut Emitter) -> Result<Option<Halt>> {
+        let run = self.feed.capture.run.clone();
+        let mut is_idle = true;
+        loop {
+            let Self { stream, shelf, decoder, feed, .. } = self;
+            let keeps_time = feed.clock.can_be_ambiguous() && !stream.is_rereading();
+            let record = match stream.peek(shelf)? {
+                Ok(record) => record,
+                Err(halt) => return Ok(Some(halt)),
+            };
+            if std::mem::take(&mut is_idle) {
+                run.working();
+            }
+            if keeps_time {
+                feed.clock.pass(record.origin.time);
+            }
+            decoder
+                .decode(&record, &mut Feeding { feed, out })
+                .map_err(|error| error.at(shelf.path_of(record.origin).display()))?;
+            stream.advance();
+            self.records += 1;
+            if self.records.is_multiple_of(RECORDS_BETWEEN_CHECKS) {
+                if run.should_stop() {
+                    return Ok(None);
+                }
+                if out.is_sync_due() {
+                    extract::checkpoint(self, out)?;
+                }
+            }
+        }
+    }
+
+    /// At the end of what is there, anything that could not be read is an error.
+    fn end_at(&self, halt: Halt) -> Result<()> {
+        match halt {
+            Halt::Short(shortfall) => Err(shortfall.into()),
+            Halt::Gap(gap) => Err(self.shelf.explain(gap)),
+            Halt::NoLogs => Err(self.shelf.first_fault().unwrap_or_else(|| {
+                Error::usage("no input is a redo log, though the tables are given as a JSON dictionary")
+                    .hint("Give archived logs. Exported LogMiner rows take CREATE TABLE statements instead.")
+            })),
+            Halt::Awaits(log) if log.sequence.is_none() => Err(self.shelf.explain(log)),
+            Halt::Awaits(log) => {
+                if self.stream.holds_records() {
+                    tracing::warn!(
+                        "later commits of the other threads are held back until {log} is given too"
+                    );
+                }
+                self.shelf.first_fault().map_or(Ok(()), Err)
+            }
+        }
+    }
+
+    fn report_open(&self) {
+        let Feed { capture, unseen_begins, .. } = &self.feed;
+        if *unseen_begins > 1 {
+            tracing::warn!(
+                "in all, {unseen_begins} transactions began before the first log and committed in it or later"
+            );
+        }
+        if let Some((id, open)) = capture.assembler.iter().min_by_key(|(_, open)| open.first.scn) {
+            let keep: Vec<_> =
+                self.progress.threads.iter().map(|mark| mark.restart_log().to_string()).collect();
+            tracing::warn!(
+                "{} still open at the end; the oldest is {} (SCN {}). A later run completes them, so keep {} and all after it.",
+                plural(capture.open().len() as u64, "transaction"),
+                id.xid,
+                open.first.scn,
+                keep.join(" and ")
+            );
+        }
+    }
+}
