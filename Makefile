@@ -38,7 +38,7 @@ test:
 	@tests/support/prerequisites python3 sqlite3 chromium time
 	$(STOP_SERVICES); cargo test --locked --workspace --no-fail-fast
 
-# The full form of what docs/promises.md and docs/limits.md describe.
+# The full form of what docs/internals/contributing.md describes.
 soak: soak-simulation soak-damage soak-processes soak-fuzz soak-limits
 
 soak-simulation:

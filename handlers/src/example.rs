@@ -1,4 +1,4 @@
-//! The handler that `docs/adding-a-handler.md` explains: it counts each table's changes, exactly once, in one
+//! The handler that `docs/internals/contributing.md` explains: it counts each table's changes, exactly once, in one
 //! file. Only tests build it.
 
 use std::collections::BTreeMap;

@@ -4,7 +4,7 @@
 //! - A [`Handler`] never reports as durable a position that a crash could take back.
 //! - Building a handler only reads its properties, and finds all faults in them at once.
 //!
-//! A new kind of handler is a module here and a line in `handler_table.rs`; `docs/adding-a-handler.md` shows one.
+//! A new kind of handler is a module here and a line in `handler_table.rs`; `docs/internals/contributing.md` shows one.
 
 #![cfg_attr(
     not(all(feature = "hdfs", feature = "kafka", feature = "postgres")),

@@ -1,4 +1,4 @@
-//! How much a user's files may hold. `docs/limits.md` states these.
+//! How much a user's files may hold. `docs/reference/limits.md` states these.
 
 /// Of one parameter or property file, in bytes. Also of all that one parameter file expands to, in characters.
 pub(crate) const MAX_TEXT: usize = 8 << 20;

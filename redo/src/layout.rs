@@ -265,7 +265,7 @@ impl Plan {
             ),
             BadValue::UnknownRegion(id) => (
                 format!("its time zone is Oracle's region {id}, whose name is not known"),
-                "Add the region to `regions` in the dictionary (see docs/redo-logs.md), or capture the table with \
+                "Add the region to `regions` in the dictionary (see docs/tasks/redo-logs.md), or capture the table with \
                  LogMiner.",
             ),
         };

@@ -1,4 +1,4 @@
-//! Mirrors trails between hosts. `docs/shipping.md` describes the protocol.
+//! Mirrors trails between hosts. `docs/tasks/shipping.md` describes the protocol.
 //!
 //! What this crate guarantees:
 //! - The copy holds the same bytes as the trail, so a position means the same at both ends.

@@ -66,12 +66,12 @@ fn with_a_trail_it_shows_what_each_map_matches() {
 
 #[test]
 fn the_reference_page_is_what_the_parser_knows() {
-    let page = std::fs::read_to_string(repository().join("docs/parameter-reference.md")).unwrap();
+    let page = std::fs::read_to_string(repository().join("docs/reference/parameters.md")).unwrap();
     let written = Sandbox::default().ok("trail checkprm --reference").stdout;
-    assert!(page == written, "run: trail checkprm --reference > docs/parameter-reference.md");
+    assert!(page == written, "run: trail checkprm --reference > docs/reference/parameters.md");
 }
 
-/// `docs/migration.md` gives these figures.
+/// `docs/tasks/migration.md` gives these figures.
 #[test]
 fn real_users_files_are_understood() {
     let Some(folder) = outside_data("data/dirprm") else { return };

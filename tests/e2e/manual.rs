@@ -1,5 +1,5 @@
 //! The README and `docs/`: each code block is run or checked, and each link leads somewhere.
-//! `docs/contributing.md` says how to mark a block.
+//! `docs/internals/contributing.md` says how to mark a block.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use testkit::{Running, Sandbox, json_lines, repository};
+
+use crate::compatibility::files_under;
 
 const PROGRAMS: [&str; 3] = ["extract", "trail", "replicat"];
 
@@ -66,9 +68,8 @@ impl Page {
 }
 
 fn pages() -> Vec<Page> {
-    let docs = fs::read_dir(repository().join("docs"))
-        .unwrap()
-        .map(|entry| Path::new("docs").join(entry.unwrap().file_name()));
+    let docs = files_under(&repository().join("docs")).into_iter();
+    let docs = docs.map(|path| path.strip_prefix(repository()).unwrap().to_owned());
     let paths = docs.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
     paths.chain(["README.md".into()]).map(Page::read).collect()
 }
@@ -210,7 +211,7 @@ fn check_block(block: &Block, home: &Sandbox) -> Result<String, String> {
             }
         }
         ("text" | "sql" | "json" | "xml" | "promql" | "mermaid", None) => {}
-        _ => return Err("mark it as docs/contributing.md says".into()),
+        _ => return Err("mark it as docs/internals/contributing.md says".into()),
     }
     Ok(script)
 }
@@ -245,7 +246,7 @@ fn each_code_block_runs_or_parses() {
         }
     }
     assert!(faults.is_empty(), "{}", faults.join("\n\n"));
-    assert!(scripts >= 8, "only {scripts} pages have commands that ran");
+    assert!(scripts >= 7, "only {scripts} pages have commands that ran");
 }
 
 /// Where a page's commands start, unless they lay out a home themselves.
@@ -271,7 +272,7 @@ fn a_wrong_block_is_noticed() {
 }
 
 #[test]
-fn each_link_leads_somewhere_and_the_readme_lists_each_page() {
+fn each_link_leads_somewhere_and_the_index_lists_each_page() {
     let (pages, mut faults) = (pages(), Vec::new());
     for page in &pages {
         for link in page.links().filter(|link| !link.contains("://")) {
@@ -282,9 +283,10 @@ fn each_link_leads_somewhere_and_the_readme_lists_each_page() {
             faults.extend((!is_there).then(|| format!("{}: {link} leads nowhere", page.path.display())));
         }
     }
-    let (readme, docs) = pages.split_last().unwrap();
-    let listed: BTreeSet<_> = readme.links().map(Path::new).collect();
-    let unlisted = docs.iter().filter(|page| !listed.contains(&*page.path));
-    faults.extend(unlisted.map(|page| format!("the README does not list {}", page.path.display())));
+    let index = Page::read("docs/README.md".into());
+    let listed: BTreeSet<_> = index.links().map(|link| index.path.with_file_name(link)).collect();
+    let unlisted =
+        pages.iter().filter(|page| !page.path.ends_with("README.md") && !listed.contains(&page.path));
+    faults.extend(unlisted.map(|page| format!("docs/README.md does not list {}", page.path.display())));
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }

@@ -1,4 +1,4 @@
-//! The recoveries of docs/runbook.md, on a source home and a target home.
+//! The recoveries of docs/tasks/runbook.md, on a source home and a target home.
 
 use std::fs;
 use std::process::Command;

@@ -1,5 +1,5 @@
 //! The real writer, recovery, row store, both ends of shipping, reader, checkpoints and file handler, on two
-//! simulated hosts and one thread. `docs/promises.md` says what is injected and what is checked.
+//! simulated hosts and one thread. `docs/internals/contributing.md` says what is injected and what is checked.
 //!
 //! `REDOTRAIL_SEEDS=0..100000` chooses the seeds. A failure prints its seed and all that happened to it.
 

@@ -6,7 +6,7 @@
 //! - A [`Reader`] hands on only durable, intact transactions, in order, and names what it waits for.
 //! - Damage is reported with its file and RBA. Only an operator can have it skipped, with [`skip_damage`].
 //!
-//! `docs/trail-format.md` specifies the bytes.
+//! `docs/internals/trail-format.md` specifies the bytes.
 
 mod checkpoint;
 pub mod codec;

@@ -1,4 +1,4 @@
-//! Captures from a running database: snapshots, and LogMiner. `docs/oracle.md` describes the method.
+//! Captures from a running database: snapshots, and LogMiner. `docs/tasks/oracle.md` describes the method.
 //!
 //! Only `client` touches the `oracle` crate. All above it is tested against a simulated database.
 

@@ -1,4 +1,4 @@
-//! How a change is spelt as bytes. `docs/formats.md` describes each layout.
+//! How a change is spelt as bytes. `docs/reference/formats.md` describes each layout.
 //!
 //! A [`Format`] holds a handler's options. For each table definition it plans an [`Encoder`], which
 //! has the names, types and constant bytes ready, so that encoding a row only appends.

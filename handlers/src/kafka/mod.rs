@@ -1,4 +1,4 @@
-//! The Kafka handler. `docs/kafka.md` describes its properties.
+//! The Kafka handler. `docs/reference/kafka.md` describes its properties.
 //!
 //! With transactions, a group's messages and its record on the progress topic become visible together,
 //! and that record alone says where a start goes on. Without them, a commit returns only when every

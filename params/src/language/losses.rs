@@ -63,7 +63,7 @@ pub(super) const PARAMETERS: &[Parameter] = &[
     honoured(
         "ACCEPTLOSS GAPS|PARTIAL|UNDO|NOLOGGING|TIMES|DROPPED|DICTIONARY [, ...]",
         EXTRACT,
-        "reports these losses at the source and goes on, where by default they stop the group; see extract.md",
+        "reports these losses at the source and goes on, where by default they stop the group; see docs/reference/extract.md",
         |args, params| {
             loop {
                 params.extract.accepted_losses.push(args.parsed("a kind of loss", str::parse)?);

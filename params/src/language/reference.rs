@@ -1,4 +1,4 @@
-//! `docs/parameter-reference.md`, written from the tables that drive the parser.
+//! `docs/reference/parameters.md`, written from the tables that drive the parser.
 
 use super::{ALL, Fate, Parameter, names_in};
 use crate::expression::{FUNCTIONS, ITEMS, REFUSED_FUNCTIONS};
@@ -8,7 +8,7 @@ const INTRODUCTION: &str = "\
 # Parameter reference
 
 Every parameter, clause and function that Redotrail knows. Any other word is an error.
-[Parameter files](parameter-files.md) gives the syntax, and [Selecting and mapping](mapping.md) the rules.
+[Parameter files](parameter-files.md) gives the syntax, and the rules of selecting and mapping.
 `trail checkprm --reference` writes this page from the tables that drive the parser.
 ";
 

@@ -182,7 +182,7 @@ pub(super) const PARAMETERS: &[Parameter] = &[
     honoured(
         "LOGMINER [ARCHIVEDLOGONLY] [, SCNWINDOW least most] [, INTERVAL time] [, BACKOFF time] [, FETCHSIZE rows] [, SESSIONAGE time] [, READFROM scn]",
         EXTRACT,
-        "tunes the mining of a live database; see oracle.md",
+        "tunes the mining of a live database; see docs/tasks/oracle.md",
         log_miner,
     ),
 ];

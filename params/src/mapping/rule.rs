@@ -144,7 +144,7 @@ pub(crate) const CLAUSES: &[Clause] = &[
     ),
     honoured(
         "FULLROWS [([LOBS] [, MISSING PARTIAL|FETCH|STOP])]",
-        "in `TABLE`: completes the images of updates and deletes from [a store of rows](full-rows.md)",
+        "in `TABLE`: completes the images of updates and deletes from [a store of rows](extract.md#complete-rows)",
         |rule, parser, _| {
             if parser.args.name() == "MAP" {
                 return Err(parser.args.refuse(

@@ -111,8 +111,7 @@ impl Dictionary {
 
     /// Reads and checks it. Windows tools may have saved it with a byte order mark, or as UTF-16.
     pub fn parse(bytes: &[u8]) -> Result<Self> {
-        const HINT: &str =
-            "Redo logs need a JSON dictionary, which `extract dictionary` writes. See docs/redo-logs.md.";
+        const HINT: &str = "Redo logs need a JSON dictionary, which `extract dictionary` writes. See docs/tasks/redo-logs.md.";
         let (text, _, is_garbled) = encoding_rs::UTF_8.decode(bytes);
         if is_garbled {
             return Err(Error::usage("the dictionary is not UTF-8").hint("Save it as UTF-8."));

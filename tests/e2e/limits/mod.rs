@@ -1,4 +1,4 @@
-//! What `docs/limits.md` states. `REDOTRAIL_LONG=1` runs the full sizes, and prints their figures.
+//! What `docs/reference/limits.md` states. `REDOTRAIL_LONG=1` runs the full sizes, and prints their figures.
 
 mod growth;
 mod load;

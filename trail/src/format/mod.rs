@@ -1,4 +1,4 @@
-//! The bytes of a trail file: a header, then frames. `docs/trail-format.md` is the specification.
+//! The bytes of a trail file: a header, then frames. `docs/internals/trail-format.md` is the specification.
 //!
 //! Every checksum covers the trail's identity, the sequence and the RBA, so stale or misplaced bytes fail.
 

@@ -74,7 +74,7 @@ fn write(folder: &Path) {
     trail.close();
 }
 
-/// Follows `docs/trail-format.md` and shares no code with the product. Returns the kind, flags and plain
+/// Follows `docs/internals/trail-format.md` and shares no code with the product. Returns the kind, flags and plain
 /// body of each frame that does not depend on the trail's identity.
 fn frames(folder: &Path) -> Vec<(u8, u8, Vec<u8>)> {
     let word = |bytes: &[u8]| u32::from_le_bytes(bytes[..4].try_into().unwrap());

@@ -55,7 +55,7 @@ fn input_of(files: &[Vec<u8>]) -> Vec<u8> {
     parts.join(SEPARATOR)
 }
 
-/// Follows `docs/trail-format.md`. A mark or trailer with no body is given the right one.
+/// Follows `docs/internals/trail-format.md`. A mark or trailer with no body is given the right one.
 fn files_of(input: &[u8]) -> Vec<(Seqno, Vec<u8>)> {
     let parts = parts(input);
     let mut header = parts[0].to_vec();
