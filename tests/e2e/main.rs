@@ -32,3 +32,4 @@ mod shipping;
 mod sites;
 mod soak;
 mod status_page;
+mod upgrade;
