@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use trail::model::{Column, DataType, Decimal, RowBuf, TableDef, Value};
+use trail::model::{Change, Column, Fill, SchemaChange, TableDef};
 use trail::sql::quoted;
 use trail::{Error, Position, Result};
 
-use super::ddl_text::{DdlText, Filling};
 use crate::TableId;
 use crate::database::batch::{Batch, Statement, quoted_list};
 use crate::database::catalog::TargetTable;
@@ -39,29 +38,35 @@ pub fn apply(
     connection: &mut dyn Connection,
     target: &mut TargetTable,
     table: &TableDef,
-    statement: &str,
+    change: &Change<'_>,
 ) -> Result<()> {
-    let (text, dialect) = (DdlText::new(statement), connection.dialect());
+    let dialect = connection.dialect();
     let present = |target: &TargetTable, name: &str| target.column(name).map(|column| quoted(&column.name));
-    if text.moves_rows() && dialect.is_reported() {
-        tracing::warn!("{} keeps its rows, though the source ran: {statement}", target.sql());
-    }
-    if let Some((old, new)) = text.renamed_column()
-        && let (Some(old), None, Some(_)) =
-            (present(target, old), present(target, new), table.column_index(new))
-    {
-        target.alter(connection, &format!("RENAME COLUMN {old} TO {}", quoted(&dialect.name(new)?)))?;
-    }
-    for name in text.dropped_columns().into_iter().filter(|name| table.column_index(name).is_none()) {
-        if let Some(column) = present(target, name) {
-            target.alter(connection, &format!("DROP COLUMN {column}"))?;
-        }
-    }
-    for column in &table.columns {
-        if target.column(&column.name).is_none() {
-            add(connection, target, column, &text.filling(&column.name))?;
-        } else if text.modifies(&column.name) {
-            retype(connection, target, column)?;
+    // `MAP` may have left out a column that the statement names.
+    let defined = |name: &str| table.columns.iter().find(|column| column.name == name);
+    for schema_change in &change.schema {
+        match schema_change {
+            SchemaChange::Drop | SchemaChange::RenameTable { .. } | SchemaChange::RowsChangedWithoutRedo { .. }
+                if dialect.is_reported() =>
+            {
+                let statement = change.statement.unwrap_or_default();
+                tracing::warn!("{} keeps its rows, though the source ran: {statement}", target.sql());
+            }
+            SchemaChange::RenameColumn { from, to }
+                if let (Some(old), None, Some(_)) = (present(target, from), present(target, to), defined(to)) =>
+            {
+                target.alter(connection, &format!("RENAME COLUMN {old} TO {}", quoted(&dialect.name(to)?)))?;
+            }
+            SchemaChange::DropColumn(name) if let (Some(column), None) = (present(target, name), defined(name)) => {
+                target.alter(connection, &format!("DROP COLUMN {column}"))?;
+            }
+            SchemaChange::AddColumn { name, fill } if let (None, Some(column)) = (present(target, name), defined(name)) => {
+                add(connection, target, column, fill)?;
+            }
+            SchemaChange::Retype(name) if let (Some(_), Some(column)) = (present(target, name), defined(name)) => {
+                retype(connection, target, column)?;
+            }
+            _ => {}
         }
     }
     Ok(())
@@ -82,7 +87,7 @@ pub fn add_unannounced_columns(
                     column.name
                 );
             }
-            add(connection, target, column, &Filling::Null)?;
+            add(connection, target, column, &Fill::Null)?;
         }
     }
     Ok(())
@@ -92,20 +97,20 @@ fn add(
     connection: &mut dyn Connection,
     target: &mut TargetTable,
     column: &Column,
-    filling: &Filling,
+    fill: &Fill,
 ) -> Result<()> {
     let declared = connection.dialect().column_type(&column.data_type);
     target.add_column(connection, &column.name, &declared)?;
-    // Oracle gives the default to the rows that exist, and logs no change to them.
-    if *filling == Filling::Null
+    // The source gives the default to the rows that exist, and logs no change to them.
+    if *fill == Fill::Null
         || connection.first(&format!("SELECT 1 FROM {} LIMIT 1", target.sql()), &[])?.is_none()
     {
         return Ok(());
     }
-    let default = default_cell(column, filling).ok_or_else(|| {
-        Error::data(format!("the new column {} has a default that only the source can compute", column.name))
-            .hint(format!("Add the column to {} and fill it by hand, then start again.", target.sql()))
-    })?;
+    let Fill::Value(default) = fill else {
+        let cause = format!("the new column {} has a default that only the source can compute", column.name);
+        return Err(Error::data(cause).hint(format!("Add the column to {} and fill it by hand, then start again.", target.sql())));
+    };
     let added = target.columns_for([&*column.name])?.remove(0);
     let sql = format!("UPDATE {} SET {} = $1", target.sql(), quoted(&added.name));
     let mut batch = Batch::default();
@@ -118,27 +123,7 @@ fn add(
     connection.apply(&batch).map_err(|failure| failure.cause.into_error())
 }
 
-fn default_cell(column: &Column, filling: &Filling) -> Option<RowBuf> {
-    let Filling::Literal(text) = filling else { return None };
-    let row = |value: Value<'_>| RowBuf::from_iter([value]);
-    match column.data_type {
-        DataType::Number { precision, scale } => {
-            let mut scratch = String::new();
-            let number = Decimal::parse(text, &mut scratch)?;
-            let decimals = number.as_str().split_once('.').map_or(0, |(_, fraction)| fraction.len());
-            let is_rounded =
-                scale.or(precision.map(|_| 0)).is_some_and(|scale| decimals as i64 > scale.into());
-            (!is_rounded).then(|| row(Value::Number(number)))
-        }
-        DataType::Char { length, .. } if text.is_ascii() => {
-            Some(row(Value::Text(&format!("{text:0$}", length as usize))))
-        }
-        DataType::Varchar { .. } | DataType::Clob { .. } => Some(row(Value::Text(text))),
-        _ => None,
-    }
-}
-
-/// Follows a `MODIFY`, if the target's column has one of the bounded types that the source's could outgrow.
+/// Follows a change of type, if the target's column has one of the bounded types that the source's could outgrow.
 fn retype(connection: &mut dyn Connection, target: &mut TargetTable, column: &Column) -> Result<()> {
     let (dialect, present) = (connection.dialect(), target.columns_for([&*column.name])?.remove(0));
     let (name, wanted) = (quoted(&present.name), dialect.column_type(&column.data_type));

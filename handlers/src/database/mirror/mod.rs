@@ -2,7 +2,6 @@
 
 mod compare;
 mod ddl;
-mod ddl_text;
 mod plan;
 
 pub use compare::{Comparison, Difference, TableVerdict};
@@ -65,11 +64,10 @@ impl Mirror {
         let (connection, table) = (session.connection()?, operation.table);
         let mut target = find_table(connection, self.schema.as_deref(), &table.name)?;
         target.claim(connection, &table.name, "")?;
-        let statement = operation.change.statement.filter(|_| operation.change.op == Op::Ddl);
         if !target.exists() {
             ddl::create(connection, &mut target, table)?;
-        } else if let Some(statement) = statement {
-            ddl::apply(connection, &mut target, table, statement)?;
+        } else if operation.change.op == Op::Ddl {
+            ddl::apply(connection, &mut target, table, operation.change)?;
             self.plans.retain(|_, plan| plan.table.name != table.name);
         }
         ddl::add_unannounced_columns(connection, &mut target, table)?;
@@ -114,6 +112,12 @@ impl Applier for Mirror {
 
     fn write(&mut self, session: &mut Session, operation: &Operation<'_>, singly: bool) -> Result<Written> {
         let (id, op) = (operation.table_id, operation.change.op);
+        // The columns of a table that a query has made may be known only from its first row.
+        if operation.table.columns.is_empty()
+            && !find_table(session.connection()?, self.schema.as_deref(), &operation.table.name)?.exists()
+        {
+            return Ok(Written::Taken);
+        }
         if op == Op::Ddl || !self.plans.contains_key(&id) {
             self.plan(session, operation)?;
         }

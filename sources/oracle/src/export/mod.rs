@@ -51,8 +51,6 @@ pub(crate) struct Exports<'a> {
     watch: Option<(Watcher, Instant)>,
     /// The stored position, until the first poll has taken it up.
     resume: Option<Resume>,
-    /// Whether the trail has no list of START rows yet, so that what is read again must count as begun.
-    adopts_open: bool,
     /// In the order of their mining.
     inputs: Vec<Input>,
     /// Where the next row would begin.
@@ -151,9 +149,8 @@ impl<'a> Exports<'a> {
         let resume: Option<Resume> = out.note(resume::NOTE)?;
         let clock = CommitClock::of_exports(settings.source_zone.clone(), out)?;
         let mut miner = Miner::new(None, clock).with_spelling(capture.rules.spelling);
-        let starts = out.note(STARTS_NOTE)?;
-        let adopts_open = starts.is_none() && resume.is_some();
-        miner.starts = Some(starts.unwrap_or_else(|| if adopts_open { Starts::midway() } else { Starts::default() }));
+        let starts = out.note(STARTS_NOTE)?.or_else(|| resume.is_some().then(Starts::midway));
+        miner.starts = Some(starts.unwrap_or_default());
         miner.is_filtered = settings.is_filtered;
         let (resume, inputs) = (resume.unwrap_or_default(), Input::load_all(out)?);
         let files = SourceFiles(&settings.source_files);
@@ -162,7 +159,6 @@ impl<'a> Exports<'a> {
             follows,
             watch: follows.then(|| (files.watcher(), Instant::now())),
             files,
-            adopts_open,
             at: resume.end,
             sieve: Sieve::new(reaches_before(&inputs, resume.end.line.input), true),
             inputs,

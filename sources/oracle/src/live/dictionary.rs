@@ -132,6 +132,7 @@ pub(crate) fn definitions<'a>(
             data_type: Some(data_type),
             nullable: Some(row.is(7, "Y")),
             is_virtual,
+            ..ColumnSpec::default()
         };
         elements.entry(name.clone()).or_default().0.push(Alteration::AddColumn(column));
         Ok(())

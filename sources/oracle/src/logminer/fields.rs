@@ -266,7 +266,7 @@ fn whole_number(text: &str) -> Option<u64> {
 /// `10.28.424`, or the RAW of a little-endian server: as hex, as base 64, or as Avro's JSON writes bytes.
 fn parse_xid(text: &str) -> Option<Xid> {
     let word = text.trim_ascii();
-    if let Some(xid) = Xid::from_hex(word.strip_prefix("0x").unwrap_or(word)).or_else(|| word.parse().ok()) {
+    if let Some(xid) = Xid::from_hex(word.strip_prefix("0x").unwrap_or(word)).or_else(|| Xid::from_dotted(word)) {
         return Some(xid);
     }
     let raw = if text.chars().any(char::is_control) && text.chars().count() == 8 {

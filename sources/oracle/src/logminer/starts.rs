@@ -1,6 +1,6 @@
 //! Knows which exported transactions were read from their beginning.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bincode::{Decode, Encode};
 use trail::Stored;
@@ -20,6 +20,13 @@ pub(crate) struct Starts {
     has_start_rows: bool,
     first_scn: Option<Scn>,
     first_commit: Option<Scn>,
+    /// Only if the list began midway: for each container and undo segment, a bit for each slot that has been seen to
+    /// begin or end a transaction since. In any other slot, one may have begun in the rows that were read before.
+    used_slots: Option<BTreeMap<(u32, u16), u64>>,
+}
+
+fn slot_bit(TransactionId { container, xid }: TransactionId) -> ((u32, u16), u64) {
+    ((container, xid.usn), 1 << (xid.slot % 64))
 }
 
 impl Stored for Starts {
@@ -31,12 +38,7 @@ impl Stored for Starts {
 impl Starts {
     /// For a trail that began before this list was kept. Its exports reach back to an unknown SCN.
     pub fn midway() -> Self {
-        Self { first_scn: Some(Scn(0)), first_commit: Some(Scn(0)), ..Self::default() }
-    }
-
-    /// Takes a transaction for begun, though its START row is not read.
-    pub fn adopt(&mut self, id: TransactionId) {
-        self.open.insert(id);
+        Self { first_scn: Some(Scn(0)), first_commit: Some(Scn(0)), used_slots: Some(BTreeMap::new()), ..Self::default() }
     }
 
     pub(super) fn has_start_rows(&self) -> bool {
@@ -47,6 +49,10 @@ impl Starts {
     #[inline]
     pub(super) fn follow(&mut self, row: &Row<'_>) {
         self.first_scn.get_or_insert(row.scn);
+        if let (Some(used), Code::Start | Code::Commit | Code::Rollback) = (&mut self.used_slots, row.code) {
+            let (segment, bit) = slot_bit(row.id);
+            *used.entry(segment).or_default() |= bit;
+        }
         match row.code {
             Code::Start => {
                 self.has_start_rows = true;
@@ -73,8 +79,13 @@ impl Starts {
             Some(Scn(0)) => commit.is_of_topic && self.first_commit.is_some_and(|first| first < first_change),
             Some(start) => self.first_scn.is_some_and(|first| first <= start),
             // `format=redo_log` gives none, and writes each transaction in one piece.
-            None => commit.is_of_topic || self.open.contains(&id),
+            None => commit.is_of_topic || self.open.contains(&id) || self.may_have_begun_earlier(id),
         }
+    }
+
+    fn may_have_begun_earlier(&self, id: TransactionId) -> bool {
+        let (segment, bit) = slot_bit(id);
+        self.used_slots.as_ref().is_some_and(|used| used.get(&segment).is_none_or(|slots| slots & bit == 0))
     }
 
     fn in_slot(&self, id: TransactionId) -> impl DoubleEndedIterator<Item = TransactionId> {
