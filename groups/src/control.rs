@@ -13,7 +13,7 @@ use bincode::{Decode, Encode};
 use trail::{Error, IoContext, Result, Stored};
 
 use crate::lock::running_process;
-use crate::{Folder, GroupName, Home, Run, Status};
+use crate::{Folder, GroupName, Home, Status};
 
 const STATUS_PATIENCE: Duration = Duration::from_secs(2);
 const TASK_PATIENCE: Duration = Duration::from_secs(30);
@@ -136,17 +136,21 @@ pub(crate) struct Server {
 
 impl Server {
     /// The caller holds the group's lock, so a socket that is there is a dead process's.
-    pub fn start(home: &Home, name: &GroupName, run: Run) -> Result<Self> {
+    pub fn start(
+        home: &Home,
+        name: &GroupName,
+        answer: impl Fn(Ask) -> Answer + Clone + Send + 'static,
+    ) -> Result<Self> {
         let (path, closed) = (socket_path(home, name), Arc::new(AtomicBool::new(false)));
         std::fs::remove_file(&path).if_present("remove", &path)?;
         let listener = UnixListener::bind(&path).doing("listen at", &path)?;
         let is_closed = Arc::clone(&closed);
         std::thread::spawn(move || {
             for stream in listener.incoming().take_while(|_| !is_closed.load(Ordering::Relaxed)) {
-                let run = run.clone();
+                let answer = answer.clone();
                 match stream {
                     // A caller that hangs up has only itself to tell.
-                    Ok(stream) => drop(std::thread::spawn(move || serve(stream, &run))),
+                    Ok(stream) => drop(std::thread::spawn(move || serve(stream, answer))),
                     Err(_) => std::thread::sleep(Duration::from_millis(100)),
                 }
             }
@@ -163,13 +167,12 @@ impl Drop for Server {
     }
 }
 
-fn serve(mut stream: UnixStream, run: &Run) -> io::Result<()> {
+fn serve(mut stream: UnixStream, answer: impl Fn(Ask) -> Answer) -> io::Result<()> {
     stream.set_read_timeout(Some(STATUS_PATIENCE))?;
     stream.set_write_timeout(Some(STATUS_PATIENCE))?;
     let mut bytes = Vec::new();
     (&stream).take(MAX_ASK_BYTES).read_to_end(&mut bytes)?;
-    let answer =
-        Ask::from_bytes(&bytes).map_or_else(|error| Answer::Failed(error.to_string()), |ask| run.answer(ask));
+    let answer = Ask::from_bytes(&bytes).map_or_else(|error| Answer::Failed(error.to_string()), answer);
     stream.write_all(&answer.to_bytes())
 }
 

@@ -19,12 +19,15 @@ pub mod log;
 mod name;
 mod observe;
 mod parameters;
-mod report_count;
+mod report;
 mod run;
 mod status;
+mod status_file;
 mod stop;
 mod terminate;
 pub mod text;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use backoff::Backoff;
 pub use control::{Ask, Request, Task, send};
@@ -33,9 +36,15 @@ pub use discard::Discard;
 pub use home::{Folder, Home};
 pub use lifecycle::run;
 pub use lock::GroupLock;
-pub use name::{GroupName, Program};
-pub use observe::{Detail, Observed, forget, forget_position, observe};
-pub use run::{Run, RunSpec, Secrecy};
+pub use name::{GroupName, Program, RunSpec};
+pub use observe::{Detail, Observed, observe};
+pub use run::{Run, Secrecy};
 pub use status::{Activity, Checkpointed, OpenTransactions, State, Status};
+pub use status_file::{forget, forget_position};
 pub use stop::Stop;
 pub use terminate::{Force, leave_stopped, terminate};
+
+/// A thread that panicked leaves these values usable, and its panic is reported by itself.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,20 +1,16 @@
 //! How a run begins, keeps its status published, and ends.
 
-use std::path::Path;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
 use tracing::Level;
-use trail::disk::hidden_sibling;
-use trail::model::Op;
-use trail::{IoContext, Result, Stored};
+use trail::Result;
 
 use crate::control::Server;
 use crate::lock::PidFile;
-use crate::observe::{last_status, status_file};
-use crate::report_count::per_second;
-use crate::text::{clock, local_time, plural, size};
-use crate::{Activity, GroupLock, Home, Period, Program, Run, RunSpec, Secrecy, State, Status, Stop};
+use crate::report::summary;
+use crate::status_file::{last_status, status_file, write_status};
+use crate::{Activity, GroupLock, Home, Program, Run, RunSpec, Secrecy, State, Stop};
 
 const TICK: Duration = Duration::from_millis(250);
 const PUBLISH_EVERY: Duration = Duration::from_secs(1);
@@ -34,7 +30,8 @@ pub fn run<T>(home: &Home, spec: RunSpec<'_>, work: impl FnOnce(&Run) -> Result<
     let status_path = spec.name.map(|name| status_file(home, name));
     let _presence = match spec.name.zip(lock.as_ref()) {
         Some((name, lock)) => {
-            Some((Server::start(home, name, run.clone())?, PidFile::hold(home, name, lock)?))
+            let run = run.clone();
+            Some((Server::start(home, name, move |ask| run.answer(ask))?, PidFile::hold(home, name, lock)?))
         }
         None => None,
     };
@@ -74,13 +71,6 @@ fn keep_published(run: &Run, publish: impl Fn() -> Result<()>, ended: Receiver<(
     }
 }
 
-/// Not synced: nothing resumes from it.
-pub(crate) fn write_status(path: &Path, status: &Status) -> Result<()> {
-    let temporary = hidden_sibling(path, "tmp");
-    std::fs::write(&temporary, status.to_bytes()).doing("write", &temporary)?;
-    std::fs::rename(&temporary, path).doing("rename", &temporary)
-}
-
 fn record_end(run: &Run, error: Option<&trail::Error>) {
     run.tick();
     run.report(&summary(&run.status()));
@@ -98,33 +88,4 @@ fn record_end(run: &Run, error: Option<&trail::Error>) {
             journal.event(Level::ERROR, "PROCESS ABENDING.");
         }
     }
-}
-
-/// The counts and the rate so far, for the report.
-pub(crate) fn summary(status: &Status) -> String {
-    let (total, elapsed) = (status.statistics.total(), status.updated.since(status.started));
-    let mut text = format!(
-        "\nRun time statistics at {}: {} in {} ({} a second), {}\n",
-        local_time(status.updated),
-        plural(total.operations(), "operation"),
-        clock(elapsed),
-        per_second(total.operations(), elapsed),
-        plural(total.discards(), "discard"),
-    );
-    if status.shipped_bytes > 0 {
-        text += &format!(
-            "Shipped {} ({} a second)\n",
-            size(status.shipped_bytes),
-            size(status.shipped_bytes / elapsed.as_secs().max(1))
-        );
-    }
-    for table in &status.statistics.tables {
-        let counts = table.during(Period::Total);
-        text += &format!("From table {} to {}:\n", table.source, table.target);
-        let ops = Op::ALL.map(|op| (format!("{op}s"), counts.of(op)));
-        for (what, count) in ops.into_iter().chain([("discards".to_owned(), counts.discards())]) {
-            text.extend((count > 0).then(|| format!("       # {what:>12}: {count:>12}\n")));
-        }
-    }
-    text
 }

@@ -13,9 +13,8 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use trail::model::UtcTime;
 use trail::{IoContext, Result, disk};
 
-use crate::run::locked;
 use crate::text::{local_time, printable};
-use crate::{GroupName, Home, Program, RunSpec};
+use crate::{GroupName, Home, Program, RunSpec, locked};
 
 /// Set for a process that has no terminal: what its report holds is not printed again.
 pub const DETACHED_VARIABLE: &str = "REDOTRAIL_DETACHED";

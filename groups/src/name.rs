@@ -79,6 +79,15 @@ impl Display for GroupName {
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct RunSpec<'a> {
+    pub program: Program,
+    /// A run without a name takes no lock, publishes nothing and writes a report only if it is given one.
+    pub name: Option<&'a GroupName>,
+    /// In place of `dirrpt/NAME.rpt`. Standard error then gets only warnings and errors.
+    pub report_file: Option<&'a std::path::Path>,
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,14 +4,12 @@ use std::time::Duration;
 
 use serde_json::json;
 use trail::model::{Op, UtcTime};
-use trail::{CheckpointFile, IoContext, Position, Result, disk};
+use trail::{CheckpointFile, Position, Result, disk};
 
-use crate::lifecycle::write_status;
 use crate::lock::running_process;
+use crate::status_file::status_file;
 use crate::text::{clock, labelled, local_time, size};
-use crate::{
-    Activity, Checkpointed, Folder, GroupLock, GroupName, Home, Period, Program, State, Status, control,
-};
+use crate::{Activity, GroupName, Home, Period, Program, State, Status, control};
 
 /// How much `info` shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,27 +72,6 @@ pub fn observe(home: &Home, program: Program, name: &GroupName) -> Result<Observ
         }
         return observed(pid, status);
     }
-}
-
-/// Drops what earlier runs left of their status. For `add` and `delete`.
-pub fn forget(home: &Home, name: &GroupName, _stopped: &GroupLock) -> Result<()> {
-    let path = status_file(home, name);
-    std::fs::remove_file(&path).if_present("remove", &path).map(drop)
-}
-
-/// Drops the position that earlier runs of an extract published. For `alter`.
-pub fn forget_position(home: &Home, name: &GroupName, _stopped: &GroupLock) -> Result<()> {
-    let Some(status) = last_status(home, name) else { return Ok(()) };
-    write_status(&status_file(home, name), &Status { checkpoint: Checkpointed::default(), ..status })
-}
-
-/// A torn one counts as none: nothing resumes from it.
-pub(crate) fn last_status(home: &Home, name: &GroupName) -> Option<Status> {
-    CheckpointFile::new(disk::os(), status_file(home, name)).load().ok().flatten()
-}
-
-pub(crate) fn status_file(home: &Home, name: &GroupName) -> std::path::PathBuf {
-    home.group_file(Folder::Processes, name, "status")
 }
 
 impl Observed {

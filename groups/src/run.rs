@@ -2,9 +2,8 @@
 
 use std::collections::VecDeque;
 use std::fmt::Display;
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use params::Every;
@@ -15,22 +14,12 @@ use trail::{Position, Result, Wait};
 use crate::control::Answer;
 use crate::counts::Tally;
 use crate::discard::DiscardFile;
-use crate::lifecycle::summary;
 use crate::log::Journal;
-use crate::report_count::ReportCount;
+use crate::report::{ReportCount, summary};
 use crate::{
     Activity, Ask, Checkpointed, Discard, Folder, GroupName, Home, OpenTransactions, Period, Program,
-    Request, State, Status, Stop, TableCounter,
+    Request, RunSpec, State, Status, Stop, TableCounter, locked,
 };
-
-#[derive(Clone, Copy)]
-pub struct RunSpec<'a> {
-    pub program: Program,
-    /// A run without a name takes no lock, publishes nothing and writes a report only if it is given one.
-    pub name: Option<&'a GroupName>,
-    /// In place of `dirrpt/NAME.rpt`. Standard error then gets only warnings and errors.
-    pub report_file: Option<&'a Path>,
-}
 
 /// Rows whose values must not leave by a side door. Each level includes the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,11 +50,6 @@ struct Shared {
     has_requests: AtomicBool,
     /// The highest [`Secrecy`] so far, or 0.
     secrecy: AtomicU8,
-}
-
-/// A thread that panicked leaves these values usable, and its panic is reported by itself.
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Run {

@@ -4,9 +4,8 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process};
 use trail::{Error, Kind, Result};
 
-use crate::lifecycle::write_status;
 use crate::lock::running_process;
-use crate::observe::status_file;
+use crate::status_file::{status_file, write_status};
 use crate::{Activity, Ask, GroupLock, GroupName, Home, Program, State, observe, send};
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -23,10 +23,10 @@ mod handler_table;
 mod hdfs;
 #[cfg(feature = "kafka")]
 mod kafka;
+mod operation;
 mod partial_rows;
-#[cfg(feature = "kafka")]
-mod registry;
 mod template;
+mod text;
 
 pub use files::{LocalStore, Store as FileStore, file_handler, forget_files};
 pub use handler::{Context, Handler, Host, Occasion, Operation, Recovered, TableId, Urgency, Written};

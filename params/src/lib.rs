@@ -12,11 +12,13 @@ pub mod expression;
 mod finding;
 mod language;
 mod limits;
+mod load;
 mod login;
+mod program;
 mod properties;
+mod remote_host;
 mod secret;
 mod selection;
-mod settings;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -30,16 +32,17 @@ pub use language::delivery::{End, ReplicatSettings};
 pub use language::general::{DiscardFile, Every, ReportCount};
 pub use language::losses::Loss;
 pub use language::manager::*;
-pub use language::reference_page;
 pub use language::remote::*;
 pub use language::source::*;
 pub use language::spelling::{DateOrder, FirstYear, Spelling};
+pub use language::{Params, reference_page};
 pub use login::{Credentials, Login};
+pub use program::Program;
 pub use properties::{Properties, Scope};
+pub use remote_host::{DEFAULT_PORT, RemoteHost};
 pub use secret::Secret;
 pub use selection::{
     DdlFilter, Filter, FullRows, OnMiss, Pattern, Rule, Selection, Switch, without_comments,
 };
-pub use settings::{Params, Program};
 pub use text::{decode_text, read_private_text, read_text, read_text_up_to};
 pub use units::{parse_duration, parse_size};

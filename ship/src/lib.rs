@@ -15,6 +15,7 @@ mod outbound;
 mod receiver;
 mod sender;
 mod session;
+mod shipment;
 mod store;
 mod wire;
 
@@ -24,7 +25,7 @@ pub use hold::Hold;
 pub use issue::{issue_certificates, issue_secret};
 pub use outbound::{Outbound, outbox};
 pub use receiver::{Inbound, Receiver, ReceiverOptions};
-pub use sender::{Ending, Role, Shipment};
+pub use shipment::{Ending, Role, Shipment};
 pub use wire::RemoteName;
 
 pub const PROTOCOL_VERSION: u16 = <wire::Request as trail::Stored>::VERSION;
@@ -35,9 +36,4 @@ pub fn runtime() -> trail::Result<tokio::runtime::Runtime> {
     built.map_err(|cause| {
         trail::Error::new(trail::Kind::Io, format!("cannot start the network runtime: {cause}"))
     })
-}
-
-/// A thread that panicked leaves these values usable, and its panic is reported by itself.
-fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -7,7 +7,7 @@ use params::{Output, Params, RemoteHost};
 use trail::{Error, Result, TrailPath};
 
 use crate::credentials::HOW_TO_MAKE;
-use crate::sender::StillNeeded;
+use crate::shipment::StillNeeded;
 use crate::{Credentials, Ending, Hold, RemoteName, Role, Shipment};
 
 pub struct Outbound {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use groups::Run;
+use groups::{Run, locked};
 use params::AccessRule;
 use tokio::io::{AsyncRead, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -18,7 +18,7 @@ use trail::{Digits, Error, Kind, Position, Result, TrailId, TrailPath, disk};
 use crate::credentials::HOW_TO_MAKE;
 use crate::store::{Store, out_of_turn};
 use crate::wire::{self, CONTROL_LIMIT, DATA_LIMIT, Hello, Reply, Request, Stream};
-use crate::{Credentials, TrailFolder, locked};
+use crate::{Credentials, TrailFolder};
 
 /// For the handshake and the first message together.
 const GREETING_LIMIT: Duration = Duration::from_secs(10);

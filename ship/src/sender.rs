@@ -1,112 +1,19 @@
-//! Ships one trail to one receiver, over as many connections as it takes.
+//! A sender's state across connections: its hold, its retries, and what it publishes.
 
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use groups::{Backoff, Checkpointed, Run};
-use params::{RemoteHost, Selection};
 use trail::disk::{self, LockGuard, hidden_sibling};
 use trail::mirror::Source;
 use trail::model::UtcTime;
-use trail::{Error, IoContext, Kind, Position, Result, Seqno, TrailId, TrailPath, Wait, Watcher};
+use trail::{Error, IoContext, Kind, Position, Result, TrailId, TrailPath, Wait, Watcher};
 
-use crate::{Credentials, Hold, RemoteName, session};
+use crate::{Ending, Hold, Role, Shipment};
 
-/// How long a sender that is told to stop may go on, so that a stop leaves nothing behind as a rule.
-const STOP_GRACE: Duration = Duration::from_secs(3);
 /// How long a sender that is to end once all is shipped waits for a receiver.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(30);
 
-#[derive(Clone)]
-pub struct Shipment {
-    pub trail: TrailPath,
-    pub to: RemoteHost,
-    pub name: RemoteName,
-    pub credentials: Option<Credentials>,
-    pub compress: bool,
-    /// Where a copy that has no file yet begins. By default at the oldest file.
-    pub first: Option<Seqno>,
-    /// Any table in the trail that this does not select is an error.
-    pub only: Option<Selection>,
-    pub role: Role,
-}
-
-/// The oldest file of an outbox that its writer needs for more than resuming.
-pub type StillNeeded = fn(&TrailPath) -> Option<Seqno>;
-
-#[derive(Clone, Copy, Debug)]
-pub enum Role {
-    /// Shipping is all that the run does, so its progress is the group's.
-    Main,
-    /// One of several shipments, or one beside other work.
-    Aside,
-    /// Like [`Role::Aside`], of a trail that is written only to be shipped: its files go once they have been.
-    Outbox(StillNeeded),
-}
-
-/// Tells senders when to end. Clones share it.
-#[derive(Clone, Debug, Default)]
-pub struct Ending {
-    drain: Arc<OnceLock<()>>,
-    deadline: Arc<OnceLock<Instant>>,
-}
-
-impl Ending {
-    /// End once the receiver has all that the trail holds now.
-    pub fn when_drained(&self) {
-        self.drain.get_or_init(|| ());
-    }
-
-    /// The same, but within moments in any case.
-    pub fn soon(&self) {
-        self.deadline.get_or_init(|| Instant::now() + STOP_GRACE);
-    }
-
-    pub(crate) fn is_wished(&self) -> bool {
-        self.drain.get().is_some() || self.is_hurried()
-    }
-
-    pub(crate) fn is_hurried(&self) -> bool {
-        self.deadline.get().is_some()
-    }
-
-    pub(crate) fn is_overdue(&self) -> bool {
-        self.deadline.get().is_some_and(|deadline| Instant::now() >= *deadline)
-    }
-}
-
-impl Shipment {
-    pub fn destination(&self) -> String {
-        format!("{}/{}", self.to, self.name.to_string().trim_start_matches('/'))
-    }
-
-    /// As it is before anything has been shipped.
-    pub fn hold(&self, group: Option<&str>) -> Hold {
-        let (trail, destination) = (self.trail.path().to_owned(), self.destination());
-        Hold { trail, destination, group: group.map(str::to_owned), id: None, acknowledged: None }
-    }
-
-    /// Returns how far the receiver is known to have got.
-    pub fn run(&self, run: &Run, ending: &Ending) -> Result<Option<Position>> {
-        let runtime = crate::runtime()?;
-        let mut sender = Sender::new(self, run, ending)?;
-        let security = self.credentials.as_ref().map_or("no TLS", Credentials::kind);
-        tracing::info!("shipping {} to {} ({security})", self.trail, sender.destination);
-        while let Some(source) = sender.wait_for_files()? {
-            let Err(error) = runtime.block_on(session::ship(&mut sender, source)) else { break };
-            if !sender.pause_after(error)? {
-                break;
-            }
-        }
-        sender.store_hold()?;
-        // A name lookup that hangs must not keep the group from stopping.
-        runtime.shutdown_background();
-        Ok(sender.hold.acknowledged)
-    }
-}
-
-/// What outlasts a connection.
 pub(crate) struct Sender<'a> {
     pub shipment: &'a Shipment,
     pub ending: &'a Ending,
@@ -123,7 +30,7 @@ pub(crate) struct Sender<'a> {
 }
 
 impl<'a> Sender<'a> {
-    fn new(shipment: &'a Shipment, run: &'a Run, ending: &'a Ending) -> Result<Self> {
+    pub fn new(shipment: &'a Shipment, run: &'a Run, ending: &'a Ending) -> Result<Self> {
         let (fresh, destination) =
             (shipment.hold(run.name().map(|name| name.as_str())), shipment.destination());
         let file = fresh.file(run.home());
@@ -161,7 +68,7 @@ impl<'a> Sender<'a> {
     }
 
     /// `None` if it is time to end.
-    fn wait_for_files(&mut self) -> Result<Option<Source>> {
+    pub fn wait_for_files(&mut self) -> Result<Option<Source>> {
         let Shipment { trail, first, .. } = self.shipment;
         let mut watcher = None;
         while !self.is_overdue() {
@@ -177,7 +84,7 @@ impl<'a> Sender<'a> {
     }
 
     /// Whether to try again.
-    fn pause_after(&mut self, error: Error) -> Result<bool> {
+    pub fn pause_after(&mut self, error: Error) -> Result<bool> {
         if error.kind() == Kind::Unreachable && self.ending.is_hurried() {
             return Ok(false);
         }
@@ -261,6 +168,11 @@ impl<'a> Sender<'a> {
             self.empty_outbox()?;
         }
         Ok(())
+    }
+
+    /// Returns how far the receiver is known to have got.
+    pub fn finish(mut self) -> Result<Option<Position>> {
+        self.store_hold().map(|()| self.hold.acknowledged)
     }
 
     fn store_hold(&mut self) -> Result<()> {

@@ -1,9 +1,10 @@
-//! One connection of a sender. Bytes stream without waiting for acknowledgements, up to a window.
+//! A sender's connections. Bytes stream without waiting for acknowledgements, up to a window.
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use groups::Run;
 use tokio::io::{AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::sync::mpsc::{self, UnboundedSender};
@@ -13,11 +14,11 @@ use trail::mirror::{Held, Source};
 use trail::model::UtcTime;
 use trail::{Error, Position, Result, TrailPath, Wait};
 
-use crate::Shipment;
 use crate::credentials::{HOW_TO_MAKE, is_not_tls};
 use crate::feed::{Feed, Item};
 use crate::sender::Sender;
 use crate::wire::{self, CONTROL_LIMIT, Hello, Reply, Request, Stream};
+use crate::{Credentials, Ending, Shipment};
 
 /// Enough to fill 5 Gbit/s at a round trip of 100 ms. The bytes are not kept: the trail has them.
 const WINDOW_BYTES: u64 = 64 << 20;
@@ -44,8 +45,28 @@ enum Event {
     },
 }
 
-/// Returns `Ok` when it is time to end.
-pub async fn ship(sender: &mut Sender<'_>, source: Source) -> Result<()> {
+impl Shipment {
+    /// Ships over as many connections as it takes. Returns how far the receiver is known to have got.
+    pub fn run(&self, run: &Run, ending: &Ending) -> Result<Option<Position>> {
+        let runtime = crate::runtime()?;
+        let mut sender = Sender::new(self, run, ending)?;
+        let security = self.credentials.as_ref().map_or("no TLS", Credentials::kind);
+        tracing::info!("shipping {} to {} ({security})", self.trail, self.destination());
+        while let Some(source) = sender.wait_for_files()? {
+            let Err(error) = runtime.block_on(ship(&mut sender, source)) else { break };
+            if !sender.pause_after(error)? {
+                break;
+            }
+        }
+        let acknowledged = sender.finish()?;
+        // A name lookup that hangs must not keep the group from stopping.
+        runtime.shutdown_background();
+        Ok(acknowledged)
+    }
+}
+
+/// One connection. Returns `Ok` when it is time to end.
+async fn ship(sender: &mut Sender<'_>, source: Source) -> Result<()> {
     let (shipment, ending) = (sender.shipment, sender.ending);
     let at_receiver = |error: Error| error.at(format_args!("the receiver at {}", shipment.to));
     let hello = Hello {

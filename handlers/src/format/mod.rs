@@ -13,12 +13,10 @@ mod json;
 mod json_text;
 mod meta;
 mod names;
-mod operation;
 mod options;
 mod schema_files;
 #[cfg(test)]
 pub(crate) mod tests;
-mod text;
 mod xml;
 
 use std::path::Path;
@@ -30,9 +28,10 @@ use trail::model::{Op, TableDef};
 
 use clock::Clock;
 pub(crate) use meta::{MetaColumns, PlannedMeta};
-pub use operation::Operation;
 use options::Options;
-pub(crate) use text::Spelling;
+
+pub use crate::operation::Operation;
+use crate::text::{self, Spelling};
 
 /// Whether a message holds one change or a whole transaction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

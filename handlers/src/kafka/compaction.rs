@@ -5,14 +5,13 @@ use std::path::PathBuf;
 
 use bincode::{Decode, Encode};
 use params::Scope;
-use trail::model::Op;
+use trail::model::{Op, TableDef};
 use trail::{CheckpointFile, Error, IoContext, Result, Stored, disk};
 
-use super::plan::Plan;
 use super::topics::Topic;
 use crate::Context;
-use crate::format::{Mode, Operation, WholeRow};
-use crate::template::KeyForm;
+use crate::format::{Encoder, Mode, Operation, WholeRow};
+use crate::template::{KeyForm, Reach};
 
 const KEY: &str = "compactionLoss";
 
@@ -63,9 +62,9 @@ impl Compaction {
     }
 
     /// Fails if the topic would lose one of the table's rows to another's key. Call it before the table's first message there.
-    pub fn admit(&mut self, plan: &Plan, topic: &Topic) -> Result<()> {
-        let table = plan.table.name.to_string();
-        let key = match &plan.reach {
+    pub fn admit(&mut self, definition: &TableDef, reach: Option<&Reach>, topic: &Topic) -> Result<()> {
+        let table = definition.name.to_string();
+        let key = match reach {
             _ if self.mode == Mode::Tx => {
                 return Err(self.loss(
                     topic,
@@ -75,7 +74,7 @@ impl Compaction {
             }
             Some(key) if key.identifies_change => return Ok(()),
             Some(key) if key.identifies_row && !key.varies_by_change => key,
-            _ if plan.table.key.is_empty() => {
+            _ if definition.key.is_empty() => {
                 return Err(self.loss(
                     topic,
                     &format!("{table} has no key, so its rows cannot be told apart"),
@@ -111,7 +110,7 @@ impl Compaction {
         let is_its_own = topic
             .name
             .to_lowercase()
-            .ends_with(&format!("{}.{}", plan.table.name.owner, plan.table.name.name).to_lowercase());
+            .ends_with(&format!("{}.{}", definition.name.owner, definition.name.name).to_lowercase());
         if let Some(path) = self.file.as_ref().filter(|_| !is_its_own)
             && self.stored.0.entry(topic.name.clone()).or_default().insert(table, key.form.clone()).as_ref()
                 != Some(&key.form)
@@ -123,8 +122,14 @@ impl Compaction {
     }
 
     /// Fails if the topic, once compacted, would not show what this change has done.
-    pub fn check(&self, plan: &Plan, operation: &Operation, topic: &Topic) -> Result<()> {
-        let Some(key) = plan.reach.as_ref().filter(|key| !key.identifies_change) else { return Ok(()) };
+    pub fn check(
+        &self,
+        reach: Option<&Reach>,
+        encoder: &dyn Encoder,
+        operation: &Operation,
+        topic: &Topic,
+    ) -> Result<()> {
+        let Some(key) = reach.filter(|key| !key.identifies_change) else { return Ok(()) };
         if let Some(column) = key.unescaped_separator(operation) {
             let (cause, remedy) = (
                 "this value holds the key's separator",
@@ -133,8 +138,7 @@ impl Compaction {
             return Err(operation.in_column(column, self.loss(topic, cause, remedy)));
         }
         match operation.change.op {
-            Op::Update => plan
-                .encoder
+            Op::Update => encoder
                 .check_whole_row(operation, WholeRow::ForCompaction)
                 .map_err(|error| error.at(compacted(topic))),
             Op::Truncate => Err(Error::data(format!(

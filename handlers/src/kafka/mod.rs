@@ -12,11 +12,13 @@ mod oversized;
 mod plan;
 mod producer_file;
 mod progress;
+mod registry;
 mod schemas;
 mod security;
 mod settings;
 mod stores;
 mod topics;
+mod translation;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -28,17 +30,15 @@ use link::{Link, Message, Transactions};
 use params::{Findings, Properties, Scope};
 use plan::{Drafts, Plan};
 use producer_file::ProducerFile;
-pub(crate) use producer_file::Translation;
 use progress::Progress;
+use registry::Registry;
 use schemas::{Registered, SchemaTopic};
 use settings::{GroupSize, Guarantee, Oversized, Settings};
-pub(crate) use stores::Stores;
 use topics::{Cluster, TopicId};
 use trail::model::{Op, TableDef, Transaction};
 use trail::{Error, Kind, Position, Result};
 
 use crate::format::{self, Mode};
-use crate::registry::Registry;
 use crate::{
     Context, Handler, Host, Occasion, Operation, Recovered, StoredPosition, TableId, Urgency, Written,
 };
@@ -116,10 +116,10 @@ impl Kafka {
         // A compacted topic refuses a message with no key by itself.
         if topic.is_compacted.unwrap_or(plan.reach.is_some()) && !compaction.is_loss_accepted {
             if !self.admitted.contains(&(id, topic_id)) {
-                compaction.admit(plan, topic)?;
+                compaction.admit(&plan.table, plan.reach.as_ref(), topic)?;
                 self.admitted.insert((id, topic_id));
             }
-            compaction.check(plan, operation, topic)?;
+            compaction.check(plan.reach.as_ref(), &*plan.encoder, operation, topic)?;
         }
         plan.order.check(operation.change.op, topic)?;
         plan.draft(operation, topic, &mut self.drafts)

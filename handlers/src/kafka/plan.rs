@@ -8,10 +8,10 @@ use trail::{Error, Result};
 
 use super::link::Message;
 use super::order::Order;
+use super::registry::PREFIX_BYTES;
 use super::settings::{KeyUpdates, Settings};
 use super::topics::{Topic, check_name, check_rendered_name};
 use crate::format::{About, Encoder, Extra, Mode, Operation, PlannedMeta, Schema, WholeRow};
-use crate::registry::PREFIX_BYTES;
 use crate::template::{KeyForm, Planned, Reach};
 
 /// One message that is ready to go. Its buffers are reused.

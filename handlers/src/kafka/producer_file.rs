@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use params::{Properties, Scope};
+use params::Properties;
 use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 
+use super::registry::RegistrySettings;
 use super::security::Security;
-use crate::registry::RegistrySettings;
+use super::translation::Translation;
 
 /// Also the default: with less, librdkafka's thread spins while a batch is due and the last is not acknowledged.
 /// With more, a full queue would wait for it.
@@ -74,43 +75,6 @@ pub struct ProducerFile {
     pub max_request_bytes: usize,
     pub batch_bytes: usize,
     pub is_compressed: bool,
-}
-
-/// Collects librdkafka's settings, and remembers which keys have been dealt with.
-pub struct Translation<'a> {
-    pub scope: Scope<'a>,
-    pub config: ClientConfig,
-    taken: Vec<String>,
-}
-
-impl<'a> Translation<'a> {
-    /// The scope, in which `keys` are now the caller's to judge.
-    pub fn take(&mut self, keys: &[&str]) -> Scope<'a> {
-        self.taken.extend(keys.iter().map(|key| key.to_ascii_lowercase()));
-        self.scope.clone()
-    }
-
-    pub fn text(&mut self, key: &str) -> Option<&'a str> {
-        self.take(&[key]).text(key)
-    }
-
-    /// Whichever of a setting's names is used, and its value.
-    fn number(&mut self, names: &[&'static str]) -> Option<(&'static str, u64)> {
-        let scope = self.take(names);
-        let mut used = names.iter().filter(|name| scope.has(name));
-        let name = *used.next()?;
-        used.for_each(|other| scope.no_effect(other, &format!("{name} sets it")));
-        Some((name, scope.number(name)?))
-    }
-
-    /// Sets librdkafka's `name`, or refuses the `key` that it came from.
-    pub fn set(&mut self, key: &str, name: &str, value: &str) {
-        match ClientConfig::new().set(name, value).create_native_config() {
-            Ok(_) => drop(self.config.set(name, value)),
-            Err(KafkaError::ClientConfig(_, cause, ..)) => self.scope.reject(key, &cause),
-            Err(_) => self.scope.reject(key, "it holds a character that no setting may have"),
-        }
-    }
 }
 
 impl ProducerFile {

@@ -8,10 +8,10 @@ use trail::{Error, Result};
 
 use super::link::Message;
 use super::plan::{Draft, Plan};
+use super::registry::{Part, Prefix, Registry};
 use super::topics::{Cluster, TopicId};
 use crate::TableId;
 use crate::format::Schema;
-use crate::registry::{Part, Prefix, Registry};
 
 #[derive(Default)]
 pub struct SchemaTopic {

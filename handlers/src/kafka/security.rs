@@ -8,8 +8,8 @@ use rdkafka::ClientConfig;
 use regex::Regex;
 use trail::{Error, Result};
 
-use super::producer_file::Translation;
 use super::stores::Stores;
+use super::translation::Translation;
 
 const JAAS: &str = "sasl.jaas.config";
 

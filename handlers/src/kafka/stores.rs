@@ -8,7 +8,7 @@ use openssl::x509::X509;
 use params::Secret;
 use trail::{Error, IoContext, Result};
 
-use super::producer_file::Translation;
+use super::translation::Translation;
 
 const JKS_MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
 

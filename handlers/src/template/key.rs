@@ -3,7 +3,8 @@
 use trail::model::{DataType, TableDef, Value};
 use trail::{Error, Result};
 
-use crate::format::{Operation, Spelling};
+use crate::operation::Operation;
+use crate::text::Spelling;
 
 /// `${primaryKeys}` for one table.
 #[derive(Clone, Debug)]

@@ -21,7 +21,7 @@ use self::key::KeyColumns;
 pub(crate) use self::reach::{KeyForm, Reach};
 pub(crate) use self::syntax::{Piece, pieces, unknown_keyword};
 use self::time_pattern::TimePattern;
-use crate::format::Operation;
+use crate::operation::Operation;
 
 /// What a template's result names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,7 +5,8 @@ use trail::model::{DataType, TableDef};
 
 use super::key::may_hold;
 use super::{Part, Planned, Variable};
-use crate::format::{Operation, Spelling};
+use crate::operation::Operation;
+use crate::text::Spelling;
 
 /// What a key is made of.
 #[derive(Clone, Debug, Default)]

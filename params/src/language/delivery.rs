@@ -6,8 +6,7 @@ use trail::TrailPath;
 use trail::model::UtcTime;
 
 use super::{Parameter, REPLICAT, general, honoured, selection};
-use crate::settings::in_home;
-use crate::syntax::{Args, Parsed};
+use crate::syntax::{Args, Parsed, in_home};
 use crate::{Params, Place, Selection};
 
 #[derive(Clone, Debug, Default)]

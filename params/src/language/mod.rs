@@ -2,23 +2,33 @@
 
 pub(crate) mod capture;
 pub(crate) mod delivery;
-pub(crate) mod encryption;
+mod encryption;
 mod foreign;
 mod full_rows;
 pub(crate) mod general;
 pub(crate) mod losses;
 pub(crate) mod manager;
+mod parameter;
 mod reference;
 pub(crate) mod remote;
-pub(crate) mod selection;
+mod selection;
 pub(crate) mod source;
 pub(crate) mod spelling;
 
+use std::path::PathBuf;
+
+use encryption::Encryption;
+use parameter::*;
 pub use reference::reference_page;
+use selection::Draft;
+use trail::Digits;
 
 use crate::finding::suggestion;
-use crate::syntax::{Args, Parsed, names_in};
-use crate::{Params, Place, Program};
+use crate::syntax::{Args, Parsed, Scanner};
+use crate::{
+    DiscardFile, Environment, ExtractSettings, Finding, Findings, ManagerSettings, Place, Program,
+    RemoteSettings, ReplicatSettings, ReportCount, SourceSettings, Verdict,
+};
 
 const AREAS: &[(&str, &[Parameter])] = &[
     ("Every file", general::PARAMETERS),
@@ -35,63 +45,39 @@ const AREAS: &[(&str, &[Parameter])] = &[
     ("The rest of GoldenGate's", foreign::PARAMETERS),
 ];
 
-type Programs = &'static [Program];
-const EXTRACT: Programs = &[Program::Extract];
-const REPLICAT: Programs = &[Program::Replicat];
-const GROUPS: Programs = &[Program::Extract, Program::Replicat];
-const MANAGER: Programs = &[Program::Manager];
-const GLOBALS: Programs = &[Program::Globals];
-const ALL: Programs = &[Program::Extract, Program::Replicat, Program::Manager, Program::Globals];
-
-pub(crate) struct Parameter {
-    /// Its names, joined by `|`, then a blank and its arguments as the reference shows them.
-    syntax: &'static str,
-    programs: Programs,
-    /// What it does, or why it has no effect or is refused: a clause with no capital and no full stop.
-    meaning: &'static str,
-    fate: Fate,
+/// What a parameter file and the home's `GLOBALS` say. Its paths are joined to the home folder.
+#[derive(Default)]
+pub struct Params {
+    pub program: Program,
+    /// The group that the file names, in upper case.
+    pub name: Option<String>,
+    pub findings: Findings,
+    pub environment: Environment,
+    pub digits: Digits,
+    pub umask: Option<u32>,
+    pub report_count: Option<ReportCount>,
+    pub discard: Option<DiscardFile>,
+    pub extract: ExtractSettings,
+    pub source: SourceSettings,
+    pub remote: RemoteSettings,
+    pub replicat: ReplicatSettings,
+    pub manager: ManagerSettings,
+    pub(crate) home: PathBuf,
+    pub(crate) scanner: Scanner,
+    pub(crate) draft: Draft,
+    pub(crate) encryption: Encryption,
 }
 
-type Parser = fn(&mut Args, &mut Params) -> Parsed;
+impl Params {
+    /// Whether the file has this parameter, whatever its verdict.
+    pub(crate) fn mentions(&self, name: &str) -> bool {
+        self.findings.iter().any(|finding| finding.name == name)
+    }
 
-enum Fate {
-    /// The parser takes the arguments that it knows. Any that it leaves are a fault.
-    Honoured(Parser),
-    NoEffect,
-    /// No effect, unless the parser finds an option to refuse.
-    Screened(Parser),
-    Refused,
-}
-
-const fn honoured(
-    syntax: &'static str,
-    programs: Programs,
-    meaning: &'static str,
-    parse: Parser,
-) -> Parameter {
-    Parameter { syntax, programs, meaning, fate: Fate::Honoured(parse) }
-}
-
-const fn no_effect(names: &'static str, programs: Programs, reason: &'static str) -> Parameter {
-    Parameter { syntax: names, programs, meaning: reason, fate: Fate::NoEffect }
-}
-
-const fn screened(
-    names: &'static str,
-    programs: Programs,
-    reason: &'static str,
-    screen: Parser,
-) -> Parameter {
-    Parameter { syntax: names, programs, meaning: reason, fate: Fate::Screened(screen) }
-}
-
-const fn refused(names: &'static str, programs: Programs, reason: &'static str) -> Parameter {
-    Parameter { syntax: names, programs, meaning: reason, fate: Fate::Refused }
-}
-
-impl Parameter {
-    fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
-        names_in(self.syntax)
+    /// Records a fault of the file as a whole, such as a missing parameter.
+    pub(crate) fn reject(&mut self, place: &Place, name: &str, reason: &str) {
+        let finding = Finding::new(place.clone(), name, Verdict::Refused, reason);
+        self.findings.0.push(Finding { is_malformed: true, ..finding });
     }
 }
 

@@ -1,8 +1,9 @@
 //! `docs/reference/parameters.md`, written from the tables that drive the parser.
 
-use super::{ALL, Fate, Parameter, names_in};
+use super::{ALL, Fate, Parameter};
 use crate::expression::{FUNCTIONS, ITEMS, REFUSED_FUNCTIONS};
 use crate::selection::{CLAUSES, ClauseFate};
+use crate::syntax::names_in;
 
 const INTRODUCTION: &str = "\
 # Parameter reference

@@ -3,6 +3,7 @@
 //! Each statement that matches a table fires, with two limits for those that share a target: one that names
 //! the table replaces one with a wildcard, and a record goes only to the first that lets it pass.
 
+mod clauses;
 mod ddl;
 mod full_rows;
 mod index;
@@ -13,13 +14,13 @@ mod switches;
 use std::path::Path;
 use std::sync::Arc;
 
+pub(crate) use clauses::{CLAUSES, ClauseFate, error_rule};
 pub use ddl::{DdlFilter, without_comments};
 pub(crate) use full_rows::NEEDS_EVERY_CHANGE;
 pub use full_rows::{FullRows, OnMiss};
 pub(crate) use index::Index;
 pub(crate) use pattern::Part;
 pub use pattern::Pattern;
-pub(crate) use rule::{CLAUSES, ClauseFate, error_rule};
 pub use rule::{Filter, Rule};
 pub use switches::Switch;
 pub(crate) use switches::Switches;
@@ -28,6 +29,8 @@ use trail::{Error, KeyFile, Result};
 
 use crate::syntax::{Args, Scanner};
 use crate::{Environment, Place};
+
+const DEFAULT_CACHE_BYTES: u64 = 64 << 20;
 
 /// The `TABLE` statements of one trail, or the `MAP` statements of a replicat.
 #[derive(Clone, Debug, Default)]
@@ -156,5 +159,52 @@ impl Selection {
     /// The keys that `@HASH` needs, each with the statement that names it.
     pub(crate) fn key_names(&self) -> impl Iterator<Item = (&Place, &str)> {
         self.rules.iter().flat_map(|rule| rule.key_names().map(|name| (&rule.place, name)))
+    }
+
+    /// If the table's rows are to be completed: its name in the trail, and how.
+    pub fn full_rows(&self, table: &TableName) -> Result<Option<(TableName, FullRows)>> {
+        let Some(asking) = self.matching(table).find(|rule| rule.full_rows.is_some()) else {
+            return Ok(None);
+        };
+        let rules = self.rules_for(table);
+        let first = rules[0];
+        let is_second_copy = |rule: &Rule| {
+            rule.target_of(table) != first.target_of(table) || rule.switches.is_on(Switch::DuplicateTargets)
+        };
+        let clashes = |(index, rule): &(usize, &&Arc<Rule>)| {
+            rule.withholds_changes() || *index > 0 && is_second_copy(rule)
+        };
+        if let Some((_, other)) = rules.iter().enumerate().find(clashes) {
+            return Err(Error::usage(format!(
+                "{table} has FULLROWS at {}, and another statement at {}: {NEEDS_EVERY_CHANGE}",
+                asking.place, other.place
+            )));
+        }
+        Ok(first.full_rows.or(asking.full_rows).map(|options| (first.target_of(table), options)))
+    }
+
+    /// The memory for the row store's cache. `None` if no statement has `FULLROWS`.
+    pub fn row_cache_bytes(&self) -> Option<u64> {
+        self.full_rows_options().next().map(|_| self.row_cache.unwrap_or(DEFAULT_CACHE_BYTES))
+    }
+
+    /// Whether a row that was never seen may have to be fetched from the source.
+    pub fn fetches_rows(&self) -> bool {
+        self.full_rows_options().any(|(_, options)| options.on_miss == OnMiss::Fetch)
+    }
+
+    pub(crate) fn full_rows_options(&self) -> impl Iterator<Item = (&Rule, FullRows)> {
+        self.rules.iter().filter_map(|rule| Some((&**rule, rule.full_rows?)))
+    }
+
+    /// The same, with `FULLROWS` in each statement.
+    #[must_use]
+    pub fn with_full_rows(self, options: FullRows) -> Self {
+        let rules = self
+            .rules
+            .iter()
+            .map(|rule| Rule { full_rows: Some(options), ..Rule::clone(rule) }.into())
+            .collect();
+        Self { rules, ..self }
     }
 }

@@ -7,37 +7,11 @@ use std::time::Duration;
 
 use trail::model::UtcTime;
 
-use super::{Statement, is_word_char};
+use super::{Fault, Parsed, Statement, in_home, is_word_char};
 use crate::finding::suggestion;
-use crate::settings::in_home;
 use crate::{Finding, Place, Secret, Verdict, parse_duration, parse_size};
 
 const CURLY_QUOTES: [char; 5] = ['‘', '’', '“', '”', '„'];
-
-pub(crate) type Parsed<T = ()> = Result<T, Fault>;
-
-/// Why a statement is refused, and at which offset of it.
-#[derive(Clone, Debug)]
-pub(crate) struct Fault {
-    at: usize,
-    reason: String,
-    is_malformed: bool,
-}
-
-impl Fault {
-    pub fn malformed(at: usize, reason: impl Into<String>) -> Self {
-        Self { at, reason: reason.into(), is_malformed: true }
-    }
-
-    /// Adds how a function is written, unless an inner one has done so.
-    pub fn with_usage(mut self, syntax: &str) -> Self {
-        const LEAD: &str = " (it is written ";
-        if self.is_malformed && !self.reason.contains(LEAD) {
-            self.reason = format!("{}{LEAD}{syntax})", self.reason);
-        }
-        self
-    }
-}
 
 pub(crate) struct Args<'a> {
     statement: &'a Statement,

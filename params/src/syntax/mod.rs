@@ -1,11 +1,15 @@
 //! From a parameter file's characters to statements, and from a statement to its arguments.
 
 mod args;
+mod fault;
 mod macros;
 mod scanner;
 mod statement;
 
-pub(crate) use args::{Args, Fault, Parsed};
+use std::path::{Path, PathBuf};
+
+pub(crate) use args::Args;
+pub(crate) use fault::{Fault, Parsed};
 pub(crate) use scanner::Scanner;
 pub(crate) use statement::Statement;
 
@@ -52,4 +56,11 @@ fn text_of(chars: &[Char]) -> String {
 /// The names, joined by `|`, with which a row of a table of syntax begins.
 pub(crate) fn names_in(syntax: &'static str) -> impl Iterator<Item = &'static str> {
     syntax.split(' ').take(1).flat_map(|names| names.split('|'))
+}
+
+/// Joins without a needless `./`, so that messages show the path as users know it.
+pub(crate) fn in_home(home: &Path, path: &Path) -> PathBuf {
+    let joined = home.join(path);
+    let tidy: PathBuf = joined.components().filter(|part| *part != std::path::Component::CurDir).collect();
+    if tidy.as_os_str().is_empty() { ".".into() } else { tidy }
 }

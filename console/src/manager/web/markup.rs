@@ -1,4 +1,8 @@
-//! Users' text inside HTML and SVG.
+//! What the page's HTML and SVG share: escaping, short forms and colours.
+
+use groups::{Activity, State, Status};
+
+use crate::manager::survey::Seen;
 
 /// Safe as an element's content and as a quoted attribute.
 pub fn escaped(text: impl ToString) -> String {
@@ -21,5 +25,19 @@ pub fn compact(number: f64) -> String {
     match [(1e9, "G"), (1e6, "M"), (1e3, "k")].into_iter().find(|(unit, _)| number >= *unit) {
         Some((unit, sign)) => format!("{:.1}{sign}", number / unit),
         None => format!("{number:.0}"),
+    }
+}
+
+/// The class that colours a group.
+pub fn tone(seen: &Seen) -> &'static str {
+    let is_stuck =
+        |status: &Status| matches!(status.activity, Activity::Waiting(_)) || !status.troubles.is_empty();
+    match seen.observed.state() {
+        State::Abended => "bad",
+        State::Stopped => "idle",
+        State::Running if !seen.is_lag_critical && !seen.observed.status.as_ref().is_some_and(is_stuck) => {
+            "good"
+        }
+        State::Running | State::Starting => "warn",
     }
 }

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use groups::text::{clock, local_time, size};
-use groups::{Activity, Period, State, Status};
+use groups::{Period, Status};
 use trail::model::Op;
 
-use super::markup::{compact, escaped};
+use super::markup::{compact, escaped, tone};
 use super::pipeline;
 use super::plot::Plot;
 use crate::host_name;
@@ -65,20 +65,6 @@ pub fn render(survey: &Survey) -> String {
         pipeline::render(survey),
         local_time(survey.time)
     )
-}
-
-/// The class that colours a group.
-pub fn tone(seen: &Seen) -> &'static str {
-    let is_stuck =
-        |status: &Status| matches!(status.activity, Activity::Waiting(_)) || !status.troubles.is_empty();
-    match seen.observed.state() {
-        State::Abended => "bad",
-        State::Stopped => "idle",
-        State::Running if !seen.is_lag_critical && !seen.observed.status.as_ref().is_some_and(is_stuck) => {
-            "good"
-        }
-        State::Running | State::Starting => "warn",
-    }
 }
 
 fn card(seen: &Seen, survey: &Survey) -> String {

@@ -5,8 +5,7 @@ use std::path::Path;
 use groups::Program;
 use trail::Position;
 
-use super::markup::{escaped, shortened};
-use super::page::tone;
+use super::markup::{escaped, shortened, tone};
 use crate::manager::survey::{Seen, Survey};
 
 const NODE_WIDTH: usize = 164;

@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use trail::model::{DateTime, RedoAddress, Scn, Thread};
 
 use crate::field::{ByteOrder, Field, Malformed, Parsed};
-use crate::vector::Vectors;
 
 pub(crate) const HEADER_BYTES: usize = 24;
 pub(crate) const EXTENDED_HEADER_BYTES: usize = 68;
@@ -112,14 +111,9 @@ impl<'a> Record<'a> {
     pub fn container_uid(&self) -> Option<u32> {
         self.whole.u32(16).ok().filter(|_| self.format.version >= Version::V12_1)
     }
-
-    #[inline]
-    pub fn vectors(&self) -> Vectors<'a> {
-        Vectors::new(self.whole, header_bytes(self.flags), self.format.version)
-    }
 }
 
-fn header_bytes(flags: u8) -> usize {
+pub(crate) fn header_bytes(flags: u8) -> usize {
     if flags & STARTS_WRITE == 0 { HEADER_BYTES } else { EXTENDED_HEADER_BYTES }
 }
 

@@ -2,10 +2,10 @@
 
 use std::fmt::{self, Display};
 
+use crate::Xid;
 use bincode::{Decode, Encode};
 use trail::Result;
 use trail::model::{Op, RedoAddress, RowId, Scn, UtcTime};
-use crate::Xid;
 
 use super::Image;
 use crate::field::Malformed;

@@ -3,7 +3,7 @@
 //! All that precedes a damaged or missing block is handed on before the fault is reported. The buffer
 //! grows only as far as blocks have proved good, whatever length a header claims.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
@@ -11,35 +11,11 @@ use std::path::{Path, PathBuf};
 use trail::{Error, IoContext, Result};
 
 use super::batch::Part;
-use super::{Batch, COPY_AGAIN, LogHeader, block, damaged};
+use super::{Batch, LogHeader, Shortfall, block, damaged};
 use crate::field::Field;
 use crate::record::WritePart;
 
 const READ_BYTES: usize = 512 << 10;
-
-/// A log that stops short: it is still being copied, or it was cut off.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Shortfall {
-    pub path: PathBuf,
-    /// The first block that is missing.
-    pub block: u32,
-    /// How many its header promises.
-    pub blocks: Option<u32>,
-}
-
-impl Display for Shortfall {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "redo log {} is cut off at block {}", self.path.display(), self.block)?;
-        self.blocks.map_or(Ok(()), |blocks| write!(f, " of {blocks}"))
-    }
-}
-
-impl From<Shortfall> for Error {
-    fn from(shortfall: Shortfall) -> Self {
-        Self::damaged(shortfall.to_string())
-            .hint(format!("If it is still being copied, wait for that. {COPY_AGAIN}"))
-    }
-}
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Progress {

@@ -2,16 +2,18 @@
 
 mod bulk;
 mod row;
+mod stored_row;
 mod transaction;
 
 use std::fmt::{self, Display};
 
-pub use bulk::{ArrayRows, DirectBlock, LobMarker, StoredRow};
-pub use row::{Columns, RowAddress, RowFlags, RowOp, RowOpKind, Statement, Supplement};
+pub use bulk::{DirectBlock, LobMarker};
+pub use row::{Columns, RowAddress, RowOp, RowOpKind, Statement, Supplement};
+pub use stored_row::{ArrayRows, RowFlags, StoredRow};
 pub use transaction::{DdlChunk, End, Undo, UndoHeader};
 
 use crate::field::{Field, Malformed, Parsed};
-use crate::record::{Container, Version};
+use crate::record::{Container, Record, Version, header_bytes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Opcode {
@@ -156,6 +158,13 @@ impl<'a> Iterator for Fields<'a> {
         self.next_length += 2;
         self.next_start += padded(len);
         Some(field)
+    }
+}
+
+impl<'a> Record<'a> {
+    #[inline]
+    pub fn vectors(&self) -> Vectors<'a> {
+        Vectors::new(self.whole, header_bytes(self.flags()), self.format.version)
     }
 }
 

@@ -1,11 +1,9 @@
 //! Operations on one piece of a row (layer 11 and its undo), and what supplemental logging adds.
 
-use std::fmt::{self, Display};
-
 use trail::model::RowId;
 
-use super::bulk::next_stored_value;
-use super::{ArrayRows, Fields, Vector};
+use super::stored_row::next_stored_value;
+use super::{ArrayRows, Fields, RowFlags, Vector};
 use crate::field::{Field, Malformed, Parsed};
 use crate::record::Version;
 
@@ -100,36 +98,6 @@ impl RowOpKind {
 
     pub(crate) fn is_array(self) -> bool {
         matches!(self, Self::InsertArray | Self::DeleteArray)
-    }
-}
-
-/// What part of a row a piece is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct RowFlags(pub u8);
-
-impl RowFlags {
-    pub const CLUSTER_KEY: u8 = 0x80;
-    pub const CLUSTER_MEMBER: u8 = 0x40;
-    /// The piece that the ROWID names.
-    pub const HEAD: u8 = 0x20;
-    pub const FIRST_COLUMN: u8 = 0x08;
-    pub const LAST_COLUMN: u8 = 0x04;
-    pub const WHOLE_ROW: u8 = Self::HEAD | Self::FIRST_COLUMN | Self::LAST_COLUMN;
-    /// Its first value began in the previous piece.
-    pub const CONTINUED: u8 = 0x02;
-    /// Its last value goes on in the next piece.
-    pub const CONTINUES: u8 = 0x01;
-
-    pub fn has(self, flags: u8) -> bool {
-        self.0 & flags == flags
-    }
-}
-
-/// As in Oracle's dumps: `--H-FL--`.
-impl Display for RowFlags {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let shown = |(place, letter): (usize, char)| if self.has(0x80 >> place) { letter } else { '-' };
-        f.write_str(&"KCHDFLPN".char_indices().map(shown).collect::<String>())
     }
 }
 

@@ -1,4 +1,4 @@
-//! A change with all that a format may say of it.
+//! A change with all that a format or a template may say of it.
 
 use trail::model::{Change, Op, Row, TableDef, Transaction, Value};
 use trail::{Error, Position};

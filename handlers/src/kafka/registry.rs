@@ -12,8 +12,9 @@ use trail::{Error, Result};
 use ureq::Agent;
 use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig, TlsProvider, parse_pem};
 
+use super::stores::Stores;
+use super::translation::Translation;
 use crate::format::{Schema, SchemaKind};
-use crate::kafka::{Stores, Translation};
 
 pub const PREFIX_BYTES: usize = 5;
 /// The wire format: a zero byte, then the schema's id, big-endian.
@@ -58,7 +59,7 @@ struct Access {
 }
 
 impl RegistrySettings {
-    pub(crate) fn read(file: &mut Translation, home: &Path) -> Option<Self> {
+    pub fn read(file: &mut Translation, home: &Path) -> Option<Self> {
         let keys = [&[URL, SOURCE, TOKEN, TOKEN_SOURCE, AUTO_REGISTER][..], &USER_INFO, &STRATEGIES].concat();
         let scope = file.take(&keys);
         if !scope.has(URL) {

@@ -1,11 +1,12 @@
-//! `REPORTCOUNT`: a line in the report every so many records or minutes.
+//! The counts in a group's report: a line for each `REPORTCOUNT`, and the summary.
 
 use std::time::{Duration, Instant};
 
 use params::Every;
-use trail::model::UtcTime;
+use trail::model::{Op, UtcTime};
 
-use crate::text::local_time;
+use crate::text::{clock, local_time, plural, size};
+use crate::{Period, Status};
 
 pub(crate) struct ReportCount {
     every: Every,
@@ -40,8 +41,37 @@ impl ReportCount {
     }
 }
 
-pub(crate) fn per_second(count: u64, elapsed: Duration) -> u64 {
+fn per_second(count: u64, elapsed: Duration) -> u64 {
     (count as f64 / elapsed.as_secs_f64().max(1e-6)) as u64
+}
+
+/// The counts and the rate so far, for the report.
+pub(crate) fn summary(status: &Status) -> String {
+    let (total, elapsed) = (status.statistics.total(), status.updated.since(status.started));
+    let mut text = format!(
+        "\nRun time statistics at {}: {} in {} ({} a second), {}\n",
+        local_time(status.updated),
+        plural(total.operations(), "operation"),
+        clock(elapsed),
+        per_second(total.operations(), elapsed),
+        plural(total.discards(), "discard"),
+    );
+    if status.shipped_bytes > 0 {
+        text += &format!(
+            "Shipped {} ({} a second)\n",
+            size(status.shipped_bytes),
+            size(status.shipped_bytes / elapsed.as_secs().max(1))
+        );
+    }
+    for table in &status.statistics.tables {
+        let counts = table.during(Period::Total);
+        text += &format!("From table {} to {}:\n", table.source, table.target);
+        let ops = Op::ALL.map(|op| (format!("{op}s"), counts.of(op)));
+        for (what, count) in ops.into_iter().chain([("discards".to_owned(), counts.discards())]) {
+            text.extend((count > 0).then(|| format!("       # {what:>12}: {count:>12}\n")));
+        }
+    }
+    text
 }
 
 #[cfg(test)]

@@ -1,61 +1,12 @@
 //! Reading a parameter file into typed settings.
 
-use std::fmt::{self, Display};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use trail::{Digits, KeyFile, Result};
+use trail::{KeyFile, Result};
 
-use crate::language::{self, encryption::Encryption, selection::Draft};
 use crate::limits::{MAX_MISTAKES, MAX_STATEMENTS};
-use crate::syntax::{Args, Scanner};
-use crate::{
-    DiscardFile, Environment, ExtractSettings, Finding, Findings, ManagerSettings, Place, RemoteSettings,
-    ReplicatSettings, ReportCount, SourceSettings, Verdict, read_text,
-};
-
-/// Whose parameter file it is. A pump is an extract.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Program {
-    #[default]
-    Extract,
-    Replicat,
-    Manager,
-    Globals,
-}
-
-impl Display for Program {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Extract => "extract",
-            Self::Replicat => "replicat",
-            Self::Manager => "manager",
-            Self::Globals => "GLOBALS",
-        })
-    }
-}
-
-/// What a parameter file and the home's `GLOBALS` say. Its paths are joined to the home folder.
-#[derive(Default)]
-pub struct Params {
-    pub program: Program,
-    /// The group that the file names, in upper case.
-    pub name: Option<String>,
-    pub findings: Findings,
-    pub environment: Environment,
-    pub digits: Digits,
-    pub umask: Option<u32>,
-    pub report_count: Option<ReportCount>,
-    pub discard: Option<DiscardFile>,
-    pub extract: ExtractSettings,
-    pub source: SourceSettings,
-    pub remote: RemoteSettings,
-    pub replicat: ReplicatSettings,
-    pub manager: ManagerSettings,
-    pub(crate) home: PathBuf,
-    pub(crate) scanner: Scanner,
-    pub(crate) draft: Draft,
-    pub(crate) encryption: Encryption,
-}
+use crate::syntax::{Args, Scanner, in_home};
+use crate::{Params, Place, Program, language, read_text};
 
 impl Params {
     /// Reads `file`, and fails with all that it refuses.
@@ -126,22 +77,4 @@ impl Params {
         self.scanner = Scanner::default();
         Ok(())
     }
-
-    /// Whether the file has this parameter, whatever its verdict.
-    pub(crate) fn mentions(&self, name: &str) -> bool {
-        self.findings.iter().any(|finding| finding.name == name)
-    }
-
-    /// Records a fault of the file as a whole, such as a missing parameter.
-    pub(crate) fn reject(&mut self, place: &Place, name: &str, reason: &str) {
-        let finding = Finding::new(place.clone(), name, Verdict::Refused, reason);
-        self.findings.0.push(Finding { is_malformed: true, ..finding });
-    }
-}
-
-/// Joins without a needless `./`, so that messages show the path as users know it.
-pub(crate) fn in_home(home: &Path, path: &Path) -> PathBuf {
-    let joined = home.join(path);
-    let tidy: PathBuf = joined.components().filter(|part| *part != std::path::Component::CurDir).collect();
-    if tidy.as_os_str().is_empty() { ".".into() } else { tidy }
 }

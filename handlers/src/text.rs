@@ -47,15 +47,15 @@ impl Spelling {
     }
 }
 
-pub(super) fn write_shown(shown: impl Display, out: &mut Vec<u8>) {
+pub(crate) fn write_shown(shown: impl Display, out: &mut Vec<u8>) {
     write!(out, "{shown}").expect("a vector takes all that is written");
 }
 
-pub(super) fn write_integer(integer: impl itoa::Integer, out: &mut Vec<u8>) {
+pub(crate) fn write_integer(integer: impl itoa::Integer, out: &mut Vec<u8>) {
     out.extend_from_slice(itoa::Buffer::new().format(integer).as_bytes());
 }
 
-pub(super) fn write_base64(bytes: &[u8], out: &mut Vec<u8>) {
+pub(crate) fn write_base64(bytes: &[u8], out: &mut Vec<u8>) {
     let start = out.len();
     out.resize(start + bytes.len().div_ceil(3) * 4, 0);
     STANDARD.encode_slice(bytes, &mut out[start..]).expect("room was made for it");
