@@ -13,7 +13,7 @@ use trail::model::TableDef;
 use trail::{Error, IoContext, Kind, Reader, Result, Start, disk};
 
 use crate::out::Out;
-use crate::trail_files::stretch_of;
+use crate::trail_files::file_range;
 
 #[derive(Args)]
 pub struct Options {
@@ -170,7 +170,7 @@ fn check_parameters(path: &Path, queue: &mut Vec<PathBuf>) -> Result<Checked> {
     };
     let readings = programs.iter().map(|program| Params::parse(home_of(path), path, &text, *program));
     let understood = |params: &Params| params.findings.iter().filter(|finding| !finding.is_malformed).count();
-    // The file is taken for the kind as which most of it is understood.
+    // The file counts as the kind of file for which most of its statements are valid.
     let params = readings
         .collect::<Result<Vec<_>>>()?
         .into_iter()
@@ -227,7 +227,7 @@ fn check_properties(path: &Path) -> Result<Checked> {
 }
 
 fn tables_of(path: &Path) -> Result<Vec<Arc<TableDef>>> {
-    let mut reader = Reader::new(disk::os(), stretch_of(path)?.trail, None, Start::First);
+    let mut reader = Reader::new(disk::os(), file_range(path)?.trail, None, Start::First);
     let mut tables = reader.skim_definitions().map_err(|error| match error.kind() {
         Kind::Data => error.into_kind(Kind::Usage),
         _ => error,

@@ -12,7 +12,7 @@ use params::{Params, Properties};
 use trail::{Error, Event, Header, Position, Reader, Result, Start, TrailId, TrailPath, disk};
 
 use crate::out::Out;
-use crate::trail_files::stretch_of;
+use crate::trail_files::file_range;
 
 const SHOWN_VALUE_CHARS: usize = 80;
 
@@ -65,7 +65,7 @@ pub fn compare(options: &CompareOptions, home: &Home, out: &mut Out) -> Result<(
     let mut mapper = Mapper::new(params.replicat.selection, group.as_str());
     mapper.read_from(&trail);
     for load in &options.initial_load {
-        replay(&stretch_of(&home.path(load))?.trail, None, allows_plain, &mut mapper, &mut comparison)?;
+        replay(&file_range(&home.path(load))?.trail, None, allows_plain, &mut mapper, &mut comparison)?;
     }
     let oldest = trail.list(&*disk::os())?.into_iter().next();
     let header = oldest.map(|(_, path)| Header::of_file(&*disk::os(), &path)).transpose()?.flatten();

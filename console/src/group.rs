@@ -13,7 +13,7 @@ pub struct Group {
 }
 
 /// What a group's checkpoint file says.
-pub struct Facts {
+pub struct CheckpointFacts {
     pub added: UtcTime,
     pub input: Option<Input>,
     /// An initial load, which runs once.
@@ -37,12 +37,12 @@ impl Group {
         Ok(home.groups()?.into_iter().map(|(program, name)| Self { program, name }).collect())
     }
 
-    pub fn facts(&self, home: &Home) -> Result<Facts> {
+    pub fn facts(&self, home: &Home) -> Result<CheckpointFacts> {
         if self.program == Program::Extract {
             let checkpoint = extract::group::load(home, &self.name)?;
             let needed_from = checkpoint.needed_from(home, &self.name)?;
             let input = checkpoint.source.trail_in(home).map(|trail| Input { trail, needed_from });
-            return Ok(Facts {
+            return Ok(CheckpointFacts {
                 added: checkpoint.added,
                 is_task: checkpoint.input == extract::group::Input::Table,
                 input,
@@ -50,7 +50,7 @@ impl Group {
         }
         let checkpoint = replicat::load(home, &self.name)?;
         let input = checkpoint.trail().map(|trail| Input { trail, needed_from: checkpoint.lowest() });
-        Ok(Facts { added: checkpoint.added, is_task: input.is_none(), input })
+        Ok(CheckpointFacts { added: checkpoint.added, is_task: input.is_none(), input })
     }
 }
 

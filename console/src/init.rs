@@ -26,20 +26,20 @@ macro_rules! sample {
 #[derive(Args)]
 pub struct Options {
     /// Where the changes go
-    target: Target,
+    target: TargetKind,
     /// The home to make. Files that it already has are kept
     #[arg(default_value = ".")]
     dir: PathBuf,
     /// Where the changes come from
     #[arg(long, default_value = "oracle")]
-    source: Source,
+    source: SourceKind,
     /// Makes the source an export of a made-up shop, so that no Oracle is needed
     #[arg(long, conflicts_with = "source")]
     sample: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Target {
+enum TargetKind {
     /// A topic of JSON messages for each table
     Kafka,
     /// JSON Lines and Avro files
@@ -55,7 +55,7 @@ enum Target {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Source {
+enum SourceKind {
     /// A running database, through LogMiner
     Oracle,
     /// Exported rows of V$LOGMNR_CONTENTS
@@ -86,7 +86,7 @@ pub fn execute(options: &Options, home: &Home, out: &mut Out) -> Result<()> {
     let root = home.path(&options.dir);
     let home = Home::at(&root);
     let mut source = if options.sample { shop(&home)? } else { options.source.part()? };
-    if matches!(options.target, Target::Kafka | Target::ChangeTables) {
+    if matches!(options.target, TargetKind::Kafka | TargetKind::ChangeTables) {
         ask_for_whole_rows(&mut source.files[0]);
     }
     let target = options.target.part(options.sample)?;
@@ -94,7 +94,7 @@ pub fn execute(options: &Options, home: &Home, out: &mut Out) -> Result<()> {
     for folder in Folder::ALL {
         home.folder(folder)?;
     }
-    if matches!(options.source, Source::Exports) {
+    if matches!(options.source, SourceKind::Exports) {
         fs::create_dir_all(home.path(EXPORTS)).doing("create", &home.path(EXPORTS))?;
     }
     for NewFile { path, text } in source.files.iter().chain(&target.files).chain([&sample!("mgr.prm")]) {
@@ -107,7 +107,7 @@ pub fn execute(options: &Options, home: &Home, out: &mut Out) -> Result<()> {
     out.line(format!("\nNext:\n  {}", steps.join("\n  ")))
 }
 
-impl Source {
+impl SourceKind {
     fn part(self) -> Result<Part> {
         let (file, steps): (_, &[&str]) = match self {
             Self::Oracle if !has_feature("oracle") => return Err(Error::not_built("oracle")),
@@ -174,7 +174,7 @@ fn shop(home: &Home) -> Result<Part> {
     Ok(Part { files, steps: vec!["extract paramfile dirprm/extfiles.prm --until-end".to_owned()] })
 }
 
-impl Target {
+impl TargetKind {
     fn part(self, is_sample: bool) -> Result<Part> {
         let (group, feature, mut files, advice) = match self {
             Self::Kafka => (

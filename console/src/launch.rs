@@ -10,10 +10,10 @@ use trail::{Error, IoContext, Result};
 
 use crate::group::Group;
 
-const START_PATIENCE: Duration = Duration::from_secs(120);
+const START_TIMEOUT: Duration = Duration::from_secs(120);
 /// A refusal by a target or a receiver tends to come just after the start.
 const SETTLE: Duration = Duration::from_millis(300);
-const GLANCE: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// `options` follow `run NAME` on the program's command line.
 pub fn launch(home: &Home, group: &Group, options: &[String]) -> Result<()> {
@@ -68,10 +68,10 @@ fn watch(home: &Home, group: &Group, child: &mut Child) -> Result<bool> {
         if running_since.is_some_and(|since| since.elapsed() >= SETTLE) {
             return Ok(true);
         }
-        if started.elapsed() > START_PATIENCE {
+        if started.elapsed() > START_TIMEOUT {
             return Err(Error::data(format!("{group} is still starting, as process {}", child.id()))
                 .hint(format!("It goes on. `view report {}` shows what it is doing.", group.name.lower())));
         }
-        std::thread::sleep(GLANCE);
+        std::thread::sleep(POLL_INTERVAL);
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use trail::{Position, Result, Seqno};
 
-use crate::trail_files::Stretch;
+use crate::trail_files::FileRange;
 
 const QUIET_FOR: Duration = Duration::from_millis(500);
 
@@ -17,8 +17,8 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(stretch: &Stretch) -> Result<Self> {
-        let sizes = stretch.sizes()?;
+    pub fn new(range: &FileRange) -> Result<Self> {
+        let sizes = range.sizes()?;
         let style =
             ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {bytes_per_sec}, {eta} left");
         let bar = ProgressBar::with_draw_target(

@@ -12,7 +12,7 @@ use trail::{Error, Header, IoContext, Position, Result, Seqno, TrailPath, Wait, 
 
 use crate::group::Group;
 use crate::out::Out;
-use crate::trail_files::{WHOLE, stretch_of};
+use crate::trail_files::{WHOLE, file_range};
 
 #[derive(Args)]
 pub struct Options {
@@ -36,9 +36,9 @@ pub struct Keep {
     pub written_within: Option<Duration>,
 }
 
-/// Somebody who may still read a trail.
-struct Holder {
-    /// A mirroring pump is spoken for by its holds.
+/// A group or a sender that may still read a trail.
+struct Consumer {
+    /// `None` for a shipping hold, which also stands for a `PASSTHRU` pump.
     group: Option<String>,
     who: String,
     /// `None` if it needs every file.
@@ -56,9 +56,9 @@ pub struct Plan {
 pub fn execute(options: &Options, home: &Home, out: &mut Out) -> Result<()> {
     let keep = Keep { files: options.keep_files, written_within: options.keep_for };
     for named in &options.trails {
-        let stretch = stretch_of(&home.path(named))?;
-        let trail = &stretch.trail;
-        if stretch.files != WHOLE || matches!(trail, TrailPath::Single(_)) {
+        let range = file_range(&home.path(named))?;
+        let trail = &range.trail;
+        if range.files != WHOLE || matches!(trail, TrailPath::Single(_)) {
             return Err(Error::usage(format!("{} is a single file", named.display()))
                 .hint("Name a trail by its prefix, such as dirdat/or."));
         }
@@ -91,21 +91,22 @@ impl Plan {
         let files = trail.list(&*disk::os())?;
         let resumes_from = last_marked_file(&*disk::os(), trail)?.unwrap_or(Seqno(0));
         let store_needs = extract::full_rows::observe(trail)?.and_then(|(totals, _)| totals.position);
-        let holders =
-            holders(home, trail).map_err(|error| error.at(format_args!("cannot tell who needs {trail}")))?;
+        let consumers = consumers(home, trail)
+            .map_err(|error| error.at(format_args!("cannot tell who needs {trail}")))?;
         let mut plan = Self { removable: Vec::new(), first_kept: None, kept: files.len() as u64 };
         for (seqno, path) in files {
             let metadata = path.metadata().doing("read", &path)?;
             let age = metadata.modified().doing("read", &path)?.elapsed().unwrap_or_default();
-            let needing = holders.iter().filter(|holder| holder.from.is_none_or(|from| from.seqno <= seqno));
-            let mut reasons: Vec<_> = needing.map(Holder::to_string).collect();
+            let needing =
+                consumers.iter().filter(|consumer| consumer.from.is_none_or(|from| from.seqno <= seqno));
+            let mut reasons: Vec<_> = needing.map(Consumer::to_string).collect();
             let rules = [
                 (store_needs.is_some_and(|from| seqno >= from.seqno), "the row store of FULLROWS catches up from it".to_owned()),
                 (seqno >= resumes_from, "the trail's writer resumes from it".to_owned()),
                 (keep.files > 1 && plan.kept <= keep.files, format!("the newest {} files are to be kept", keep.files)),
                 (keep.written_within.is_some_and(|limit| age < limit), format!("it was written only {} ago", clock(age))),
                 (
-                    holders.is_empty() && keep.written_within.is_none(),
+                    consumers.is_empty() && keep.written_within.is_none(),
                     "no group or sender of this home reads the trail; to purge by age alone, give --keep-for or MINKEEPHOURS"
                         .to_owned(),
                 ),
@@ -131,7 +132,7 @@ impl Plan {
     }
 }
 
-impl std::fmt::Display for Holder {
+impl std::fmt::Display for Consumer {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self.from {
             Some(position) => write!(f, "{} is at {position}", self.who),
@@ -140,8 +141,8 @@ impl std::fmt::Display for Holder {
     }
 }
 
-fn holders(home: &Home, trail: &TrailPath) -> Result<Vec<Holder>> {
-    let (groups, mut holders) = (Group::all(home)?, Vec::new());
+fn consumers(home: &Home, trail: &TrailPath) -> Result<Vec<Consumer>> {
+    let (groups, mut consumers) = (Group::all(home)?, Vec::new());
     for group in &groups {
         if let Some(input) = group
             .facts(home)?
@@ -149,7 +150,7 @@ fn holders(home: &Home, trail: &TrailPath) -> Result<Vec<Holder>> {
             .filter(|input| is_same_trail(&home.path(input.trail.path()), trail.path()))
         {
             let state = observe(home, group.program, &group.name)?.state();
-            holders.push(Holder {
+            consumers.push(Consumer {
                 group: Some(group.name.to_string()),
                 who: format!("{group} ({state})"),
                 from: input.needed_from,
@@ -169,10 +170,10 @@ fn holders(home: &Home, trail: &TrailPath) -> Result<Vec<Holder>> {
             Some(name) => format!("EXTRACT {name}, shipping to {},", hold.destination),
             None => format!("`trail ship` to {} (released by --forget)", hold.destination),
         };
-        holders.retain(|holder| holder.group.is_none() || holder.group != hold.group);
-        holders.push(Holder { group: None, who, from: hold.acknowledged.filter(|_| hold.id == id) });
+        consumers.retain(|consumer| consumer.group.is_none() || consumer.group != hold.group);
+        consumers.push(Consumer { group: None, who, from: hold.acknowledged.filter(|_| hold.id == id) });
     }
-    Ok(holders)
+    Ok(consumers)
 }
 
 /// However each path is spelled, and through whatever links.

@@ -13,7 +13,7 @@ use ship::{
 use trail::{Error, Result, Seqno, TrailPath};
 
 use crate::out::Out;
-use crate::trail_files::{WHOLE, stretch_of};
+use crate::trail_files::{WHOLE, file_range};
 
 pub const MAX_CONNECTIONS: usize = 64;
 pub const IDLE_LIMIT: Duration = Duration::from_secs(60);
@@ -84,13 +84,13 @@ fn parse_idle_limit(text: &str) -> Result<Duration> {
 }
 
 pub fn ship(options: &ShipOptions, home: &Home, out: &mut Out) -> Result<()> {
-    let stretch = stretch_of(&home.path(&options.trail))?;
-    let trail = stretch.trail;
-    if stretch.files != WHOLE {
+    let range = file_range(&home.path(&options.trail))?;
+    let trail = range.trail;
+    if range.files != WHOLE {
         return Err(Error::usage(format!("{} is one file of the trail {trail}", options.trail.display()))
             .hint(format!(
                 "Ship {trail}, with --first-seqno {} to leave out the files before.",
-                stretch.files.start()
+                range.files.start()
             )));
     }
     if matches!(trail, TrailPath::Single(_)) && options.first_seqno.is_some() {

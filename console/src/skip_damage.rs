@@ -11,7 +11,7 @@ use trail::model::UtcTime;
 use trail::{Error, Finding, IoContext, KeyFile, Loss, Result, disk};
 
 use crate::out::Out;
-use crate::trail_files::{WHOLE, stretch_of};
+use crate::trail_files::{WHOLE, file_range};
 
 const DISCARD_FILE: &str = "skip-damage.dsc";
 
@@ -26,20 +26,20 @@ pub struct Options {
 }
 
 #[derive(Default)]
-struct Tally {
+struct Losses {
     damages: u64,
     named: u64,
     unnamed: u64,
 }
 
 pub fn execute(options: &Options, home: &Home, out: &mut Out) -> Result<()> {
-    let stretch = stretch_of(&home.path(&options.trail))?;
-    let (trail, disk) = (&stretch.trail, disk::os());
-    if stretch.files != WHOLE {
+    let range = file_range(&home.path(&options.trail))?;
+    let (trail, disk) = (&range.trail, disk::os());
+    if range.files != WHOLE {
         return Err(Error::usage(format!("{} is one file of a series", options.trail.display()))
             .hint(format!("Transactions span files, so name the trail by its prefix: {trail}")));
     }
-    let (mut tally, mut discards) = (Tally::default(), None);
+    let (mut tally, mut discards) = (Losses::default(), None);
     let skips = trail::skip_damage(&disk, trail, &KeyFile::default(), &mut |finding| {
         let line = tally.describe(&finding);
         if !options.dry_run {
@@ -72,7 +72,7 @@ pub fn execute(options: &Options, home: &Home, out: &mut Out) -> Result<()> {
     })
 }
 
-impl Tally {
+impl Losses {
     fn describe(&mut self, finding: &Finding<'_>) -> String {
         match finding {
             Finding::Damage(error) => {

@@ -10,7 +10,7 @@ use trail::{Result, Verified, disk};
 use crate::cli::print_error;
 use crate::out::Out;
 use crate::progress::Progress;
-use crate::trail_files::stretches;
+use crate::trail_files::file_ranges;
 
 #[derive(Args)]
 pub struct Options {
@@ -21,16 +21,16 @@ pub struct Options {
 
 pub fn execute(options: &Options, home: &Home, out: &mut Out) -> Result<()> {
     let mut outcome = Ok(());
-    for stretch in stretches(home, &options.trails)? {
-        if stretch.sizes()?.is_empty() {
-            trail::Wait::NoFiles { trail: stretch.trail.path().to_owned() }.into_end()?;
+    for range in file_ranges(home, &options.trails)? {
+        if range.sizes()?.is_empty() {
+            trail::Wait::NoFiles { trail: range.trail.path().to_owned() }.into_end()?;
         }
-        let mut progress = Progress::new(&stretch)?;
-        let verified = trail::verify(&disk::os(), &stretch.trail, stretch.files.clone(), &mut |bytes| {
+        let mut progress = Progress::new(&range)?;
+        let verified = trail::verify(&disk::os(), &range.trail, range.files.clone(), &mut |bytes| {
             progress.at_byte(bytes)
         });
         drop(progress);
-        out.line(format!("{stretch}: {}", describe(&verified)))?;
+        out.line(format!("{range}: {}", describe(&verified)))?;
         if let Some(damage) = verified.damage
             && let Err(earlier) = std::mem::replace(&mut outcome, Err(damage))
         {

@@ -1,4 +1,4 @@
-//! The one rule for trying again: only what is unreachable, visibly, and less and less often.
+//! Retries of what is unreachable, with growing pauses. Each shows in the status.
 
 use std::time::{Duration, Instant};
 
@@ -14,7 +14,7 @@ const REMINDER: Duration = Duration::from_secs(60);
 pub struct Backoff {
     run: Run,
     /// Set for work that goes on beside the group's main loop.
-    aside: Option<String>,
+    background: Option<String>,
     outage: Option<Outage>,
 }
 
@@ -27,12 +27,12 @@ struct Outage {
 impl Backoff {
     /// For the group's main loop: while it waits, so does the group.
     pub fn new(run: &Run) -> Self {
-        Self { run: run.clone(), aside: None, outage: None }
+        Self { run: run.clone(), background: None, outage: None }
     }
 
     /// For work beside the main loop. Its trouble shows beside the group's activity.
-    pub fn aside(run: &Run, work: &str) -> Self {
-        Self { aside: Some(work.to_owned()), ..Self::new(run) }
+    pub fn background(run: &Run, work: &str) -> Self {
+        Self { background: Some(work.to_owned()), ..Self::new(run) }
     }
 
     /// Gives back any error that is not [`Kind::Unreachable`]. Otherwise it counts a retry, publishes the
@@ -49,11 +49,11 @@ impl Backoff {
         }
         let reason = format!("retrying for {}: {}", clock(outage.began.elapsed()), error.message());
         self.run.update(|status| status.retries += 1);
-        match &self.aside {
+        match &self.background {
             Some(work) => self.run.trouble(work, Some(reason)),
             None => self.run.waiting(reason),
         }
-        // The spread keeps groups that failed together from coming back together.
+        // Jitter keeps groups that failed together from coming back together.
         let pause = outage.pause.mul_f64(0.75 + fastrand::f64() / 4.0);
         outage.pause = (outage.pause * 2).min(LONGEST_PAUSE);
         if let Some(scheduler) = self.run.disk().scheduler() {
@@ -68,7 +68,7 @@ impl Backoff {
     pub fn reset(&mut self) {
         let Some(outage) = self.outage.take() else { return };
         tracing::info!("going on after an outage of {}", clock(outage.began.elapsed()));
-        match &self.aside {
+        match &self.background {
             Some(work) => self.run.trouble(work, None),
             None => self.run.working(),
         }

@@ -15,8 +15,8 @@ use trail::{Error, IoContext, Result, Stored};
 use crate::lock::running_process;
 use crate::{Folder, GroupName, Home, Status};
 
-const STATUS_PATIENCE: Duration = Duration::from_secs(2);
-const TASK_PATIENCE: Duration = Duration::from_secs(30);
+const STATUS_TIMEOUT: Duration = Duration::from_secs(2);
+const TASK_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_ASK_BYTES: u64 = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
@@ -78,7 +78,7 @@ impl Request {
     }
 
     pub(crate) fn wait(answered: &Receiver<Answer>) -> Answer {
-        answered.recv_timeout(TASK_PATIENCE).unwrap_or_else(|_| {
+        answered.recv_timeout(TASK_TIMEOUT).unwrap_or_else(|_| {
             Answer::Failed(
                 "it has not got to the request, which stands while it runs; `info` says what it is doing"
                     .into(),
@@ -92,7 +92,7 @@ pub fn send(home: &Home, name: &GroupName, ask: Ask) -> Result<String> {
     if running_process(home, name)?.is_none() {
         return Err(Error::data(format!("{name} is not currently running")));
     }
-    match exchange(home, name, ask, TASK_PATIENCE + STATUS_PATIENCE)? {
+    match exchange(home, name, ask, TASK_TIMEOUT + STATUS_TIMEOUT)? {
         Answer::Status(status) => Ok(status.reason()),
         Answer::Done(text) => Ok(text),
         Answer::Failed(cause) => Err(Error::data(cause).at(name)),
@@ -100,24 +100,24 @@ pub fn send(home: &Home, name: &GroupName, ask: Ask) -> Result<String> {
 }
 
 pub(crate) fn fetch_status(home: &Home, name: &GroupName) -> Result<Status> {
-    match exchange(home, name, Ask::Status, STATUS_PATIENCE)? {
+    match exchange(home, name, Ask::Status, STATUS_TIMEOUT)? {
         Answer::Status(status) => Ok(*status),
         Answer::Done(text) | Answer::Failed(text) => Err(Error::data(text).at(name)),
     }
 }
 
-fn exchange(home: &Home, name: &GroupName, ask: Ask, patience: Duration) -> Result<Answer> {
+fn exchange(home: &Home, name: &GroupName, ask: Ask, timeout: Duration) -> Result<Answer> {
     let path = socket_path(home, name);
-    let converse = || -> io::Result<Vec<u8>> {
+    let round_trip = || -> io::Result<Vec<u8>> {
         let mut stream = UnixStream::connect(&path)?;
-        stream.set_read_timeout(Some(patience))?;
+        stream.set_read_timeout(Some(timeout))?;
         stream.write_all(&ask.to_bytes())?;
         stream.shutdown(Shutdown::Write)?;
         let mut bytes = Vec::new();
         stream.read_to_end(&mut bytes)?;
         if bytes.is_empty() { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(bytes) }
     };
-    let bytes = converse().map_err(|cause| {
+    let bytes = round_trip().map_err(|cause| {
         Error::unreachable(format!("{name} does not answer at {}: {cause}", path.display()))
             .hint("Run the command as the user who started the group. SIGTERM also stops a group cleanly.")
     })?;
@@ -149,7 +149,7 @@ impl Server {
             for stream in listener.incoming().take_while(|_| !is_closed.load(Ordering::Relaxed)) {
                 let answer = answer.clone();
                 match stream {
-                    // A caller that hangs up has only itself to tell.
+                    // An error here means that the caller hung up, so it is ignored.
                     Ok(stream) => drop(std::thread::spawn(move || serve(stream, answer))),
                     Err(_) => std::thread::sleep(Duration::from_millis(100)),
                 }
@@ -168,8 +168,8 @@ impl Drop for Server {
 }
 
 fn serve(mut stream: UnixStream, answer: impl Fn(Ask) -> Answer) -> io::Result<()> {
-    stream.set_read_timeout(Some(STATUS_PATIENCE))?;
-    stream.set_write_timeout(Some(STATUS_PATIENCE))?;
+    stream.set_read_timeout(Some(STATUS_TIMEOUT))?;
+    stream.set_write_timeout(Some(STATUS_TIMEOUT))?;
     let mut bytes = Vec::new();
     (&stream).take(MAX_ASK_BYTES).read_to_end(&mut bytes)?;
     let answer = Ask::from_bytes(&bytes).map_or_else(|error| Answer::Failed(error.to_string()), answer);

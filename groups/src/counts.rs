@@ -102,13 +102,13 @@ impl Statistics {
     }
 }
 
-pub(crate) struct Tally {
+pub(crate) struct Counters {
     since: [UtcTime; 4],
     /// Each counter with what it read when each period began.
     tables: BTreeMap<(String, String), (TableCounter, [Counts; 4])>,
 }
 
-impl Tally {
+impl Counters {
     pub fn new(now: UtcTime) -> Self {
         Self { since: [now; 4], tables: BTreeMap::new() }
     }
@@ -160,16 +160,16 @@ mod tests {
     fn each_period_counts_from_its_own_start() {
         const HOUR: i64 = 3_600_000_000;
         let noon = UtcTime::parse("2024-05-01 12:00:00", &jiff::tz::TimeZone::system()).unwrap();
-        let mut tally = Tally::new(noon);
-        let counter = tally.counter("A.T".into(), "B.T".into());
+        let mut counters = Counters::new(noon);
+        let counter = counters.counter("A.T".into(), "B.T".into());
         counter.add(Op::Insert, 1);
-        tally.follow_clock(UtcTime(noon.0 + 24 * HOUR));
+        counters.follow_clock(UtcTime(noon.0 + 24 * HOUR));
         counter.add(Op::Insert, 10);
-        tally.follow_clock(UtcTime(noon.0 + 25 * HOUR));
+        counters.follow_clock(UtcTime(noon.0 + 25 * HOUR));
         counter.add(Op::Insert, 100);
-        tally.restart(Period::Latest, noon);
+        counters.restart(Period::Latest, noon);
         counter.add(Op::Insert, 1000);
-        let table = &tally.statistics().tables[0];
+        let table = &counters.statistics().tables[0];
         assert_eq!(Period::ALL.map(|period| table.during(period).of(Op::Insert)), [1111, 1110, 1100, 1000]);
     }
 }

@@ -37,11 +37,9 @@ pub fn run<T>(home: &Home, spec: RunSpec<'_>, work: impl FnOnce(&Run) -> Result<
     };
     let publish = || status_path.as_ref().map_or(Ok(()), |path| write_status(path, &run.status()));
     publish()?;
-    let (speaker, version) = (run.journal().speaker(), env!("CARGO_PKG_VERSION"));
-    run.journal().event(
-        Level::INFO,
-        &format!("{speaker} started (version {version}, process {})", std::process::id()),
-    );
+    let (title, version) = (run.log().title(), env!("CARGO_PKG_VERSION"));
+    run.log()
+        .event(Level::INFO, &format!("{title} started (version {version}, process {})", std::process::id()));
 
     let outcome = std::thread::scope(|scope| {
         let (_working, ended) = channel();
@@ -74,18 +72,18 @@ fn keep_published(run: &Run, publish: impl Fn() -> Result<()>, ended: Receiver<(
 fn record_end(run: &Run, error: Option<&trail::Error>) {
     run.tick();
     run.report(&summary(&run.status()));
-    let (journal, speaker) = (run.journal(), run.journal().speaker());
+    let (log, title) = (run.log(), run.log().title());
     match error {
         None => {
             run.update(|status| status.state = State::Stopped);
-            journal.event(Level::INFO, &format!("{speaker} stopped normally"));
+            log.event(Level::INFO, &format!("{title} stopped normally"));
         }
         Some(error) => {
             // The status page shows it to anyone on this host.
             let reason = error.clone().without_values().to_string();
             run.update(|status| (status.state, status.activity) = (State::Abended, Activity::Failed(reason)));
-            journal.event(Level::ERROR, &error.to_string());
-            journal.event(Level::ERROR, "PROCESS ABENDING.");
+            log.event(Level::ERROR, &error.to_string());
+            log.event(Level::ERROR, "PROCESS ABENDING.");
         }
     }
 }

@@ -40,7 +40,7 @@ impl GroupLock {
     }
 }
 
-/// Shows that the group runs. It is apart from [`GroupLock`] so that looking never keeps a group from starting.
+/// Shows that the group runs. It is separate from [`GroupLock`], so that a status check never keeps a group from starting.
 pub(crate) struct PidFile {
     _file: File,
 }

@@ -22,7 +22,7 @@ pub const DETACHED_VARIABLE: &str = "REDOTRAIL_DETACHED";
 const DEBUG_VARIABLE: &str = "REDOTRAIL_DEBUG";
 const OLD_REPORTS: u8 = 10;
 
-static CURRENT: Mutex<Weak<Journal>> = Mutex::new(Weak::new());
+static CURRENT: Mutex<Weak<RunLog>> = Mutex::new(Weak::new());
 
 /// Call once, at the start of a program.
 pub fn init() {
@@ -50,11 +50,11 @@ impl<S: Subscriber> Layer<S> for Router {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let (level, mut text) = (*event.metadata().level(), Text(String::new()));
         event.record(&mut text);
-        let journal = locked(&CURRENT).upgrade();
-        if let Some(journal) = &journal {
-            journal.event(level, &text.0);
+        let log = locked(&CURRENT).upgrade();
+        if let Some(log) = &log {
+            log.event(level, &text.0);
         }
-        if journal.is_none_or(|journal| level <= journal.echo) {
+        if log.is_none_or(|log| level <= log.echo) {
             let prefix = match level {
                 Level::ERROR => "error: ",
                 Level::WARN => "warning: ",
@@ -68,7 +68,7 @@ impl<S: Subscriber> Layer<S> for Router {
 /// Prints lines of diagnostics.
 pub fn to_stderr(text: &str) {
     let lines: String = text.lines().map(|line| printable(line) + "\n").collect();
-    // With standard error gone there is nobody left to tell.
+    // A failure to write to standard error cannot be reported.
     let _ = io::stderr().write_all(lines.as_bytes());
 }
 
@@ -85,21 +85,21 @@ impl Visit for Text {
 }
 
 /// The files of one run.
-pub(crate) struct Journal {
+pub(crate) struct RunLog {
     report: Option<(PathBuf, File)>,
     event_log: Option<(PathBuf, File)>,
-    speaker: String,
+    title: String,
     /// The least severe level that also goes to standard error.
     echo: Level,
     has_failed: AtomicBool,
 }
 
-impl Journal {
+impl RunLog {
     pub fn open(home: &Home, spec: &RunSpec<'_>) -> Result<Arc<Self>> {
         let report =
             spec.report_file.map(|path| home.path(path)).or(spec.name.map(|name| home.report_file(name)));
         let event_log = spec.name.map(|_| home.event_log());
-        let journal = Arc::new(Self {
+        let log = Arc::new(Self {
             echo: match (&report, spec.report_file) {
                 (Some(_), _) if std::env::var_os(DETACHED_VARIABLE).is_some() => Level::ERROR,
                 (_, Some(_)) => Level::WARN,
@@ -109,23 +109,23 @@ impl Journal {
             event_log: event_log.map(|path| open_to_append(&path).map(|file| (path, file))).transpose()?,
             ..Self::unwritten(spec)
         });
-        *locked(&CURRENT) = Arc::downgrade(&journal);
-        Ok(journal)
+        *locked(&CURRENT) = Arc::downgrade(&log);
+        Ok(log)
     }
 
     pub fn unwritten(spec: &RunSpec<'_>) -> Self {
-        let (speaker, has_failed) = (title(spec.program, spec.name), AtomicBool::new(false));
-        Self { echo: Level::TRACE, report: None, event_log: None, speaker, has_failed }
+        let (title, has_failed) = (title_of(spec.program, spec.name), AtomicBool::new(false));
+        Self { echo: Level::TRACE, report: None, event_log: None, title, has_failed }
     }
 
-    pub fn speaker(&self) -> &str {
-        &self.speaker
+    pub fn title(&self) -> &str {
+        &self.title
     }
 
     pub fn event(&self, level: Level, text: &str) {
         self.append(&self.report, &entry(level, text));
         if level <= Level::INFO {
-            self.append(&self.event_log, &entry(level, &format!("Redotrail {}:  {text}", self.speaker)));
+            self.append(&self.event_log, &entry(level, &format!("Redotrail {}:  {text}", self.title)));
         }
     }
 
@@ -133,7 +133,7 @@ impl Journal {
         self.append(&self.report, &format!("{}\n", text.trim_end()));
     }
 
-    /// A report that cannot be written does not stop delivery, and is complained of once.
+    /// A report that cannot be written does not stop delivery, and causes one warning.
     fn append(&self, to: &Option<(PathBuf, File)>, text: &str) {
         let Some((path, file)) = to else { return };
         if let Err(error) = (&*file).write_all(text.as_bytes()).doing("write", path)
@@ -144,7 +144,7 @@ impl Journal {
     }
 }
 
-fn title(program: Program, name: Option<&GroupName>) -> String {
+fn title_of(program: Program, name: Option<&GroupName>) -> String {
     match name {
         Some(name) if program != Program::Manager => format!("{program} {name}"),
         _ => program.to_string(),

@@ -12,16 +12,16 @@ use trail::model::{TableName, UtcTime};
 use trail::{Position, Result, Wait};
 
 use crate::control::Answer;
-use crate::counts::Tally;
+use crate::counts::Counters;
 use crate::discard::DiscardFile;
-use crate::log::Journal;
+use crate::log::RunLog;
 use crate::report::{ReportCount, summary};
 use crate::{
     Activity, Ask, Checkpointed, Discard, Folder, GroupName, Home, OpenTransactions, Period, Program,
     Request, RunSpec, State, Status, Stop, TableCounter, locked,
 };
 
-/// Rows whose values must not leave by a side door. Each level includes the one before.
+/// Where the values of rows must not be shown. Each level includes the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Secrecy {
     /// Some table's columns are masked or left out. The run's error shows no value of any row.
@@ -41,9 +41,9 @@ struct Shared {
     program: Program,
     name: Option<GroupName>,
     stop: Stop,
-    journal: Arc<Journal>,
+    log: Arc<RunLog>,
     status: Mutex<Status>,
-    tally: Mutex<Tally>,
+    counters: Mutex<Counters>,
     report_counts: Mutex<Vec<ReportCount>>,
     discards: Mutex<DiscardFile>,
     requests: Mutex<VecDeque<Request>>,
@@ -54,15 +54,15 @@ struct Shared {
 
 impl Run {
     pub(crate) fn new(home: &Home, spec: &RunSpec<'_>, stop: Stop) -> Result<Self> {
-        Ok(Self::with(home, spec, stop, trail::disk::os(), Journal::open(home, spec)?))
+        Ok(Self::with(home, spec, stop, trail::disk::os(), RunLog::open(home, spec)?))
     }
 
     /// For a simulation: it takes no lock, and writes neither a report nor a status file.
     pub fn unreported(home: &Home, spec: &RunSpec<'_>, stop: Stop, disk: SharedDisk) -> Self {
-        Self::with(home, spec, stop, disk, Arc::new(Journal::unwritten(spec)))
+        Self::with(home, spec, stop, disk, Arc::new(RunLog::unwritten(spec)))
     }
 
-    fn with(home: &Home, spec: &RunSpec<'_>, stop: Stop, disk: SharedDisk, journal: Arc<Journal>) -> Self {
+    fn with(home: &Home, spec: &RunSpec<'_>, stop: Stop, disk: SharedDisk, log: Arc<RunLog>) -> Self {
         let now = UtcTime::now();
         let discards = match spec.name {
             Some(name) => home.group_file(Folder::Reports, name, "dsc"),
@@ -74,9 +74,9 @@ impl Run {
             program: spec.program,
             name: spec.name.cloned(),
             stop,
-            journal,
+            log,
             status: Mutex::new(Status { state: State::Starting, started: now, ..Status::default() }),
-            tally: Mutex::new(Tally::new(now)),
+            counters: Mutex::new(Counters::new(now)),
             report_counts: Mutex::default(),
             discards: Mutex::new(DiscardFile::new(discards, None)),
             requests: Mutex::default(),
@@ -186,7 +186,7 @@ impl Run {
     }
 
     pub fn counter(&self, source: &TableName, target: &TableName) -> TableCounter {
-        locked(&self.0.tally).counter(source.to_string(), target.to_string())
+        locked(&self.0.counters).counter(source.to_string(), target.to_string())
     }
 
     /// `REPORTCOUNT`
@@ -196,7 +196,7 @@ impl Run {
 
     /// Adds text to the report alone, such as the parameters in force. It must hold no password.
     pub fn report(&self, text: &str) {
-        self.0.journal.report(text);
+        self.0.log.report(text);
     }
 
     /// `DISCARDFILE`
@@ -248,7 +248,7 @@ impl Run {
     }
 
     pub fn status(&self) -> Status {
-        let (now, statistics) = (UtcTime::now(), locked(&self.0.tally).statistics());
+        let (now, statistics) = (UtcTime::now(), locked(&self.0.counters).statistics());
         self.update(|status| {
             if status.state == State::Running && status.activity == Activity::CaughtUp {
                 status.checkpointed = Some(now);
@@ -261,16 +261,16 @@ impl Run {
         change(&mut locked(&self.0.status))
     }
 
-    pub(crate) fn journal(&self) -> &Journal {
-        &self.0.journal
+    pub(crate) fn log(&self) -> &RunLog {
+        &self.0.log
     }
 
     /// What is due by the clock or by the count.
     pub(crate) fn tick(&self) {
-        let mut tally = locked(&self.0.tally);
-        tally.follow_clock(UtcTime::now());
+        let mut counters = locked(&self.0.counters);
+        counters.follow_clock(UtcTime::now());
         for report_count in locked(&self.0.report_counts).iter_mut() {
-            if let Some(line) = report_count.line_if_due(tally.operations(), Instant::now()) {
+            if let Some(line) = report_count.line_if_due(counters.operations(), Instant::now()) {
                 self.report(&line);
             }
         }
@@ -281,7 +281,7 @@ impl Run {
             Ask::Status => return Answer::Status(Box::new(self.status())),
             Ask::Stop => self.0.stop.request(),
             Ask::Report => self.report(&summary(&self.status())),
-            Ask::ResetLatest => locked(&self.0.tally).restart(Period::Latest, UtcTime::now()),
+            Ask::ResetLatest => locked(&self.0.counters).restart(Period::Latest, UtcTime::now()),
             Ask::Task(_) if self.0.program != Program::Extract => {
                 return Answer::Failed("only an extract takes this request".to_owned());
             }

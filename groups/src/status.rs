@@ -1,4 +1,4 @@
-//! What a group says of itself while it runs, and leaves behind when it ends.
+//! A group's status, which it publishes while it runs and leaves behind when it ends.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};

@@ -1,4 +1,4 @@
-//! The wish that a program end cleanly.
+//! A request that a program stop cleanly.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,9 +9,9 @@ use signal_hook::flag;
 use trail::{Error, Kind, Result};
 
 /// A signal handler can only set a flag, so sleepers look at it this often.
-const GLANCE: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
-/// Clones share the wish.
+/// Clones share the request.
 #[derive(Clone, Debug, Default)]
 pub struct Stop(Arc<AtomicBool>);
 
@@ -46,7 +46,7 @@ impl Stop {
         let started = Instant::now();
         while !self.is_requested() {
             match duration.checked_sub(started.elapsed()) {
-                Some(left) => std::thread::sleep(left.min(GLANCE)),
+                Some(left) => std::thread::sleep(left.min(POLL_INTERVAL)),
                 None => return true,
             }
         }

@@ -6,7 +6,7 @@ use params::{Filter, Switch};
 use trail::Error;
 use trail::model::{Change, DataType, Op, RowBuf, Transaction, TransactionKind, Value};
 
-use crate::expression::{Context, Stop, Subject};
+use crate::expression::{Context, NoValue, Subject};
 use crate::plan::{ColumnSource, Plan};
 
 /// The images that a plan builds. They are reused from record to record.
@@ -92,7 +92,7 @@ impl Plan {
         if self.rule.key.is_some() {
             let is_absent = |column: &&usize| context.images.get(side, **column) == Value::Absent;
             if let Some(column) = self.source_key.iter().find(is_absent) {
-                return Err(self.explain(Stop::Missing(Some(*column)), "KEYCOLS", &context));
+                return Err(self.explain(NoValue::Missing(Some(*column)), "KEYCOLS", &context));
             }
         }
         if self.keeps_images {
@@ -136,7 +136,8 @@ impl Plan {
         for (name, expr) in &self.rule.tokens {
             tokens.retain(|(earlier, _)| !earlier.eq_ignore_ascii_case(name));
             match context.eval(expr) {
-                Ok(Value::Absent | Value::Unavailable) | Err(Stop::Missing(_) | Stop::Unavailable(_)) => {}
+                Ok(Value::Absent | Value::Unavailable)
+                | Err(NoValue::Missing(_) | NoValue::Unavailable(_)) => {}
                 Ok(value) => tokens.push((name, context.text_of(value))),
                 Err(stop) => return Err(self.explain(stop, &format!("the token {name}"), context)),
             }
@@ -160,9 +161,9 @@ impl Plan {
                 ColumnSource::Trimmed(from) => trimmed(images.get(context.side, *from)),
                 ColumnSource::Computed(expr, _) => match context.eval(expr) {
                     Ok(value) => conformed(value, &column.data_type, context),
-                    Err(Stop::Unavailable(_)) => Value::Unavailable,
+                    Err(NoValue::Unavailable(_)) => Value::Unavailable,
                     // Absent means unchanged, which is true only if none of its inputs changed.
-                    Err(Stop::Missing(_))
+                    Err(NoValue::Missing(_))
                         if context.record.change.op != Op::Update
                             || context.side == Side::Before
                             || !has_changed() =>
@@ -182,7 +183,7 @@ impl Plan {
         Ok(())
     }
 
-    fn explain(&self, stop: Stop, what: &str, context: &Context<'_>) -> Error {
+    fn explain(&self, stop: NoValue, what: &str, context: &Context<'_>) -> Error {
         let (table, op) = (context.record.table, context.record.change.op);
         let name_of = |column: Option<usize>| column.map_or("a column", |column| &table.columns[column].name);
         let error = |cause: String| {
@@ -190,13 +191,13 @@ impl Plan {
         };
         let discard = "REPERROR (DEFAULT, DISCARD) sets such records aside";
         match stop {
-            Stop::Invalid(cause) => error(format!("fails: {cause}"))
+            NoValue::Invalid(cause) => error(format!("fails: {cause}"))
                 .hint(format!("Guard the expression with @IF or @COLTEST; {discard}.")),
-            Stop::Unavailable(column) => {
+            NoValue::Unavailable(column) => {
                 error(format!("needs {}, which the source could not decode", name_of(column)))
                     .hint(format!("Guard it with @COLTEST (column, INVALID); {discard}."))
             }
-            Stop::Missing(column) => {
+            NoValue::Missing(column) => {
                 let name = name_of(column);
                 let cure = match column.map(|column| &table.columns[column].data_type) {
                     _ if matches!(op, Op::Insert | Op::Read) => {

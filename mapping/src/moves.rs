@@ -1,4 +1,4 @@
-//! An update that takes a row across the edge of a filter. Downstream it is a delete or an insert.
+//! An update that takes a row into or out of a filter. Downstream it is a delete or an insert.
 
 use params::Switch;
 use params::expression::Side;

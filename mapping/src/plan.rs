@@ -26,7 +26,7 @@ pub(super) struct Plan {
     pub filtered_columns: Vec<usize>,
     /// Whether images pass as they are.
     pub keeps_images: bool,
-    /// For a name that a learnt definition lacks. It is raised at an insert, which names every column.
+    /// The error for a name that a learnt definition lacks. It is raised at an insert, which names every column.
     pub doubt: Option<Error>,
 }
 

@@ -39,12 +39,15 @@ impl Guard {
     }
 
     /// For when all the source's tables have been seen. A statement that repeats the protection of one that
-    /// names a table is let be: it is how a renaming that lies ahead is provided for.
+    /// names a table is accepted: that is how users prepare for a renaming.
     pub fn refuse_unseen(&self) -> Result<()> {
         let is_seen = |rule: &&Arc<Rule>| !self.unseen.iter().any(|unseen| Arc::ptr_eq(unseen, rule));
-        let has_twin =
+        let repeats_another =
             |rule: &Rule| self.protecting.iter().filter(is_seen).any(|other| other.protects_like(rule));
-        self.unseen.iter().find(|rule| !has_twin(rule)).map_or(Ok(()), |rule| Err(names_nothing(rule, "")))
+        self.unseen
+            .iter()
+            .find(|rule| !repeats_another(rule))
+            .map_or(Ok(()), |rule| Err(names_nothing(rule, "")))
     }
 
     /// Fails if a statement that has matched nothing may have been meant for this table.
@@ -52,7 +55,7 @@ impl Guard {
         self.see(&table.name);
         let by_wildcard = || plans.iter().filter(|plan| !plan.rule.source.is_exact());
         let name = &table.name;
-        let suspicion = |rule: &Rule| {
+        let evidence = |rule: &Rule| {
             let is_misspelt = rule
                 .source
                 .owner_and_table()
@@ -67,11 +70,11 @@ impl Guard {
                 _ => None,
             }
         };
-        while let Some((rule, aside)) =
-            self.unseen.iter().find_map(|rule| Some((rule.clone(), suspicion(rule)?)))
+        while let Some((rule, detail)) =
+            self.unseen.iter().find_map(|rule| Some((rule.clone(), evidence(rule)?)))
         {
             if !self.is_in_trail(&rule)? {
-                return Err(names_nothing(&rule, &aside));
+                return Err(names_nothing(&rule, &detail));
             }
         }
         Ok(())
@@ -88,9 +91,9 @@ impl Guard {
     }
 }
 
-fn names_nothing(rule: &Rule, aside: &str) -> Error {
+fn names_nothing(rule: &Rule, detail: &str) -> Error {
     Error::usage(format!(
-        "{}: this statement protects {}, and the source has shown no such table{aside}",
+        "{}: this statement protects {}, and the source has shown no such table{detail}",
         rule.place, rule.source
     ))
     .hint("Mend the name. If it is right, and the table is quiet or still to come, end the statement with IFEXISTS.")

@@ -1,4 +1,4 @@
-//! The fate of each statement and property.
+//! The verdict on each statement and property.
 
 use std::fmt::{self, Display};
 use std::path::Path;

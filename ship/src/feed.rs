@@ -18,7 +18,7 @@ pub enum Item {
         trail_bytes: u64,
         commit_time: Option<UtcTime>,
     },
-    /// The source has no more. `is_last` if the look began after the wish to end; then nothing follows.
+    /// The source has no more. `is_last` if this read began after the request to end; then nothing follows.
     Idle {
         wait: Wait,
         is_last: bool,
@@ -49,7 +49,7 @@ impl Feed {
         let (mut announced, mut sent, mut goal) = (None, 0, None);
         while !self.items.is_closed() {
             let looked = Instant::now();
-            if goal.is_none() && self.ending.is_wished() {
+            if goal.is_none() && self.ending.is_requested() {
                 goal = Some(self.present_end()?);
             }
             // A busy writer must not keep a sender from ending.
@@ -80,7 +80,7 @@ impl Feed {
     fn present_end(&self) -> Result<Option<Position>> {
         let newest =
             self.shipment.trail.list(&*disk::os())?.pop().filter(|(seqno, _)| *seqno != Seqno::SINGLE);
-        // A file that a recovery has just removed leaves no goal but the end.
+        // A file that a recovery has just removed gives no position to stop at, so the sender runs to the end.
         Ok(newest.and_then(|(seqno, path)| Some(Position { seqno, rba: Rba(path.metadata().ok()?.len()) })))
     }
 

@@ -4,7 +4,7 @@
 //! - The copy holds the same bytes as the trail, so a position means the same at both ends.
 //! - Either end may be killed, and the link cut, at any instant. The receiver's files say where to go on.
 //! - A sender's [`Hold`] keeps from purging whatever the receiver has not made durable.
-//! - A receiver writes only inside its folder, and hears other hosts only through TLS with credentials.
+//! - A receiver writes only inside its folder, and accepts other hosts only through TLS with credentials.
 
 mod credentials;
 mod feed;

@@ -55,7 +55,7 @@ impl Outbound {
         for output in &params.extract.outputs {
             let host = output.remote.as_ref().expect("only a remote trail can be a mirror");
             let only = output.selection.patterns().next().is_some().then(|| output.selection.clone());
-            let role = if shipments.is_empty() { Role::Main } else { Role::Aside };
+            let role = if shipments.is_empty() { Role::Main } else { Role::Background };
             shipments.push(Shipment {
                 first,
                 only,

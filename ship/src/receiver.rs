@@ -17,17 +17,17 @@ use trail::{Digits, Error, Kind, Position, Result, TrailId, TrailPath, disk};
 
 use crate::credentials::HOW_TO_MAKE;
 use crate::store::{Store, out_of_turn};
-use crate::wire::{self, CONTROL_LIMIT, DATA_LIMIT, Hello, Reply, Request, Stream};
+use crate::wire::{self, DATA_LIMIT, Hello, MAX_CONTROL_BYTES, Reply, Request, Stream};
 use crate::{Credentials, TrailFolder};
 
 /// For the handshake and the first message together.
-const GREETING_LIMIT: Duration = Duration::from_secs(10);
-const FAREWELL_LIMIT: Duration = Duration::from_secs(2);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 const QUEUED_MESSAGES: usize = 16;
 const TLS_HANDSHAKE: u8 = 0x16;
-const COMPLAINT_PAUSE: Duration = Duration::from_secs(60);
-const REMEMBERED_COMPLAINTS: usize = 100;
-const GLANCE: Duration = Duration::from_millis(50);
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
+const REMEMBERED_WARNINGS: usize = 100;
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub struct ReceiverOptions {
     /// `host:port`
@@ -61,7 +61,7 @@ struct Shared {
     run: Run,
     claims: Mutex<BTreeMap<PathBuf, Claim>>,
     inbound: Mutex<BTreeMap<PathBuf, Inbound>>,
-    complaints: Mutex<BTreeMap<String, Instant>>,
+    warnings: Mutex<BTreeMap<String, Instant>>,
 }
 
 /// The newest connection's right to a trail.
@@ -94,16 +94,8 @@ impl Receiver {
             Error::new(Kind::Io, format!("cannot listen on {listen}: {cause}"))
                 .hint("Choose another port, or stop what has this one.")
         })?;
-        let (claims, inbound, complaints) = Default::default();
-        Ok(Self(Arc::new(Shared {
-            options,
-            listener,
-            address,
-            run: run.clone(),
-            claims,
-            inbound,
-            complaints,
-        })))
+        let (claims, inbound, warnings) = Default::default();
+        Ok(Self(Arc::new(Shared { options, listener, address, run: run.clone(), claims, inbound, warnings })))
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -128,30 +120,30 @@ impl Receiver {
         let limit = self.0.options.max_connections;
         let room = Arc::new(Semaphore::new(limit.min(Semaphore::MAX_PERMITS)));
         while !self.0.run.should_stop() {
-            let (socket, peer) = match timeout(GLANCE, listener.accept()).await {
+            let (socket, peer) = match timeout(POLL_INTERVAL, listener.accept()).await {
                 Err(_) => continue,
                 Ok(Ok(accepted)) => accepted,
                 Ok(Err(cause)) => {
-                    self.complain(format!("cannot accept a connection: {cause}"));
-                    tokio::time::sleep(GLANCE).await;
+                    self.warn_rate_limited(format!("cannot accept a connection: {cause}"));
+                    tokio::time::sleep(POLL_INTERVAL).await;
                     continue;
                 }
             };
             let sender = peer.ip().to_canonical();
             if !AccessRule::allow(&self.0.options.access_rules, sender) {
-                self.complain(format!("a connection from {sender} is turned away by ACCESSRULE"));
+                self.warn_rate_limited(format!("a connection from {sender} is turned away by ACCESSRULE"));
                 continue;
             }
             let Ok(place) = room.clone().try_acquire_owned() else {
-                self.complain(format!(
+                self.warn_rate_limited(format!(
                     "a connection from {sender} is turned away: the limit of {limit} is reached"
                 ));
                 continue;
             };
             let receiver = self.clone();
             tokio::spawn(async move {
-                if let Err(error) = receiver.converse(socket, sender).await {
-                    receiver.complain(format!("the sender at {sender}: {}", error.message()));
+                if let Err(error) = receiver.serve_connection(socket, sender).await {
+                    receiver.warn_rate_limited(format!("the sender at {sender}: {}", error.message()));
                 }
                 drop(place);
             });
@@ -159,25 +151,26 @@ impl Receiver {
         Ok(())
     }
 
-    async fn converse(&self, socket: TcpStream, sender: std::net::IpAddr) -> Result<()> {
-        let limit = GREETING_LIMIT.min(self.0.options.idle_limit);
+    async fn serve_connection(&self, socket: TcpStream, sender: std::net::IpAddr) -> Result<()> {
+        let limit = HANDSHAKE_TIMEOUT.min(self.0.options.idle_limit);
         let deadline = tokio::time::Instant::now() + limit;
-        let secured = tokio::time::timeout_at(deadline, self.secure(socket)).await;
+        let secured = tokio::time::timeout_at(deadline, self.accept_stream(socket)).await;
         let Some(mut stream) = secured.map_err(|_| wire::silent(limit))?? else { return Ok(()) };
-        let greeting = tokio::time::timeout_at(deadline, wire::read(&mut stream, CONTROL_LIMIT, limit)).await;
+        let greeting =
+            tokio::time::timeout_at(deadline, wire::read(&mut stream, MAX_CONTROL_BYTES, limit)).await;
         let outcome = match greeting.unwrap_or_else(|_| Err(wire::silent(limit))) {
             Ok(Some(Request::Hello(hello))) => self.receive(&mut stream, hello, sender).await,
             Ok(Some(_)) => Err(out_of_turn()),
             other => other.map(drop),
         };
         if let Err(error) = &outcome {
-            take_leave(stream, Some(error)).await;
+            close_gracefully(stream, Some(error)).await;
         }
         outcome
     }
 
-    /// `None` if the peer left without a word, as a port check does.
-    async fn secure(&self, socket: TcpStream) -> Result<Option<Box<dyn Stream>>> {
+    /// `None` if the peer closed without sending anything, as a port check does.
+    async fn accept_stream(&self, socket: TcpStream) -> Result<Option<Box<dyn Stream>>> {
         let mut first = [0];
         if socket
             .set_nodelay(true)
@@ -195,12 +188,12 @@ impl Receiver {
             (Some(credentials), true) => match credentials.acceptor().accept(socket).into_fallible().await {
                 Ok(stream) => return Ok(Some(Box::new(stream))),
                 Err((cause, socket)) => {
-                    take_leave(Box::new(socket), None).await;
+                    close_gracefully(Box::new(socket), None).await;
                     return Err(wire::broken(&cause));
                 }
             },
         };
-        take_leave(Box::new(socket), Some(&error)).await;
+        close_gracefully(Box::new(socket), Some(&error)).await;
         Err(error)
     }
 
@@ -296,13 +289,13 @@ impl Receiver {
         );
     }
 
-    /// Strangers and senders that try again must not fill the log.
-    fn complain(&self, text: String) {
-        let mut complaints = locked(&self.0.complaints);
-        complaints.retain(|_, made| made.elapsed() < COMPLAINT_PAUSE);
-        if complaints.len() < REMEMBERED_COMPLAINTS && !complaints.contains_key(&text) {
+    /// Unknown peers and senders that retry must not fill the log.
+    fn warn_rate_limited(&self, text: String) {
+        let mut warnings = locked(&self.0.warnings);
+        warnings.retain(|_, made| made.elapsed() < WARNING_INTERVAL);
+        if warnings.len() < REMEMBERED_WARNINGS && !warnings.contains_key(&text) {
             tracing::warn!("{text}");
-            complaints.insert(text, Instant::now());
+            warnings.insert(text, Instant::now());
         }
     }
 }
@@ -322,7 +315,7 @@ async fn forward(
 }
 
 /// Closing with bytes unread would reset the connection, and the peer might never see why.
-async fn take_leave(mut stream: Box<dyn Stream>, error: Option<&Error>) {
+async fn close_gracefully(mut stream: Box<dyn Stream>, error: Option<&Error>) {
     let farewell = async {
         if let Some(error) = error {
             stream.write_all(&wire::encode(&Reply::refusal(error))).await?;
@@ -330,6 +323,6 @@ async fn take_leave(mut stream: Box<dyn Stream>, error: Option<&Error>) {
         stream.shutdown().await?;
         tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
     };
-    // The cause is logged here whether or not the peer hears it.
-    let _ = timeout(FAREWELL_LIMIT, farewell).await;
+    // The cause is logged here whether or not the peer receives it.
+    let _ = timeout(CLOSE_TIMEOUT, farewell).await;
 }

@@ -12,7 +12,7 @@ use trail::{Error, IoContext, Kind, Position, Result, TrailId, TrailPath, Wait, 
 use crate::{Ending, Hold, Role, Shipment};
 
 /// How long a sender that is to end once all is shipped waits for a receiver.
-const DRAIN_PATIENCE: Duration = Duration::from_secs(30);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) struct Sender<'a> {
     pub shipment: &'a Shipment,
@@ -20,7 +20,7 @@ pub(crate) struct Sender<'a> {
     run: &'a Run,
     destination: String,
     backoff: Backoff,
-    last_contact: Instant,
+    last_progress: Instant,
     /// What the receiver had when the last connection began.
     last_held: Option<Position>,
     last_wait: Option<Wait>,
@@ -49,16 +49,16 @@ impl<'a> Sender<'a> {
         let backoff = if matches!(shipment.role, Role::Main) {
             Backoff::new(run)
         } else {
-            Backoff::aside(run, &destination)
+            Backoff::background(run, &destination)
         };
-        let (stored, last_contact) = (hold.acknowledged, Instant::now());
+        let (stored, last_progress) = (hold.acknowledged, Instant::now());
         Ok(Self {
             shipment,
             ending,
             run,
             destination,
             backoff,
-            last_contact,
+            last_progress,
             last_held: stored,
             last_wait: None,
             hold,
@@ -72,7 +72,7 @@ impl<'a> Sender<'a> {
         let Shipment { trail, first, .. } = self.shipment;
         let mut watcher = None;
         while !self.is_overdue() {
-            let is_last = self.ending.is_wished();
+            let is_last = self.ending.is_requested();
             match Source::open(disk::os(), trail.clone(), *first)? {
                 Ok(source) => return Ok(Some(source)),
                 Err(wait) if is_last => return self.end(wait).map(|()| None),
@@ -85,12 +85,12 @@ impl<'a> Sender<'a> {
 
     /// Whether to try again.
     pub fn pause_after(&mut self, error: Error) -> Result<bool> {
-        if error.kind() == Kind::Unreachable && self.ending.is_hurried() {
+        if error.kind() == Kind::Unreachable && self.ending.has_deadline() {
             return Ok(false);
         }
         if error.kind() == Kind::Unreachable
-            && self.ending.is_wished()
-            && self.last_contact.elapsed() > DRAIN_PATIENCE
+            && self.ending.is_requested()
+            && self.last_progress.elapsed() > DRAIN_TIMEOUT
         {
             return Err(
                 error.hint("Check that the receiver runs, then run this again. It goes on where it stopped.")
@@ -107,7 +107,7 @@ impl<'a> Sender<'a> {
     }
 
     pub fn end(&self, wait: Wait) -> Result<()> {
-        if self.ending.is_hurried() { Ok(()) } else { wait.into_end() }
+        if self.ending.has_deadline() { Ok(()) } else { wait.into_end() }
     }
 
     pub fn working(&self) {
@@ -132,16 +132,16 @@ impl<'a> Sender<'a> {
     }
 
     /// The receiver has stored something, or has all that there is.
-    pub fn is_in_contact(&mut self) {
+    pub fn note_progress(&mut self) {
         self.backoff.reset();
-        self.last_contact = Instant::now();
+        self.last_progress = Instant::now();
     }
 
     /// The hold moves back at once if the receiver has lost something. Only acknowledgements move it on.
     pub fn receiver_holds(&mut self, id: TrailId, end: Option<Position>) -> Result<()> {
-        // A connection may be cut before its first acknowledgement, and yet have got on.
+        // A connection may be cut before its first acknowledgement, although the receiver stored more.
         if std::mem::replace(&mut self.last_held, end) < end {
-            self.is_in_contact();
+            self.note_progress();
         }
         let is_same_trail = self.hold.id.replace(id) == Some(id);
         self.hold.acknowledged = self.hold.acknowledged.min(end).filter(|_| is_same_trail);

@@ -17,17 +17,17 @@ use trail::{Error, Position, Result, TrailPath, Wait};
 use crate::credentials::{HOW_TO_MAKE, is_not_tls};
 use crate::feed::{Feed, Item};
 use crate::sender::Sender;
-use crate::wire::{self, CONTROL_LIMIT, Hello, Reply, Request, Stream};
+use crate::wire::{self, Hello, MAX_CONTROL_BYTES, Reply, Request, Stream};
 use crate::{Credentials, Ending, Shipment};
 
 /// Enough to fill 5 Gbit/s at a round trip of 100 ms. The bytes are not kept: the trail has them.
 const WINDOW_BYTES: u64 = 64 << 20;
 const READ_AHEAD_MESSAGES: usize = 8;
-const CONNECT_LIMIT: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The receiver reads its newest file before it answers, and may need a while for a sync.
-const ANSWER_LIMIT: Duration = Duration::from_secs(120);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(120);
 const PING_EVERY: Duration = Duration::from_secs(5);
-const GLANCE: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 enum Event {
     /// The connection's trail bytes so far.
@@ -75,7 +75,7 @@ async fn ship(sender: &mut Sender<'_>, source: Source) -> Result<()> {
         is_single_file: matches!(shipment.trail, TrailPath::Single(_)),
     };
     let (stream, held, idle_limit) = tokio::select! {
-        greeted = greet(shipment, hello) => greeted.map_err(at_receiver)?,
+        connected = handshake(shipment, hello) => connected.map_err(at_receiver)?,
         () = overdue(sender) => return Ok(()),
     };
     sender.receiver_holds(source.trail_id(), held.map(|held| held.end))?;
@@ -88,27 +88,27 @@ async fn ship(sender: &mut Sender<'_>, source: Source) -> Result<()> {
     let (mut reading, mut writing) = tokio::io::split(stream);
     let (events, happened) = mpsc::unbounded_channel();
     let (acknowledged, window) = watch::channel(0);
-    let ping_every = PING_EVERY.min(idle_limit / 4).max(GLANCE);
+    let ping_every = PING_EVERY.min(idle_limit / 4).max(POLL_INTERVAL);
     let outcome = tokio::select! {
-        error = hear(&mut reading, &events, acknowledged) => Err(at_receiver(error)),
-        error = speak(&mut writing, fed, window, &events, ping_every) => Err(error),
+        error = read_replies(&mut reading, &events, acknowledged) => Err(at_receiver(error)),
+        error = write_requests(&mut writing, fed, window, &events, ping_every) => Err(error),
         outcome = follow(sender, happened) => outcome,
     };
-    // A farewell only spares the receiver's log a line.
-    let _ = timeout(GLANCE, writing.shutdown()).await;
+    // A clean shutdown only saves a line in the receiver's log.
+    let _ = timeout(POLL_INTERVAL, writing.shutdown()).await;
     outcome
 }
 
 async fn overdue(sender: &Sender<'_>) {
     while !sender.is_overdue() {
-        tokio::time::sleep(GLANCE).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
 }
 
-async fn greet(shipment: &Shipment, hello: Hello) -> Result<(Box<dyn Stream>, Option<Held>, Duration)> {
-    let connected = timeout(CONNECT_LIMIT, connect(shipment)).await;
+async fn handshake(shipment: &Shipment, hello: Hello) -> Result<(Box<dyn Stream>, Option<Held>, Duration)> {
+    let connected = timeout(CONNECT_TIMEOUT, connect(shipment)).await;
     let mut stream =
-        connected.map_err(|_| Error::unreachable(format!("no connection within {CONNECT_LIMIT:?}")))??;
+        connected.map_err(|_| Error::unreachable(format!("no connection within {CONNECT_TIMEOUT:?}")))??;
     wire::write(&mut stream, &wire::encode(&Request::Hello(hello))).await?;
     match reply(&mut stream).await? {
         Reply::Holds { held, idle_limit } => Ok((stream, held, idle_limit)),
@@ -138,7 +138,7 @@ async fn connect(shipment: &Shipment) -> Result<Box<dyn Stream>> {
 }
 
 async fn reply(stream: &mut (impl tokio::io::AsyncRead + Unpin)) -> Result<Reply> {
-    match wire::read(stream, CONTROL_LIMIT, ANSWER_LIMIT).await? {
+    match wire::read(stream, MAX_CONTROL_BYTES, REPLY_TIMEOUT).await? {
         None => Err(Error::unreachable("it closed the connection; if that goes on, its log says why")),
         Some(Reply::Refused { cause, is_final: false, .. }) => Err(Error::unreachable(cause)),
         Some(Reply::Refused { cause, hint, .. }) => {
@@ -152,7 +152,7 @@ fn out_of_turn() -> Error {
     Error::unreachable("it answered out of turn")
 }
 
-async fn hear(
+async fn read_replies(
     stream: &mut ReadHalf<Box<dyn Stream>>,
     events: &UnboundedSender<Event>,
     acknowledged: watch::Sender<u64>,
@@ -161,7 +161,7 @@ async fn hear(
         match reply(stream).await {
             Ok(Reply::Ack { bytes, end }) => {
                 acknowledged.send_replace(bytes);
-                tell(events, Event::Ack { bytes, end });
+                notify(events, Event::Ack { bytes, end });
             }
             Ok(Reply::Waiting) => {}
             Ok(_) => return out_of_turn(),
@@ -170,8 +170,8 @@ async fn hear(
     }
 }
 
-/// Returns only the source's errors. A broken connection is left to [`hear`], which may be told the cause.
-async fn speak(
+/// Returns only the source's errors. A broken connection is left to [`read_replies`], which may receive the cause.
+async fn write_requests(
     stream: &mut WriteHalf<Box<dyn Stream>>,
     mut fed: mpsc::Receiver<Result<Item>>,
     mut window: watch::Receiver<u64>,
@@ -190,12 +190,12 @@ async fn speak(
             Ok(Some(Err(error))) => return error,
             Ok(Some(Ok(Item::Idle { wait, is_last }))) => {
                 has_ended = is_last;
-                tell(events, Event::Idle { wait, is_last });
+                notify(events, Event::Idle { wait, is_last });
                 continue;
             }
             Ok(Some(Ok(Item::Message { encoded, trail_bytes, commit_time }))) => {
                 sent += trail_bytes;
-                tell(events, Event::Sent { bytes: sent, commit_time });
+                notify(events, Event::Sent { bytes: sent, commit_time });
                 encoded
             }
         };
@@ -205,8 +205,8 @@ async fn speak(
     }
 }
 
-fn tell(events: &UnboundedSender<Event>, event: Event) {
-    // The listener is dropped only together with whoever tells it.
+fn notify(events: &UnboundedSender<Event>, event: Event) {
+    // The receiving end is dropped together with all senders.
     let _ = events.send(event);
 }
 
@@ -214,11 +214,11 @@ fn tell(events: &UnboundedSender<Event>, event: Event) {
 async fn follow(sender: &mut Sender<'_>, mut happened: mpsc::UnboundedReceiver<Event>) -> Result<()> {
     let (mut sent, mut acknowledged, mut idle) = (0, None, None);
     let mut commit_times = VecDeque::new();
-    let mut glance = interval(GLANCE);
+    let mut poll = interval(POLL_INTERVAL);
     while !sender.is_overdue() {
         let event = tokio::select! {
             Some(event) = happened.recv() => event,
-            _ = glance.tick() => continue,
+            _ = poll.tick() => continue,
         };
         match event {
             Event::Sent { bytes, commit_time } => {
@@ -237,7 +237,7 @@ async fn follow(sender: &mut Sender<'_>, mut happened: mpsc::UnboundedReceiver<E
                 acknowledged = Some(bytes);
                 // A receiver whose disk is full still answers, so only stored bytes end an outage.
                 if bytes > 0 {
-                    sender.is_in_contact();
+                    sender.note_progress();
                 }
                 if bytes < sent {
                     sender.working();
@@ -245,7 +245,7 @@ async fn follow(sender: &mut Sender<'_>, mut happened: mpsc::UnboundedReceiver<E
             }
         }
         if let Some((wait, is_last)) = idle.as_ref().filter(|_| acknowledged == Some(sent)) {
-            sender.is_in_contact();
+            sender.note_progress();
             sender.idle(wait);
             if *is_last {
                 return sender.end(wait.clone());

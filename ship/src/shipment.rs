@@ -8,7 +8,7 @@ use trail::{Seqno, TrailPath};
 
 use crate::{Credentials, Hold, RemoteName};
 
-/// How long a sender that is told to stop may go on, so that a stop leaves nothing behind as a rule.
+/// How long a sender that is told to stop may go on, so that it usually ships the rest.
 const STOP_GRACE: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
@@ -33,8 +33,8 @@ pub enum Role {
     /// Shipping is all that the run does, so its progress is the group's.
     Main,
     /// One of several shipments, or one beside other work.
-    Aside,
-    /// Like [`Role::Aside`], of a trail that is written only to be shipped: its files go once they have been.
+    Background,
+    /// Like [`Role::Background`], of a trail that is written only to be shipped: its files go once they have been.
     Outbox(StillNeeded),
 }
 
@@ -51,16 +51,16 @@ impl Ending {
         self.drain.get_or_init(|| ());
     }
 
-    /// The same, but within moments in any case.
+    /// The same, but no later than [`STOP_GRACE`] from now.
     pub fn soon(&self) {
         self.deadline.get_or_init(|| Instant::now() + STOP_GRACE);
     }
 
-    pub(crate) fn is_wished(&self) -> bool {
-        self.drain.get().is_some() || self.is_hurried()
+    pub(crate) fn is_requested(&self) -> bool {
+        self.drain.get().is_some() || self.has_deadline()
     }
 
-    pub(crate) fn is_hurried(&self) -> bool {
+    pub(crate) fn has_deadline(&self) -> bool {
         self.deadline.get().is_some()
     }
 

@@ -65,7 +65,7 @@ impl<P: Fn(Option<Position>, u64)> Store<P> {
     }
 
     fn reply(&self, reply: Reply) {
-        // With the connection gone, the next one asks the files.
+        // If the connection is gone, the next one reads its position from the files.
         let _ = self.replies.send(reply);
     }
 }

@@ -14,7 +14,7 @@ use trail::{Error, Kind, Position, Result, Stored, TrailId};
 pub const CHUNK_BYTES: usize = 512 << 10;
 pub const DATA_LIMIT: usize = CHUNK_BYTES + 4096;
 /// For all messages but those that carry trail bytes.
-pub const CONTROL_LIMIT: usize = 16 << 10;
+pub const MAX_CONTROL_BYTES: usize = 16 << 10;
 const COMPRESSION_LEVEL: i32 = 1;
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -101,7 +101,7 @@ impl Request {
 }
 
 impl Reply {
-    /// A full disk, a lock and bytes spoiled on the way may pass. The rest will be refused again.
+    /// A full disk, a lock and bytes corrupted in transit are transient. The rest will be refused again.
     pub fn refusal(error: &Error) -> Self {
         Self::Refused {
             cause: error.message().to_owned(),
@@ -162,7 +162,7 @@ async fn fill(
         match timeout(idle_limit, stream.read(&mut buffer[filled..])).await {
             Err(_) => return Err(silent(idle_limit)),
             Ok(Ok(0)) => return Ok(false),
-            // TLS reports in this way a peer that left without a farewell.
+            // TLS reports in this way a peer that closed without `close_notify`.
             Ok(Err(cause)) if cause.kind() == io::ErrorKind::UnexpectedEof => return Ok(false),
             Ok(Err(cause)) => return Err(broken(&cause)),
             Ok(Ok(count)) => filled += count,

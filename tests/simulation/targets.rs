@@ -64,7 +64,7 @@ impl FileStore for Remote {
         false
     }
 
-    fn bring(&mut self, spool: &Path, hidden: &str) -> Result<()> {
+    fn upload(&mut self, spool: &Path, hidden: &str) -> Result<()> {
         let mut bytes = vec![0; 4096];
         let len = self.0.open(spool, Access::Read).and_then(|file| file.read_at(0, &mut bytes));
         bytes.truncate(len.doing("read", spool)?);

@@ -16,7 +16,7 @@ use trail::{Entry, Error, Event, Position, Reader, Result, Seqno, Start, TrailPa
 
 use crate::out::Out;
 use crate::progress::Progress;
-use crate::trail_files::{Stretch, WHOLE, stretches};
+use crate::trail_files::{FileRange, WHOLE, file_ranges};
 
 const PROGRESS_RECORDS: u64 = 4096;
 
@@ -75,17 +75,18 @@ trait View {
 }
 
 pub fn execute(options: &Options, home: &Home, out: &mut Out) -> Result<()> {
-    let mut stretches = stretches(home, &options.trails)?;
+    let mut file_ranges = file_ranges(home, &options.trails)?;
     let start = options.from.or(options.pos);
-    if (start.is_some() || options.follow) && stretches.iter().any(|other| other.trail != stretches[0].trail)
+    if (start.is_some() || options.follow)
+        && file_ranges.iter().any(|other| other.trail != file_ranges[0].trail)
     {
         return Err(
             Error::usage("--from, --pos and --follow take one trail").hint("Name one prefix, or its files.")
         );
     }
     if let Some(start) = start {
-        stretches.retain(|stretch| start.seqno <= *stretch.files.end());
-        if !stretches.first().is_some_and(|first| first.files.contains(&start.seqno)) {
+        file_ranges.retain(|range| start.seqno <= *range.files.end());
+        if !file_ranges.first().is_some_and(|first| first.files.contains(&start.seqno)) {
             return Err(Error::usage(format!("{start} is in none of those files"))
                 .hint("Name the trail by its prefix."));
         }
@@ -98,7 +99,7 @@ pub fn execute(options: &Options, home: &Home, out: &mut Out) -> Result<()> {
     let left = if options.pos.is_some() { 1 } else { options.limit.unwrap_or(u64::MAX) };
     let stop = if options.follow { Stop::on_signals()? } else { Stop::default() };
     let mut dump = Dump { options, view, out, text: Vec::new(), left, stop };
-    let outcome = stretches.iter().try_for_each(|stretch| dump.stretch(stretch, start));
+    let outcome = file_ranges.iter().try_for_each(|range| dump.range(range, start));
     dump.view.finish(&mut dump.text);
     dump.out.buffered(&dump.text).and(outcome)
 }
@@ -113,18 +114,18 @@ struct Dump<'a> {
 }
 
 impl Dump<'_> {
-    fn stretch(&mut self, stretch: &Stretch, start: Option<Position>) -> Result<()> {
-        let first = (stretch.files != WHOLE).then(|| Position::start_of(*stretch.files.start()));
-        let start = start.filter(|start| stretch.files.contains(&start.seqno)).or(first);
+    fn range(&mut self, range: &FileRange, start: Option<Position>) -> Result<()> {
+        let first = (range.files != WHOLE).then(|| Position::start_of(*range.files.start()));
+        let start = start.filter(|start| range.files.contains(&start.seqno)).or(first);
         let mut reader =
-            Reader::new(disk::os(), stretch.trail.clone(), None, start.map_or(Start::First, Start::At))
+            Reader::new(disk::os(), range.trail.clone(), None, start.map_or(Start::First, Start::At))
                 .allowing_plain_changes(self.options.allow_plain_changes);
-        let mut watcher = self.options.follow.then(|| Watcher::new([stretch.trail.folder()]));
+        let mut watcher = self.options.follow.then(|| Watcher::new([range.trail.folder()]));
         let mut matcher = self.options.filter.matcher();
         let mut announced = Wait::CaughtUp;
-        let mut progress = (!self.options.follow).then(|| Progress::new(stretch)).transpose()?;
+        let mut progress = (!self.options.follow).then(|| Progress::new(range)).transpose()?;
         let (mut records, shares_screen) = (0u64, std::io::stdout().is_terminal());
-        let is_past = |reader: &Reader| reader.position().is_some_and(|at| at.seqno > *stretch.files.end());
+        let is_past = |reader: &Reader| reader.position().is_some_and(|at| at.seqno > *range.files.end());
         while self.left > 0 && !self.out.is_closed() && !self.stop.is_requested() && !is_past(&reader) {
             records += 1;
             if let Some((progress, at)) =
@@ -134,11 +135,11 @@ impl Dump<'_> {
             }
             match reader.read()? {
                 Event::Change(entry)
-                    if stretch.files.contains(&entry.position.seqno) && matcher.admits(&entry) =>
+                    if range.files.contains(&entry.position.seqno) && matcher.admits(&entry) =>
                 {
                     let at = entry.position;
-                    self.view.change(&stretch.trail, &entry, &mut self.text)?;
-                    self.view.record(&stretch.trail, at, reader.position().unwrap_or(at), &mut self.text)?;
+                    self.view.change(&range.trail, &entry, &mut self.text)?;
+                    self.view.record(&range.trail, at, reader.position().unwrap_or(at), &mut self.text)?;
                     self.out.buffered(&self.text)?;
                     if let Some(progress) =
                         progress.as_ref().filter(|_| shares_screen && !self.text.is_empty())
@@ -150,7 +151,7 @@ impl Dump<'_> {
                 }
                 Event::Wait(wait) => {
                     progress = None;
-                    let Some(watcher) = &mut watcher else { return end(stretch, &reader, wait) };
+                    let Some(watcher) = &mut watcher else { return end(range, &reader, wait) };
                     if !matches!(wait, Wait::CaughtUp | Wait::Unmarked { .. }) && wait != announced {
                         tracing::info!("{wait}");
                         announced = wait;
@@ -165,18 +166,16 @@ impl Dump<'_> {
     }
 }
 
-/// A file's last transactions are marked as durable only in the next one. Their absence must not go unsaid.
-fn end(stretch: &Stretch, reader: &Reader, wait: Wait) -> Result<()> {
+/// A file's last transactions are marked as durable only in the next one. The user is told if they are left out.
+fn end(range: &FileRange, reader: &Reader, wait: Wait) -> Result<()> {
     const TRAILER_BYTES: u64 = 22;
-    let needs_next_file = match (&wait, &stretch.trail) {
+    let needs_next_file = match (&wait, &range.trail) {
         (Wait::CaughtUp, TrailPath::Single(_)) | (Wait::NextFile { .. }, _) => true,
-        (Wait::Gap { file, .. }, trail) => {
-            *file == trail.file(stretch.files.end().next(), trail::Digits::Six)
-        }
+        (Wait::Gap { file, .. }, trail) => *file == trail.file(range.files.end().next(), trail::Digits::Six),
         _ => false,
     };
     let Some(at) = reader.reached().filter(|_| needs_next_file) else { return wait.into_end() };
-    let later = stretch.sizes()?.into_iter().filter(|(seqno, _)| *seqno >= at.seqno).map(|(_, len)| len);
+    let later = range.sizes()?.into_iter().filter(|(seqno, _)| *seqno >= at.seqno).map(|(_, len)| len);
     let unread = later.sum::<u64>().saturating_sub(at.rba.0 + TRAILER_BYTES);
     if unread > 0 && at.seqno != Seqno::SINGLE {
         tracing::warn!(

@@ -56,7 +56,7 @@ pub fn execute(home: &Home, out: &mut Out) -> Result<()> {
                 scope.spawn(|| supervise(run, settings, &receiver, &publish)),
                 scope.spawn(|| purging::purge_periodically(run, settings)),
             ];
-            // A manager that has lost a duty must not look alive.
+            // The manager ends when any of its tasks does, so that it never looks healthy without one.
             scope.spawn(move || {
                 while run.stop().sleep(LOOK_EVERY) && !watchers.iter().any(|watcher| watcher.is_finished()) {}
                 run.stop().request();

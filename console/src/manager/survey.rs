@@ -13,20 +13,20 @@ use trail::model::UtcTime;
 use crate::group::Group;
 
 pub const HISTORY: Duration = Duration::from_secs(600);
-/// Longer than a look takes, even if several groups are frozen.
+/// Longer than a survey takes, even if several groups are frozen.
 const STALE_AFTER: Duration = Duration::from_secs(60);
 
 pub struct Survey {
     pub taken: Instant,
     pub time: UtcTime,
-    pub groups: Vec<Seen>,
+    pub groups: Vec<GroupState>,
     pub inbound: Vec<Inbound>,
     pub holds: Vec<Hold>,
     /// What could not be looked at, or done.
     pub faults: Vec<String>,
 }
 
-pub struct Seen {
+pub struct GroupState {
     pub group: Group,
     pub observed: Observed,
     /// The trail that it reads.
@@ -67,7 +67,7 @@ impl Survey {
             let facts = survey.or_fault(group.facts(home));
             let lag = observed.status.as_ref().map(|status| status.lag(survey.time)).unwrap_or_default();
             let before = last.and_then(|last| last.groups.iter().find(|seen| seen.group == group));
-            let mut seen = Seen {
+            let mut seen = GroupState {
                 is_task: facts.as_ref().is_some_and(|facts| facts.is_task),
                 input: facts.and_then(|facts| facts.input).map(|input| input.trail),
                 is_lag_critical: observed.pid.is_some()
@@ -93,9 +93,9 @@ impl Survey {
         outcome.map_err(|error| self.faults.push(error.message().to_owned())).ok()
     }
 
-    /// What needs an operator. A group that one has stopped does not.
+    /// What needs an operator. A group that was stopped on purpose does not.
     pub fn problems(&self) -> Vec<String> {
-        let of_group = |seen: &Seen| match seen.observed.state() {
+        let of_group = |seen: &GroupState| match seen.observed.state() {
             State::Abended => Some(format!("{} has abended", seen.group)),
             _ => seen.is_lag_critical.then(|| format!("{} lags by {}", seen.group, clock(seen.lag))),
         };
@@ -106,7 +106,7 @@ impl Survey {
     }
 }
 
-impl Seen {
+impl GroupState {
     fn sample(&mut self, before: &Self, taken: Instant, elapsed: Duration) {
         let now = self.observed.status.as_ref();
         // Counts begin anew with each run.

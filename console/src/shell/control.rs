@@ -12,7 +12,7 @@ use super::{Shell, info, stats};
 use crate::group::Group;
 use crate::launch::launch;
 
-const STOP_PATIENCE: Duration = Duration::from_secs(120);
+const STOP_TIMEOUT: Duration = Duration::from_secs(120);
 
 impl Shell<'_> {
     pub(super) fn observe(&self, group: &Group) -> Result<Observed> {
@@ -35,7 +35,7 @@ pub fn start(shell: &mut Shell<'_>, words: &mut Words) -> Result<()> {
         vec![Group::manager()]
     } else {
         let Selected { mut groups, has_wildcard } = shell.select(words)?;
-        // A wildcard must not load the targets again.
+        // A wildcard skips initial loads, which would otherwise run again.
         groups.retain(|group| !has_wildcard || !group.facts(shell.home).is_ok_and(|facts| facts.is_task));
         groups
     };
@@ -75,7 +75,7 @@ pub fn start(shell: &mut Shell<'_>, words: &mut Words) -> Result<()> {
         if group.program == Program::Manager {
             return launch(shell.home, group, &[]).and_then(|()| shell.out.line("Manager started."));
         }
-        // An extract's position lasts, so its ATCSN is an alter.
+        // An extract stores its position, so ATCSN becomes an `alter`.
         let (alteration, options) =
             options.split_at(if group.program == Program::Extract { options.len() } else { 0 });
         if !alteration.is_empty() {
@@ -120,7 +120,7 @@ fn await_end(shell: &Shell<'_>, group: &Group, pid: u32) -> Result<Observed> {
         if seen.pid != Some(pid) {
             return Ok(seen);
         }
-        if started.elapsed() > STOP_PATIENCE {
+        if started.elapsed() > STOP_TIMEOUT {
             return Err(Error::data(format!("{group} has not stopped yet: {}", seen.reason())).hint(
                 format!("The request stands. KILL {} ends it at once, and loses nothing.", group.name),
             ));

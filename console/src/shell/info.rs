@@ -24,7 +24,7 @@ pub fn info(shell: &mut Shell<'_>, words: &mut Words) -> Result<()> {
             while let Some(option) = words.option(&["DETAIL", "SHOWCH"])? {
                 flags.push(format!("--{}", option.to_ascii_lowercase()));
             }
-            // SHOWCH wins, as it has the most to say.
+            // SHOWCH wins, as it shows the most.
             let flag = flags.into_iter().max();
             shell.for_each(&groups, |shell, group| {
                 shell.out.line("")?;

@@ -74,7 +74,7 @@ impl Shell<'_> {
         format!("GGSCI ({}{login}) {}> ", host_name(), self.history.len() + 1)
     }
 
-    /// Line by line, so that another program can hold a conversation through pipes.
+    /// Line by line, so that another program can drive the shell through pipes.
     fn standard_input(&mut self) -> Result<()> {
         let (mut input, mut bytes, mut lines_read) = (io::stdin().lock(), Vec::new(), 0);
         while !self.has_exited

@@ -31,7 +31,7 @@ impl Cause {
 /// `None` is NULL. A query gives only text, bytes and whole numbers, and those as digits.
 pub type Fields = Vec<Option<Vec<u8>>>;
 
-/// Errors of the kind `Data` are a row's fault, and those of the kind `Unreachable` may pass.
+/// Errors of the kind `Data` are a row's fault, and those of the kind `Unreachable` are transient.
 pub trait Connection: Send {
     fn dialect(&self) -> &'static dyn Dialect;
 

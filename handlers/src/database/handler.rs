@@ -10,8 +10,8 @@ use super::session::{PositionRow, Session};
 use super::storage::Misfit;
 use crate::{Context, Handler, Host, Occasion, Operation, Recovered, StoredPosition, TableId, Written};
 
-/// After a refused row, this many must pass one by one before batches are trusted again.
-const CAREFUL_ROWS: u32 = 5000;
+/// After a refused row, this many are applied one by one before batching resumes.
+const UNBATCHED_ROWS: u32 = 5000;
 
 /// Turns operations into statements.
 pub trait Applier: Send {
@@ -42,7 +42,7 @@ pub struct DatabaseHandler<A> {
     row: Option<PositionRow>,
     stored: Option<StoredPosition>,
     session: Option<Session>,
-    careful_rows: u32,
+    unbatched_rows: u32,
 }
 
 impl<A: Applier + 'static> DatabaseHandler<A> {
@@ -50,7 +50,7 @@ impl<A: Applier + 'static> DatabaseHandler<A> {
         target.address.refuse_if_shared(context);
         let host = context.host.clone();
         let row = host.group.as_deref().map(|group| PositionRow::new(group, context.name));
-        Box::new(Self { applier, target, host, row, stored: None, session: None, careful_rows: 0 })
+        Box::new(Self { applier, target, host, row, stored: None, session: None, unbatched_rows: 0 })
     }
 }
 
@@ -85,7 +85,7 @@ impl<A: Applier> Handler for DatabaseHandler<A> {
     }
 
     fn expect_rejects(&mut self) {
-        self.careful_rows = CAREFUL_ROWS;
+        self.unbatched_rows = UNBATCHED_ROWS;
     }
 
     fn write(&mut self, operation: &Operation<'_>) -> Result<Written> {
@@ -93,10 +93,10 @@ impl<A: Applier> Handler for DatabaseHandler<A> {
         if session.batch.is_full() {
             session.flush()?;
         }
-        let written = self.applier.write(session, operation, self.careful_rows > 0)?;
-        self.careful_rows = match written {
-            Written::Rejected(_) if self.careful_rows > 0 => CAREFUL_ROWS,
-            _ => self.careful_rows.saturating_sub(1),
+        let written = self.applier.write(session, operation, self.unbatched_rows > 0)?;
+        self.unbatched_rows = match written {
+            Written::Rejected(_) if self.unbatched_rows > 0 => UNBATCHED_ROWS,
+            _ => self.unbatched_rows.saturating_sub(1),
         };
         Ok(written)
     }

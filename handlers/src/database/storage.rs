@@ -13,7 +13,7 @@ pub enum Storage {
     /// It keeps what it is given, or the database refuses it.
     Plain,
     Text,
-    /// PostgreSQL cuts blanks past this length without a word.
+    /// PostgreSQL cuts blanks past this length silently.
     Varchar {
         length: usize,
     },

@@ -3,7 +3,7 @@
 //!
 //! - A spool is listed before it is made, so a crash leaves none that is not cleaned up.
 //! - Its length is raised only together with the position, after its bytes are synced.
-//! - Its final name is recorded before the rename, and it is struck off after. Each step bears repeating.
+//! - Its final name is recorded before the rename, and the file is removed from the list after it. Each step is idempotent.
 
 use std::path::{Path, PathBuf};
 
@@ -177,12 +177,12 @@ impl Ledger {
             if file.len > 0 && file.final_path.is_none() {
                 let spool = self.spool(&file);
                 self.complete(&file, &spool)?;
-                self.store.bring(&spool, &file.hidden())?;
+                self.store.upload(&spool, &file.hidden())?;
                 self.choose_name(*at)?;
             }
         }
         self.save()?;
-        // Whoever finds a data file finds its schema.
+        // Schemas go first, so that no data file is visible without its own.
         due.sort_by_key(|at| self.state.files[*at].role == Role::Data);
         for at in due {
             if self.state.files[at].len > 0 {
@@ -234,7 +234,7 @@ impl Ledger {
             let is_promised = self.state.files.iter().any(|file| file.final_path == candidate);
             Ok(role == Role::Data && (is_promised || self.store.exists(&numbered(&path, number))?))
         };
-        // A name with no time in it may have thousands of numbers: double, then halve, to find the next.
+        // A name with no time in it may have thousands of numbers: a binary search finds the next.
         let (mut taken, mut free) = (0, 0);
         while is_taken(free)? {
             (taken, free) = (free, (free * 2).max(1));
@@ -279,7 +279,7 @@ impl Ledger {
 }
 
 impl Drop for Ledger {
-    /// Nothing will come back for the spools of a `SPECIALRUN` that failed.
+    /// No later run cleans up the spools of a `SPECIALRUN` that failed.
     fn drop(&mut self) {
         for file in self.state.files.iter().filter(|_| self.file.is_none()) {
             let spool = self.spool(file);

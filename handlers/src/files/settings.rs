@@ -98,7 +98,7 @@ impl Settings {
         let (folder_text, name_text) = read_paths(scope, defaults, is_by_table, extension);
         let parse = |(key, text): (&str, &str)| {
             let template = Template::parse(text, &template::Context { group, usage: Usage::File });
-            // With no such key the text is our own, and sound.
+            // With no such key the text is the default, which is valid.
             scope.parsed(key, |_| template.clone()).or(template.ok())
         };
         let (folder, name) = (parse((folder_text.0, &folder_text.1)), parse((name_text.0, &name_text.1)));
@@ -111,7 +111,7 @@ impl Settings {
                 scope.no_effect(key, "no schema is made");
             }
         }
-        judge_the_rest(scope);
+        read_unsupported_keys(scope);
         let interval = |key| scope.duration(key).filter(|interval| !interval.is_zero());
         let (max_age, max_pause) = (interval("fileRollInterval"), interval("inactivityRollInterval"));
         let max_size = scope.size("maxFileSize").unwrap_or(1 << 30);
@@ -154,10 +154,15 @@ fn read_container(scope: &Scope, of_format: Container) -> Container {
 }
 
 /// A template's text, and the property to blame for a fault in it.
-type Written = (&'static str, String);
+type TemplateText = (&'static str, String);
 
 /// The templates of the folder and the name under which a file ends up.
-fn read_paths(scope: &Scope, defaults: &Defaults, is_by_table: bool, extension: &str) -> (Written, Written) {
+fn read_paths(
+    scope: &Scope,
+    defaults: &Defaults,
+    is_by_table: bool,
+    extension: &str,
+) -> (TemplateText, TemplateText) {
     let actions = [
         ("none", Some((false, false))),
         ("move", Some((true, false))),
@@ -209,7 +214,7 @@ fn read_paths(scope: &Scope, defaults: &Defaults, is_by_table: bool, extension: 
     (folder, name)
 }
 
-fn judge_the_rest(scope: &Scope) {
+fn read_unsupported_keys(scope: &Scope) {
     scope.no_effect("fileWriteActiveSuffix", "an unfinished file has a hidden name of its own");
     if scope.flag("rollOnShutdown") == Some(false) {
         scope.no_effect("rollOnShutdown", "open files are always finished when the replicat stops");

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use trail::disk::{Access, SharedDisk, folder_of};
 use trail::{IoContext, Result};
 
-/// A file is written on the local disk (its *spool*), brought to its folder under a hidden name, and renamed.
+/// A file is written on the local disk (its *spool*), uploaded to its folder under a hidden name, and renamed.
 /// Paths are as the templates gave them.
 pub trait Store: Send {
     /// For the report, such as `files in dirout`.
@@ -22,11 +22,11 @@ pub trait Store: Send {
         Ok(())
     }
 
-    /// Whether a spool is itself the hidden file, so that there is nothing to bring.
+    /// Whether a spool is itself the hidden file, so that there is nothing to upload.
     fn is_local(&self) -> bool;
 
     /// Makes `hidden` a durable copy of the spool, whatever was there before.
-    fn bring(&mut self, spool: &Path, hidden: &str) -> Result<()>;
+    fn upload(&mut self, spool: &Path, hidden: &str) -> Result<()>;
 
     fn exists(&mut self, path: &str) -> Result<bool>;
 
@@ -50,7 +50,7 @@ impl Store for LocalStore {
         true
     }
 
-    fn bring(&mut self, _spool: &Path, _hidden: &str) -> Result<()> {
+    fn upload(&mut self, _spool: &Path, _hidden: &str) -> Result<()> {
         Ok(())
     }
 
@@ -62,7 +62,7 @@ impl Store for LocalStore {
     fn rename(&mut self, from: &str, to: &str, replaces: bool) -> Result<bool> {
         let (from, target) = (self.home.join(from), self.home.join(to));
         let folder = folder_of(&target);
-        // Keeps another group from taking the name between the look and the rename. NFS cannot lock a
+        // Keeps another group from taking the name between the check and the rename. NFS cannot lock a
         // folder; there, groups that share one need names of their own.
         let _turn = std::fs::File::open(folder).and_then(|folder| folder.lock().map(|()| folder));
         if !replaces && self.exists(to)? {

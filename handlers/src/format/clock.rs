@@ -40,13 +40,13 @@ impl Clock {
 }
 
 /// Writes moments with six fraction digits. The zone is consulted once for each second.
-pub(super) struct Stamper {
+pub(super) struct TimestampWriter {
     zone: TimeZone,
     separator: u8,
     second: Option<(i64, DateTime)>,
 }
 
-impl Stamper {
+impl TimestampWriter {
     pub fn new(zone: TimeZone, separator: u8) -> Self {
         Self { zone, separator, second: None }
     }

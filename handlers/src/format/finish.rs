@@ -1,4 +1,4 @@
-//! What is done alike round every format: schema files, whole rows, replacements in text values, and character sets.
+//! The wrapper that all formats share: schema files, whole rows, replacements in text values, and character sets.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ pub(super) fn wrap(inner: Box<dyn Format>, setup: &Setup) -> Box<dyn Format> {
         scope.reject("encoding", "Avro's strings are always UTF-8");
     }
     let about = inner.about().clone();
-    let finished = Box::new(Finished {
+    let finished = Box::new(Wrapped {
         inner,
         options: setup.options.clone(),
         schema_files: SchemaFiles::read(setup),
@@ -40,7 +40,7 @@ pub(super) fn wrap(inner: Box<dyn Format>, setup: &Setup) -> Box<dyn Format> {
     finished
 }
 
-struct Finished {
+struct Wrapped {
     inner: Box<dyn Format>,
     options: Arc<Options>,
     schema_files: SchemaFiles,
@@ -49,7 +49,7 @@ struct Finished {
     charset: Option<Charset>,
 }
 
-impl Format for Finished {
+impl Format for Wrapped {
     fn about(&self) -> &About {
         self.inner.about()
     }
@@ -67,7 +67,7 @@ impl Format for Finished {
             .try_for_each(|schema| self.schema_files.store(schema))?;
         let (replacement, charset) = (self.replacement.clone(), self.charset);
         let (options, (images, has_warned)) = (self.options.clone(), Default::default());
-        Ok(Box::new(FinishedEncoder { inner, options, replacement, charset, images, has_warned }))
+        Ok(Box::new(WrappedEncoder { inner, options, replacement, charset, images, has_warned }))
     }
 
     fn shared_schema(&self) -> Option<&Schema> {
@@ -75,7 +75,7 @@ impl Format for Finished {
     }
 }
 
-struct FinishedEncoder {
+struct WrappedEncoder {
     inner: Box<dyn Encoder>,
     options: Arc<Options>,
     replacement: Option<Replacement>,
@@ -84,7 +84,7 @@ struct FinishedEncoder {
     has_warned: Cell<bool>,
 }
 
-impl FinishedEncoder {
+impl WrappedEncoder {
     fn run<T>(
         &mut self,
         operation: &Operation,
@@ -123,7 +123,7 @@ fn replace<'a>(replacement: &Replacement, row: Row, into: &'a mut RowBuf) -> Row
     into.as_row()
 }
 
-impl Encoder for FinishedEncoder {
+impl Encoder for WrappedEncoder {
     fn schema(&self) -> Option<&Schema> {
         self.inner.schema()
     }

@@ -5,7 +5,7 @@ use params::Scope;
 use trail::model::{Op, TableDef};
 use trail::{Error, Result};
 
-use super::clock::Stamper;
+use super::clock::TimestampWriter;
 use super::options::Release;
 use super::text::{write_integer, write_shown};
 use super::{Clock, Operation, Setup};
@@ -156,11 +156,11 @@ impl MetaColumns {
 
     pub fn plan(&self, table: &TableDef) -> PlannedMeta {
         let key_name = |index: usize| table.columns[index].name.clone();
-        let local = |separator| Stamper::new(self.clock.zone().clone(), separator);
+        let local = |separator| TimestampWriter::new(self.clock.zone().clone(), separator);
         PlannedMeta {
             object_name: table.name.to_string(),
             key_columns: table.identifying_columns().into_iter().map(key_name).collect(),
-            commit: Stamper::new(self.commit_zone.clone(), b' '),
+            commit: TimestampWriter::new(self.commit_zone.clone(), b' '),
             current: local(if self.is_iso { b'T' } else { b' ' }),
             current_iso: local(b'T'),
             columns: self.clone(),
@@ -214,9 +214,9 @@ pub struct PlannedMeta {
     columns: MetaColumns,
     object_name: String,
     pub(super) key_columns: Vec<String>,
-    commit: Stamper,
-    current: Stamper,
-    current_iso: Stamper,
+    commit: TimestampWriter,
+    current: TimestampWriter,
+    current_iso: TimestampWriter,
 }
 
 impl PlannedMeta {

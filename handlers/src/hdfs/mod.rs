@@ -19,12 +19,12 @@ use crate::{Context, Handler, Host};
 
 const CHUNK_BYTES: u64 = 4 << 20;
 /// The client has no time limit of its own on a NameNode that has gone silent.
-const PATIENCE: Duration = Duration::from_secs(120);
+const CALL_TIMEOUT: Duration = Duration::from_secs(120);
 /// After this, operators are told of the wait and a stop ends it.
-const NOTICE: Duration = Duration::from_secs(5);
+const REPORT_WAIT_AFTER: Duration = Duration::from_secs(5);
 
 /// What the NameNode throws while it starts, fails over or has no DataNode.
-const PASSING: [&str; 7] = [
+const TRANSIENT_ERRORS: [&str; 7] = [
     "org.apache.hadoop.hdfs.server.namenode.SafeModeException",
     "org.apache.hadoop.ipc.StandbyException",
     "org.apache.hadoop.ipc.RetriableException",
@@ -192,14 +192,14 @@ impl Connection {
         loop {
             let step = async { tokio::time::timeout(Duration::from_millis(250), &mut call).await };
             if let Ok(answer) = self.runtime.block_on(step) {
-                if started.elapsed() >= NOTICE {
+                if started.elapsed() >= REPORT_WAIT_AFTER {
                     self.host.working();
                 }
                 return Ok(answer);
             }
-            if started.elapsed() >= NOTICE {
+            if started.elapsed() >= REPORT_WAIT_AFTER {
                 let silence = format!("{} does not answer a request to {action} {path}", self.cluster);
-                if self.host.should_stop() || started.elapsed() >= PATIENCE {
+                if self.host.should_stop() || started.elapsed() >= CALL_TIMEOUT {
                     return Err(Error::unreachable(silence));
                 }
                 self.host.waiting(silence);
@@ -218,7 +218,7 @@ impl Connection {
 
     fn failure(&self, action: &str, path: &str, cause: &HdfsError) -> Error {
         let (kind, hint) = match cause {
-            HdfsError::RPCError(class, _) if PASSING.contains(&class.as_str()) => {
+            HdfsError::RPCError(class, _) if TRANSIENT_ERRORS.contains(&class.as_str()) => {
                 (Kind::Unreachable, "Check the NameNode and the DataNodes.")
             }
             HdfsError::IOError(_)
@@ -240,7 +240,7 @@ impl Connection {
         Error::new(kind, format!("cannot {action} {path} in {}: {cause}", self.cluster)).hint(hint)
     }
 
-    /// Folders that a file brings about would get the NameNode's modes, so they are made first.
+    /// Parent folders that are made implicitly would get the NameNode's modes, so they are made first.
     fn create(&self, path: &str, shown: &str) -> Result<FileWriter> {
         let (folder, _) = files::split_folder(path);
         let folder = Some(folder.trim_end_matches('/')).filter(|folder| !folder.is_empty());
@@ -284,7 +284,7 @@ impl Store for Hdfs {
         false
     }
 
-    fn bring(&mut self, spool: &Path, hidden: &str) -> Result<()> {
+    fn upload(&mut self, spool: &Path, hidden: &str) -> Result<()> {
         let hdfs = self.connection()?;
         let mut source = File::open(spool).doing("open", spool)?;
         // A killed run still holds the lease on its half of the file. Removing the file ends that.

@@ -11,7 +11,7 @@ use trail::{CheckpointFile, Error, IoContext, Result, Stored, disk};
 use super::topics::Topic;
 use crate::Context;
 use crate::format::{Encoder, Mode, Operation, WholeRow};
-use crate::template::{KeyForm, Reach};
+use crate::template::{KeyContent, KeyForm};
 
 const KEY: &str = "compactionLoss";
 
@@ -62,9 +62,14 @@ impl Compaction {
     }
 
     /// Fails if the topic would lose one of the table's rows to another's key. Call it before the table's first message there.
-    pub fn admit(&mut self, definition: &TableDef, reach: Option<&Reach>, topic: &Topic) -> Result<()> {
+    pub fn admit(
+        &mut self,
+        definition: &TableDef,
+        key_content: Option<&KeyContent>,
+        topic: &Topic,
+    ) -> Result<()> {
         let table = definition.name.to_string();
-        let key = match reach {
+        let key = match key_content {
             _ if self.mode == Mode::Tx => {
                 return Err(self.loss(
                     topic,
@@ -124,12 +129,12 @@ impl Compaction {
     /// Fails if the topic, once compacted, would not show what this change has done.
     pub fn check(
         &self,
-        reach: Option<&Reach>,
+        key_content: Option<&KeyContent>,
         encoder: &dyn Encoder,
         operation: &Operation,
         topic: &Topic,
     ) -> Result<()> {
-        let Some(key) = reach.filter(|key| !key.identifies_change) else { return Ok(()) };
+        let Some(key) = key_content.filter(|key| !key.identifies_change) else { return Ok(()) };
         if let Some(column) = key.unescaped_separator(operation) {
             let (cause, remedy) = (
                 "this value holds the key's separator",

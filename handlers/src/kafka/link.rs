@@ -13,12 +13,12 @@ use trail::{Error, Kind, Result};
 use super::producer_file::ProducerFile;
 use crate::{Host, Occasion};
 
-/// How long one blocking call lasts, between looks at the clock and the wish to stop.
-pub const SLICE: Duration = Duration::from_millis(500);
+/// How long one blocking call lasts, between checks of the clock and of a stop request.
+pub const POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// A wait this long is shown to operators, and ends if they have asked for a stop.
-const NOTICEABLE: Duration = Duration::from_secs(3);
-/// After this long without an answer to a question, the handler starts afresh.
-pub const PATIENCE: Duration = Duration::from_secs(10);
+const REPORT_WAIT_AFTER: Duration = Duration::from_secs(3);
+/// After this long without an answer to a request, the handler starts afresh.
+pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_WAIT_FOR_MARKERS: Duration = Duration::from_millis(10);
 const FLUSH_MS: i32 = 20;
 /// What a batch and one record in it add to a key, a value and headers, at most.
@@ -119,7 +119,7 @@ pub struct Link {
 pub struct Transactions {
     pub id: String,
     pub timeout: Duration,
-    /// What to do if the cluster will not have them.
+    /// What to do if the cluster refuses transactions.
     pub advice: String,
     pub began: Option<Instant>,
 }
@@ -155,8 +155,8 @@ impl Link {
             drains: 0,
             markers_due: Instant::now(),
         };
-        link.wait("an answer", Some(NOTICEABLE), || {
-            let is_up = link.client().fetch_cluster_id(SLICE).is_some();
+        link.wait("an answer", Some(REPORT_WAIT_AFTER), || {
+            let is_up = link.client().fetch_cluster_id(POLL_INTERVAL).is_some();
             link.serve();
             let reported = link.producer.context().lock();
             match &reported.trouble {
@@ -175,7 +175,7 @@ impl Link {
         if link.transactions.is_some() {
             let what = "a transaction coordinator (a cluster of under three brokers has one only with a lower \
                         transaction.state.log.replication.factor; delivery=at-least-once needs none)";
-            link.repeat(what, || link.producer.init_transactions(SLICE))?;
+            link.repeat(what, || link.producer.init_transactions(POLL_INTERVAL))?;
         }
         Ok(link)
     }
@@ -225,7 +225,7 @@ impl Link {
         Ok(())
     }
 
-    /// Sends what lingers, and waits a moment for it. A message that has failed is only seen to afterwards.
+    /// Sends what `linger.ms` holds back, and waits briefly. Failures are handled afterwards.
     #[expect(unsafe_code, reason = "`Producer::flush` ends no linger, and waits in steps of 100 ms")]
     fn flush(&self) {
         // SAFETY: the handle lives as long as the producer, and any thread may flush it.
@@ -236,7 +236,7 @@ impl Link {
         self.drain()?;
         if self.transaction_age().is_some() {
             let asked = Instant::now();
-            self.repeat("the commit", || self.producer.commit_transaction(SLICE))?;
+            self.repeat("the commit", || self.producer.commit_transaction(POLL_INTERVAL))?;
             // With a backlog, the time is better spent on filling the queue.
             if occasion == Occasion::Idle {
                 self.markers_due = Instant::now() + (2 * asked.elapsed()).min(LONGEST_WAIT_FOR_MARKERS);
@@ -280,7 +280,7 @@ impl Link {
                 return Ok(value);
             }
             let waited = began.elapsed();
-            if waited >= NOTICEABLE {
+            if waited >= REPORT_WAIT_AFTER {
                 self.serve();
                 let trouble = self.producer.context().lock().trouble.clone();
                 let trouble = trouble.map(|trouble| format!(": {trouble}")).unwrap_or_default();
@@ -302,7 +302,7 @@ impl Link {
 
     /// A call that timed out may yet succeed, so it is repeated, and nothing is sent again.
     fn repeat(&self, what: &str, call: impl Fn() -> KafkaResult<()>) -> Result<()> {
-        self.wait(what, Some(PATIENCE), || match call() {
+        self.wait(what, Some(REQUEST_TIMEOUT), || match call() {
             Ok(()) => Ok(Some(())),
             Err(KafkaError::Transaction(error)) if error.is_retriable() => Ok(None),
             Err(KafkaError::Flush(_)) => Ok(None),
@@ -400,7 +400,12 @@ impl Link {
             return;
         }
         self.producer.purge(PurgeConfig::default().queue());
-        if self.producer.flush(SLICE).and_then(|()| self.producer.abort_transaction(2 * SLICE)).is_err() {
+        if self
+            .producer
+            .flush(POLL_INTERVAL)
+            .and_then(|()| self.producer.abort_transaction(2 * POLL_INTERVAL))
+            .is_err()
+        {
             self.serve();
         }
     }

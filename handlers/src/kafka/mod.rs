@@ -114,12 +114,12 @@ impl Kafka {
         let (topic, plan) = (connected(&mut self.cluster).get(topic_id), &mut self.plans[id.0]);
         let compaction = &mut self.settings.compaction;
         // A compacted topic refuses a message with no key by itself.
-        if topic.is_compacted.unwrap_or(plan.reach.is_some()) && !compaction.is_loss_accepted {
+        if topic.is_compacted.unwrap_or(plan.key_content.is_some()) && !compaction.is_loss_accepted {
             if !self.admitted.contains(&(id, topic_id)) {
-                compaction.admit(&plan.table, plan.reach.as_ref(), topic)?;
+                compaction.admit(&plan.table, plan.key_content.as_ref(), topic)?;
                 self.admitted.insert((id, topic_id));
             }
-            compaction.check(plan.reach.as_ref(), &*plan.encoder, operation, topic)?;
+            compaction.check(plan.key_content.as_ref(), &*plan.encoder, operation, topic)?;
         }
         plan.order.check(operation.change.op, topic)?;
         plan.draft(operation, topic, &mut self.drafts)
@@ -192,7 +192,7 @@ impl Kafka {
         let error = oversized::error(file, cluster.get(topic), &formatted, bytes);
         match self.settings.oversized.clone() {
             Oversized::Reject if oversized::may_fit(file, cluster.get(topic), bytes) => {
-                // It travels alone, so that a refusal can be of nothing else.
+                // It is sent alone, so that a refusal can only be for this message.
                 self.bundle.send_part(cluster)?;
                 cluster.link.drain()?;
                 let sent = self.send(operation).and_then(|()| {

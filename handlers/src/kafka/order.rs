@@ -6,7 +6,7 @@ use trail::{Error, Result};
 
 use super::topics::Topic;
 use crate::format::Mode;
-use crate::template::Reach;
+use crate::template::KeyContent;
 
 const KEY: &str = "partitioning";
 
@@ -46,7 +46,7 @@ impl Partitioning {
     }
 
     /// `key` is `None` for a null one.
-    pub fn plan(&self, table: &TableDef, key: Option<&Reach>) -> Order {
+    pub fn plan(&self, table: &TableDef, key: Option<&KeyContent>) -> Order {
         let is_steady = key.is_some_and(|key| !key.varies_by_change);
         let is_pinned = self.choice == Choice::Table || self.choice == Choice::Row && !is_steady;
         let hash = if self.is_one_stream { 0 } else { crc32fast::hash(table.name.to_string().as_bytes()) };

@@ -12,7 +12,7 @@ use super::registry::PREFIX_BYTES;
 use super::settings::{KeyUpdates, Settings};
 use super::topics::{Topic, check_name, check_rendered_name};
 use crate::format::{About, Encoder, Extra, Mode, Operation, PlannedMeta, Schema, WholeRow};
-use crate::template::{KeyForm, Planned, Reach};
+use crate::template::{KeyContent, KeyForm, Planned};
 
 /// One message that is ready to go. Its buffers are reused.
 #[derive(Default)]
@@ -67,7 +67,7 @@ pub struct Plan {
     pub topic: Planned,
     key: Key,
     /// `None` for a null key.
-    pub reach: Option<Reach>,
+    pub key_content: Option<KeyContent>,
     pub order: Order,
     headers: Option<PlannedMeta>,
     /// The room that is left in front of a value for its schema's id.
@@ -96,17 +96,17 @@ impl Plan {
         };
         let topic = settings.topic.plan(table)?;
         topic.constant().map(check_name).transpose()?;
-        let reach = match &key {
+        let key_content = match &key {
             Key::Null => None,
-            Key::Template(template) => Some(template.reach(table)),
-            Key::Format => reach_of_format(settings.format.about(), table),
+            Key::Template(template) => Some(template.key_content(table)),
+            Key::Format => key_content_of_format(settings.format.about(), table),
         };
         let is_the_formats = |column: &usize| {
             settings.has_pk_handling
                 && settings.key_updates == KeyUpdates::Unset
                 && table.key.contains(column)
         };
-        let key_columns = reach
+        let key_columns = key_content
             .iter()
             .flat_map(|key| &key.columns)
             .copied()
@@ -114,9 +114,9 @@ impl Plan {
             .collect();
         Ok(Self {
             key_columns,
-            topic_columns: topic.reach(table).columns,
-            order: settings.partitioning.plan(table, reach.as_ref()),
-            reach,
+            topic_columns: topic.key_content(table).columns,
+            order: settings.partitioning.plan(table, key_content.as_ref()),
+            key_content,
             table: Arc::clone(table),
             encoder: settings.format.plan(table)?,
             headers: settings.headers.as_ref().map(|headers| headers.plan(table)),
@@ -220,7 +220,7 @@ impl Plan {
         match &self.key {
             Key::Null => Ok(false),
             Key::Template(_)
-                if self.reach.as_ref().is_some_and(|key| key.has_row_id)
+                if self.key_content.as_ref().is_some_and(|key| key.has_row_id)
                     && operation.row().is_some()
                     && operation.row_id().is_empty() =>
             {
@@ -236,7 +236,7 @@ impl Plan {
 
     /// Whether it is an update that must become a delete under its old key and an insert under its new one.
     fn leaves_its_key(&self, operation: &Operation, topic: &Topic) -> Result<bool> {
-        let is_steady = self.reach.as_ref().is_some_and(|key| !key.identifies_change);
+        let is_steady = self.key_content.as_ref().is_some_and(|key| !key.identifies_change);
         if operation.change.op != Op::Update || self.key_updates == KeyUpdates::Update || !is_steady {
             return Ok(false);
         }
@@ -275,16 +275,16 @@ impl Plan {
 }
 
 /// What the key of a format that has its own is made of. `None` if it is null.
-fn reach_of_format(about: &About, table: &TableDef) -> Option<Reach> {
+fn key_content_of_format(about: &About, table: &TableDef) -> Option<KeyContent> {
     if about.is_one_stream {
-        return Some(Reach::default());
+        return Some(KeyContent::default());
     }
     let prefix = if about.keys_name_their_table { format!("{}\0", table.name) } else { String::new() };
-    let reach = Reach {
+    let key_content = KeyContent {
         form: KeyForm { prefix, ..KeyForm::default() },
         varies_by_row: true,
         identifies_row: true,
-        ..Reach::default()
+        ..KeyContent::default()
     };
-    (!table.key.is_empty() || about.keys_by_row_id).then_some(reach)
+    (!table.key.is_empty() || about.keys_by_row_id).then_some(key_content)
 }

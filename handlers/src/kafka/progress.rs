@@ -7,7 +7,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Message as _, Offset, TopicPartitionList};
 use trail::{Error, Result, Stored};
 
-use super::link::{Events, Link, Message, PATIENCE, SLICE, headers};
+use super::link::{Events, Link, Message, POLL_INTERVAL, REQUEST_TIMEOUT, headers};
 use super::topics::Cluster;
 use crate::StoredPosition;
 
@@ -35,8 +35,8 @@ impl Progress<'_> {
         self.ensure_topic(cluster, advice)?;
         let link = &cluster.link;
         let (low, high) =
-            link.wait(&format!("the end of the topic {}", self.topic), Some(PATIENCE), || {
-                Ok(link.client().fetch_watermarks(self.topic, 0, 4 * SLICE).ok())
+            link.wait(&format!("the end of the topic {}", self.topic), Some(REQUEST_TIMEOUT), || {
+                Ok(link.client().fetch_watermarks(self.topic, 0, 4 * POLL_INTERVAL).ok())
             })?;
         if low == high {
             return Ok(None);
@@ -93,8 +93,8 @@ impl Progress<'_> {
         };
         let (mut last, mut trouble): (Option<Option<StoredPosition>>, _) = (None, None);
         let what = format!("the last record of the topic {}", self.topic);
-        let scanned = link.wait(&what, Some(PATIENCE), || {
-            while let Some(event) = consumer.poll(SLICE / 5) {
+        let scanned = link.wait(&what, Some(REQUEST_TIMEOUT), || {
+            while let Some(event) = consumer.poll(POLL_INTERVAL / 5) {
                 match event {
                     Ok(record) if record.key() == Some(self.id.as_bytes()) => {
                         let place = format!("offset {} of the topic {}", record.offset(), self.topic);
@@ -128,7 +128,7 @@ impl Progress<'_> {
             return error;
         }
         // For a `read_committed` consumer, the upper mark is where the oldest open transaction begins.
-        let cause = match (consumer.fetch_watermarks(self.topic, 0, 2 * SLICE), trouble) {
+        let cause = match (consumer.fetch_watermarks(self.topic, 0, 2 * POLL_INTERVAL), trouble) {
             (Ok((_, stable)), _) if stable < end => format!(
                 "a transaction is open at its offset {stable}; if that outlasts transaction.timeout.ms, \
                  look for it with `kafka-transactions.sh find-hanging`"

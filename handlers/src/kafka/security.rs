@@ -82,7 +82,7 @@ fn sasl(file: &mut Translation) {
         if options.as_ref().is_none_or(|options| !options.contains_key("keytab"))
             && !scope.has("sasl.kerberos.keytab")
         {
-            // The ticket cache is then someone else's to fill.
+            // Another program must then keep the ticket cache filled.
             file.config.set("sasl.kerberos.min.time.before.relogin", "0");
         }
         &[

@@ -19,7 +19,7 @@ const BY_TABLE: &str = "${fullyQualifiedTableName}";
 const STANDARD_HEADERS: &str = "${schema},${table},${optype[op]},${csn[scn]},${position[pos]}";
 
 pub struct Settings {
-    /// An error if there is no such file, which only a start minds.
+    /// An error if there is no such file, which matters only at a start.
     pub producer: Result<ProducerFile>,
     pub guarantee: Guarantee,
     pub format: Box<dyn Format>,

@@ -21,11 +21,11 @@ pub struct Stores {
 struct Store {
     /// The key that names it.
     setting: String,
-    source: Source,
+    location: Location,
     password: Option<Secret>,
 }
 
-enum Source {
+enum Location {
     File(PathBuf),
     Text(Secret),
 }
@@ -63,10 +63,10 @@ impl Stores {
             if path.is_some() && inline.is_some() {
                 file.scope.reject(&setting, "the store is also given as text; keep one of the two");
             }
-            let inline = inline.map(|text| Source::Text(Secret::new(restore_lines(&text))));
-            path.map(|path| Source::File(home.join(path))).or(inline).map(|source| Store {
+            let inline = inline.map(|text| Location::Text(Secret::new(restore_lines(&text))));
+            path.map(|path| Location::File(home.join(path))).or(inline).map(|location| Store {
                 setting,
-                source,
+                location,
                 password,
             })
         };
@@ -101,11 +101,11 @@ impl Stores {
 impl Store {
     /// With a `key_password`, gives the key and its chain; without, the certificates to trust.
     fn open(&self, key_password: Option<&str>) -> Result<Content> {
-        let bytes = match &self.source {
-            Source::File(path) => {
+        let bytes = match &self.location {
+            Location::File(path) => {
                 std::fs::read(path).doing("read", path).map_err(|error| error.at(&self.setting))?
             }
-            Source::Text(text) => text.expose().into(),
+            Location::Text(text) => text.expose().into(),
         };
         let password = self.password.as_ref().map(Secret::expose);
         let opened = if bytes.starts_with(&JKS_MAGIC) {
@@ -127,9 +127,9 @@ impl Store {
     }
 
     fn fault(&self, cause: impl std::fmt::Display) -> Error {
-        let place = match &self.source {
-            Source::File(path) => format!("{}={}", self.setting, path.display()),
-            Source::Text(_) => self.setting.replace(".location", ".*"),
+        let place = match &self.location {
+            Location::File(path) => format!("{}={}", self.setting, path.display()),
+            Location::Text(_) => self.setting.replace(".location", ".*"),
         };
         Error::usage(format!("{place}: the store cannot be used: {cause}")).hint(
             "Check its password, and that it is PEM, PKCS#12 or JKS. `keytool -importkeystore` renews a store \

@@ -6,7 +6,7 @@ use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, Top
 use rdkafka::error::RDKafkaErrorCode as Code;
 use trail::{Error, Result};
 
-use super::link::{Events, FRAMING_BYTES, Link, Message, PATIENCE, SLICE};
+use super::link::{Events, FRAMING_BYTES, Link, Message, POLL_INTERVAL, REQUEST_TIMEOUT};
 use super::producer_file::ProducerFile;
 
 /// The broker's own default, for a topic whose settings this user may not read.
@@ -107,8 +107,8 @@ impl Cluster {
 
     pub fn partitions(&self, name: &str) -> Result<usize> {
         let began = std::time::Instant::now();
-        self.link.wait(&format!("the topic {name}"), Some(2 * PATIENCE), || {
-            let Ok(metadata) = self.link.client().fetch_metadata(Some(name), 4 * SLICE) else {
+        self.link.wait(&format!("the topic {name}"), Some(2 * REQUEST_TIMEOUT), || {
+            let Ok(metadata) = self.link.client().fetch_metadata(Some(name), 4 * POLL_INTERVAL) else {
                 return Ok(None);
             };
             let Some(topic) = metadata.topics().first() else { return Ok(None) };
@@ -122,7 +122,7 @@ impl Cluster {
                 }
                 Some(Code::InvalidTopic) => Err(refusal("cannot have a topic named")
                     .hint("Another topic's name may differ from it only in . and _. Choose another name.")),
-                Some(Code::UnknownTopicOrPartition) if began.elapsed() > PATIENCE => {
+                Some(Code::UnknownTopicOrPartition) if began.elapsed() > REQUEST_TIMEOUT => {
                     Err(refusal("has not got, and does not create, the topic")
                         .hint("Create it, and start again."))
                 }
@@ -133,9 +133,9 @@ impl Cluster {
 
     /// Each is `None` if this user may not read the topic's settings.
     pub fn settings<const N: usize>(&self, topic: &str, names: [&str; N]) -> Result<[Option<String>; N]> {
-        let options = AdminOptions::new().request_timeout(Some(4 * SLICE));
+        let options = AdminOptions::new().request_timeout(Some(4 * POLL_INTERVAL));
         let mut blanks = 0;
-        self.link.wait(&format!("the settings of the topic {topic}"), Some(PATIENCE), || {
+        self.link.wait(&format!("the settings of the topic {topic}"), Some(REQUEST_TIMEOUT), || {
             let answer = block_on(self.admin.describe_configs(&[ResourceSpecifier::Topic(topic)], &options));
             let Ok(resources) = answer else { return Ok(None) };
             let values =
@@ -144,7 +144,7 @@ impl Cluster {
             // A broker that has not yet heard of a new topic gives the same blank answer as one that denies it.
             blanks += 1;
             if is_blank {
-                std::thread::sleep(SLICE / 10);
+                std::thread::sleep(POLL_INTERVAL / 10);
             }
             Ok((!is_blank || blanks > 3).then_some(values))
         })
@@ -154,14 +154,18 @@ impl Cluster {
     pub fn create_compacted(&self, name: &str) -> Result<bool> {
         let topic = NewTopic::new(name, 1, TopicReplication::Fixed(-1));
         let topic = topic.set("cleanup.policy", "compact").set("segment.bytes", "67108864");
-        let options =
-            AdminOptions::new().request_timeout(Some(10 * SLICE)).operation_timeout(Some(8 * SLICE));
-        self.link.wait(&format!("the creation of the topic {name}"), Some(PATIENCE), || {
-            match block_on(self.admin.create_topics([&topic], &options)).ok().and_then(|mut all| all.pop()) {
+        let options = AdminOptions::new()
+            .request_timeout(Some(10 * POLL_INTERVAL))
+            .operation_timeout(Some(8 * POLL_INTERVAL));
+        self.link.wait(
+            &format!("the creation of the topic {name}"),
+            Some(REQUEST_TIMEOUT),
+            || match block_on(self.admin.create_topics([&topic], &options)).ok().and_then(|mut all| all.pop())
+            {
                 Some(Ok(_) | Err((_, Code::TopicAlreadyExists))) => Ok(Some(true)),
                 None | Some(Err((_, Code::RequestTimedOut | Code::NotController))) => Ok(None),
                 Some(Err(_)) => Ok(Some(false)),
-            }
-        })
+            },
+        )
     }
 }

@@ -12,7 +12,7 @@ pub struct Translation<'a> {
 }
 
 impl<'a> Translation<'a> {
-    /// The scope, in which `keys` are now the caller's to judge.
+    /// The scope, in which the caller must now give `keys` their verdict.
     pub fn take(&mut self, keys: &[&str]) -> Scope<'a> {
         self.taken.extend(keys.iter().map(|key| key.to_ascii_lowercase()));
         self.scope.clone()

@@ -37,7 +37,7 @@ impl KeyColumns {
                 out.extend_from_slice(self.separator.as_bytes());
             }
             let start = out.len();
-            // A table with no key has no steady identity to lose.
+            // The columns that only stand in for a key need not be logged.
             write_column(*column, self.is_real || self.columns.len() == 1, operation, out)?;
             if *is_escaped {
                 self.escape(start, out);

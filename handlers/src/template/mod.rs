@@ -4,7 +4,7 @@
 
 mod key;
 #[cfg(feature = "kafka")]
-mod reach;
+mod key_content;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -18,7 +18,7 @@ use trail::{Error, Result};
 
 use self::key::KeyColumns;
 #[cfg(feature = "kafka")]
-pub(crate) use self::reach::{KeyForm, Reach};
+pub(crate) use self::key_content::{KeyContent, KeyForm};
 pub(crate) use self::syntax::{Piece, pieces, unknown_keyword};
 use self::time_pattern::TimePattern;
 use crate::operation::Operation;
@@ -378,7 +378,7 @@ impl Variable {
 }
 
 /// `name` as one step of a path. `%XX` stands for separators, for what HDFS forbids, and for a first
-/// character that would climb or would hide the file from Hadoop's readers.
+/// character that could lead out of the folder or would hide the file from Hadoop's readers.
 pub(crate) fn path_safe(name: &str) -> String {
     let mut safe = String::with_capacity(name.len());
     for (at, c) in name.char_indices() {

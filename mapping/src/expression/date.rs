@@ -8,14 +8,14 @@ use params::expression::Expr;
 use params::expression::date::{DAY_MICROS, Field, Format};
 use trail::model::{DateTime, UtcTime, Value, Zone};
 
-use super::{Context, Outcome, Stop, number, text_value};
+use super::{Context, NoValue, Outcome, number, text_value};
 
 const MONTHS: [&str; 12] =
     ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"];
 const WEEKDAYS: [&str; 7] = ["Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat"];
-const MISFIT: Stop = Stop::Invalid("a value does not fit its format in @DATE");
-const NOT_A_TIME: Stop =
-    Stop::Invalid("a value that must be a time, such as 2024-05-01 10:00:00, is not one");
+const MISFIT: NoValue = NoValue::Invalid("a value does not fit its format in @DATE");
+const NOT_A_TIME: NoValue =
+    NoValue::Invalid("a value that must be a time, such as 2024-05-01 10:00:00, is not one");
 
 fn read<'a>(format: &Format, value: Value<'a>, parts: &mut Parts, context: &Context<'a>) -> Option<()> {
     let time = match (format, value) {
@@ -170,7 +170,7 @@ pub(super) fn wall_clock(value: Value<'_>) -> Outcome<DateTime> {
 /// The moment that a time with a zone stands for, in nanoseconds since 1970.
 pub(super) fn instant(value: Value<'_>) -> Outcome<i128> {
     let Value::TimestampTz(time, zone) = value else { return Err(NOT_A_TIME) };
-    let offset = zone.offset_at(time).ok_or(Stop::Invalid(
+    let offset = zone.offset_at(time).ok_or(NoValue::Invalid(
         "the region of a time is not known on this host, or its clocks showed that time twice",
     ))?;
     Ok(time.epoch_nanos().ok_or(NOT_A_TIME)? - i128::from(offset) * 1_000_000_000)

@@ -23,7 +23,7 @@ use crate::Record;
 
 /// Why an expression has no value.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Stop {
+pub(crate) enum NoValue {
     /// The column, if one is to blame, was not logged.
     Missing(Option<usize>),
     /// The source could not decode the column.
@@ -31,7 +31,7 @@ pub(crate) enum Stop {
     Invalid(&'static str),
 }
 
-pub(crate) type Outcome<T> = Result<T, Stop>;
+pub(crate) type Outcome<T> = Result<T, NoValue>;
 
 /// What an expression looks at, from the widest to the narrowest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -108,7 +108,7 @@ impl<'a> Context<'a> {
     /// Nested functions can double a text again and again.
     fn check_room(&self) -> Outcome<()> {
         if self.arena.allocated_bytes() > self.room {
-            return Err(Stop::Invalid(
+            return Err(NoValue::Invalid(
                 "the texts that it makes need more than 32 MiB and 16 times the row's size",
             ));
         }
@@ -238,8 +238,8 @@ impl<'a> Context<'a> {
             Ok(_) => Ok(State::Present),
             // Whether a column that was not logged is NULL is not known, and is never guessed.
             Err(stop) if asks_only_for_null => Err(stop),
-            Err(Stop::Missing(_)) => Ok(State::Missing),
-            Err(Stop::Unavailable(_) | Stop::Invalid(_)) => Ok(State::Invalid),
+            Err(NoValue::Missing(_)) => Ok(State::Missing),
+            Err(NoValue::Unavailable(_) | NoValue::Invalid(_)) => Ok(State::Invalid),
         }
     }
 
@@ -266,8 +266,8 @@ fn text_value(text: &str) -> Value<'_> {
 
 fn known<'a>(value: Value<'a>, column: impl FnOnce() -> Option<usize>) -> Outcome<Value<'a>> {
     match value {
-        Value::Absent => Err(Stop::Missing(column())),
-        Value::Unavailable => Err(Stop::Unavailable(column())),
+        Value::Absent => Err(NoValue::Missing(column())),
+        Value::Unavailable => Err(NoValue::Unavailable(column())),
         _ => Ok(value),
     }
 }

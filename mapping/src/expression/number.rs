@@ -8,13 +8,13 @@ use bigdecimal::{BigDecimal, RoundingMode, Zero};
 use params::expression::Operator;
 use trail::model::{Decimal, Value};
 
-use super::{Context, Outcome, Stop};
+use super::{Context, NoValue, Outcome};
 
 /// Oracle's NUMBER needs 170 at most.
 const MAX_OPERAND_CHARS: usize = 1000;
 /// As many as Oracle's NUMBER is sure to hold.
 const QUOTIENT_DIGITS: NonZeroU64 = NonZeroU64::new(38).expect("it is not zero");
-const NOT_A_NUMBER: Stop = Stop::Invalid("a value that must be a number is not one");
+const NOT_A_NUMBER: NoValue = NoValue::Invalid("a value that must be a number is not one");
 
 pub(super) fn calculate<'a>(
     operator: Operator,
@@ -27,7 +27,7 @@ pub(super) fn calculate<'a>(
     }
     let (left, right) = (decimal(left, context)?.as_str(), decimal(right, context)?.as_str());
     if left.len().max(right.len()) > MAX_OPERAND_CHARS {
-        return Err(Stop::Invalid("a number in arithmetic has more than 1,000 digits"));
+        return Err(NoValue::Invalid("a number in arithmetic has more than 1,000 digits"));
     }
     let exact = |text: &str| text.parse::<BigDecimal>().map_err(|_| NOT_A_NUMBER);
     let (left, right) = (exact(left)?, exact(right)?);
@@ -35,7 +35,7 @@ pub(super) fn calculate<'a>(
         Operator::Add => left + right,
         Operator::Subtract => left - right,
         Operator::Multiply => left * right,
-        _ if right.is_zero() => return Err(Stop::Invalid("a number is divided by zero")),
+        _ if right.is_zero() => return Err(NoValue::Invalid("a number is divided by zero")),
         Operator::Divide => (left / right).with_precision_round(QUOTIENT_DIGITS, RoundingMode::HalfUp),
         Operator::Remainder => left % right,
     };
@@ -69,7 +69,7 @@ pub(super) fn float<'a>(value: Value<'a>, context: &Context<'a>) -> Outcome<f64>
 /// A length or a position.
 pub(super) fn count<'a>(value: Value<'a>, context: &Context<'a>) -> Outcome<usize> {
     let count = decimal(value, context)?.as_str().parse();
-    count.map_err(|_| Stop::Invalid("a length or a position is not a whole number from 0 up"))
+    count.map_err(|_| NoValue::Invalid("a length or a position is not a whole number from 0 up"))
 }
 
 /// Numbers in plain form compare by their digits, with no arithmetic.

@@ -1,4 +1,4 @@
-//! The rest of GoldenGate's vocabulary: what tunes machinery that is not here, and what is not done here.
+//! The rest of GoldenGate's vocabulary: parameters that have no effect here, and those that are refused.
 
 use super::{ALL, EXTRACT, GLOBALS, GROUPS, Parameter, REPLICAT, no_effect, refused, screened};
 use crate::syntax::{Args, Parsed};

@@ -336,7 +336,7 @@ fn exclude_user(args: &mut Args, params: &mut Params) -> Parsed {
     Ok(())
 }
 
-/// Judges the switches that no statement follows.
+/// Gives a verdict on the switches that no statement follows.
 pub(super) fn finish(params: &mut Params) {
     for index in std::mem::take(&mut params.draft.idle) {
         let finding = &mut params.findings.0[index];

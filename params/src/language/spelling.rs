@@ -1,4 +1,4 @@
-//! What settles an export's dates and numbers, where their spelling leaves them open.
+//! How to read an export's dates and numbers where they are ambiguous.
 
 use std::str::FromStr;
 

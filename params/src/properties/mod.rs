@@ -62,7 +62,7 @@ struct State {
 
 impl Entry {
     /// A refusal is final.
-    fn judge(&self, verdict: Verdict, reason: impl Into<String>) {
+    fn set_verdict(&self, verdict: Verdict, reason: impl Into<String>) {
         let fate = &mut self.state.borrow_mut().fate;
         if !matches!(fate, Some((Verdict::Refused, _))) {
             *fate = Some((verdict, reason.into()));
@@ -70,7 +70,7 @@ impl Entry {
     }
 
     fn reject(&self, reason: impl Into<String>) {
-        self.judge(Verdict::Refused, reason);
+        self.set_verdict(Verdict::Refused, reason);
         self.state.borrow_mut().is_malformed = true;
     }
 
@@ -282,17 +282,17 @@ impl<'a> Scope<'a> {
 
     /// If the key is set, it is honoured with a remark that is logged once.
     pub fn note(&self, key: &str, remark: &str) {
-        self.judge(key, Verdict::Honoured, remark);
+        self.set_verdict(key, Verdict::Honoured, remark);
     }
 
     /// If the key is set, it has no effect.
     pub fn no_effect(&self, key: &str, reason: &str) {
-        self.judge(key, Verdict::NoEffect, reason);
+        self.set_verdict(key, Verdict::NoEffect, reason);
     }
 
     /// If the key is set, it is refused.
     pub fn refuse(&self, key: &str, reason: &str) {
-        self.judge(key, Verdict::Refused, reason);
+        self.set_verdict(key, Verdict::Refused, reason);
     }
 
     /// Records that the key's value, or its absence, is wrong.
@@ -307,9 +307,9 @@ impl<'a> Scope<'a> {
         missing.borrow_mut().push(Finding { is_malformed: true, ..finding });
     }
 
-    fn judge(&self, key: &str, verdict: Verdict, reason: &str) {
+    fn set_verdict(&self, key: &str, verdict: Verdict, reason: &str) {
         if let Some(entry) = self.entry(key) {
-            entry.judge(verdict, reason);
+            entry.set_verdict(verdict, reason);
         }
     }
 

@@ -83,7 +83,7 @@ impl Scanner {
     /// Says whether a macro's call came next.
     fn expand(&mut self) -> Result<bool, String> {
         let Some(length) = self.macros.expand(&mut self.input)? else { return Ok(false) };
-        // A call that gives nothing takes time too.
+        // An empty expansion counts towards the limit too, since it takes time.
         self.count(length.max(1)).map(|()| true)
     }
 

@@ -9,7 +9,7 @@ use super::{Char, Fault, Role, is_word_char};
 use crate::secret::HIDDEN;
 use crate::{Finding, Place};
 
-/// Passwords by their look, so that statements that no parser reads to the end are safe to show too.
+/// Finds passwords by pattern, so that statements that no parser reads to the end are safe to show too.
 static SECRETS: LazyLock<Regex> = LazyLock::new(|| {
     let after_keyword = r#"(?:PASSWORD|PASSWD|PWD|SECRET)\w*[\s=]+("[^"]*"|'[^']*'|[^\s,]+)"#;
     let in_login = r"USERID\s+[^\s,/@:]+/([^\s,]+)|://[^\s:/@]*:(\S+)@";

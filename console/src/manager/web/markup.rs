@@ -2,7 +2,7 @@
 
 use groups::{Activity, State, Status};
 
-use crate::manager::survey::Seen;
+use crate::manager::survey::GroupState;
 
 /// Safe as an element's content and as a quoted attribute.
 pub fn escaped(text: impl ToString) -> String {
@@ -29,7 +29,7 @@ pub fn compact(number: f64) -> String {
 }
 
 /// The class that colours a group.
-pub fn tone(seen: &Seen) -> &'static str {
+pub fn css_class(seen: &GroupState) -> &'static str {
     let is_stuck =
         |status: &Status| matches!(status.activity, Activity::Waiting(_)) || !status.troubles.is_empty();
     match seen.observed.state() {

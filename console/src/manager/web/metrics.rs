@@ -11,7 +11,7 @@ use prometheus_client::registry::Registry;
 use trail::Position;
 use trail::model::Op;
 
-use crate::manager::survey::{Seen, Survey};
+use crate::manager::survey::{GroupState, Survey};
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -49,7 +49,7 @@ pub fn render(survey: &Survey) -> String {
 }
 
 impl Metrics {
-    fn group(&mut self, seen: &Seen) {
+    fn group(&mut self, seen: &GroupState) {
         let own = [("group", seen.group.name.as_str()), ("program", seen.group.program.command())];
         for state in State::ALL {
             let name = state.to_string().to_lowercase();

@@ -6,11 +6,11 @@ use groups::text::{clock, local_time, size};
 use groups::{Period, Status};
 use trail::model::Op;
 
-use super::markup::{compact, escaped, tone};
+use super::markup::{compact, css_class, escaped};
 use super::pipeline;
 use super::plot::Plot;
 use crate::host_name;
-use crate::manager::survey::{Seen, Survey};
+use crate::manager::survey::{GroupState, Survey};
 
 const LISTED_TABLES: usize = 20;
 const LAG: Plot = Plot {
@@ -39,10 +39,10 @@ pub fn render(survey: &Survey) -> String {
     let waiting: Vec<_> = survey
         .groups
         .iter()
-        .filter(|seen| tone(seen) == "warn")
+        .filter(|seen| css_class(seen) == "warn")
         .map(|seen| seen.group.name.as_str())
         .collect();
-    let (tone, verdict) = match (&problems[..], &waiting[..]) {
+    let (css_class, verdict) = match (&problems[..], &waiting[..]) {
         ([], []) => ("good", "Healthy".to_owned()),
         ([], _) => ("warn", escaped(format!("Waiting: {}", waiting.join(", ")))),
         _ => ("bad", escaped(problems.join("; "))),
@@ -57,7 +57,7 @@ pub fn render(survey: &Survey) -> String {
 <title>Redotrail on {host}</title><link rel="icon" href="data:,"><link rel="stylesheet" href="page.css">
 <script src="page.js" defer></script></head><body>
 <p id="offline" class="bad" role="alert" hidden>The manager does not answer. What you see is out of date.</p>
-<main><header><h1>Redotrail <span>on {host}</span></h1><p class="badge {tone}">{verdict}</p></header>
+<main><header><h1>Redotrail <span>on {host}</span></h1><p class="badge {css_class}">{verdict}</p></header>
 {}{groups}
 <footer>As of {} · <a href="status.json">JSON</a> · <a href="metrics">metrics</a> · <a href="health">health</a></footer>
 </main></body></html>
@@ -67,10 +67,10 @@ pub fn render(survey: &Survey) -> String {
     )
 }
 
-fn card(seen: &Seen, survey: &Survey) -> String {
+fn card(seen: &GroupState, survey: &Survey) -> String {
     let status = seen.observed.status.clone().unwrap_or_default();
-    let (name, program, state, tone) =
-        (escaped(&seen.group.name), seen.group.program.command(), seen.observed.state(), tone(seen));
+    let (name, program, state, css_class) =
+        (escaped(&seen.group.name), seen.group.program.command(), seen.observed.state(), css_class(seen));
     let reason = escaped(
         [Some(seen.observed.reason()), seen.plan.clone()]
             .into_iter()
@@ -83,15 +83,15 @@ fn card(seen: &Seen, survey: &Survey) -> String {
         .map(|plot| plot.render(&seen.history, survey.taken))
         .concat();
     format!(
-        r#"<section class="card" id="group-{name}"><div><h2>{name} <span>{program}</span> <span class="badge {tone}">{state}</span></h2>
-<p class="reason {tone}">{reason}</p><dl>{}</dl>{}</div>{plots}</section>
+        r#"<section class="card" id="group-{name}"><div><h2>{name} <span>{program}</span> <span class="badge {css_class}">{state}</span></h2>
+<p class="reason {css_class}">{reason}</p><dl>{}</dl>{}</div>{plots}</section>
 "#,
         facts(seen, &status),
         tables(&name, &status)
     )
 }
 
-fn facts(seen: &Seen, status: &Status) -> String {
+fn facts(seen: &GroupState, status: &Status) -> String {
     let (total, count) = (status.statistics.total(), |count: u64| (count > 0).then(|| count.to_string()));
     let bytes = |bytes: u64| (bytes > 0).then(|| size(bytes));
     let facts = [

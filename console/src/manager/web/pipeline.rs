@@ -5,8 +5,8 @@ use std::path::Path;
 use groups::Program;
 use trail::Position;
 
-use super::markup::{escaped, shortened, tone};
-use crate::manager::survey::{Seen, Survey};
+use super::markup::{css_class, escaped, shortened};
+use crate::manager::survey::{GroupState, Survey};
 
 const NODE_WIDTH: usize = 164;
 const NODE_HEIGHT: usize = 52;
@@ -26,7 +26,7 @@ struct Node {
     shape: Shape,
     title: String,
     note: String,
-    tone: &'static str,
+    css_class: &'static str,
 }
 
 #[derive(Default)]
@@ -38,13 +38,13 @@ struct Pipeline {
 pub fn render(survey: &Survey) -> String {
     let mut pipeline = Pipeline::default();
     for inbound in &survey.inbound {
-        let (note, tone) =
+        let (note, css_class) =
             if inbound.is_connected { ("sender, connected", "") } else { ("sender, not connected", "warn") };
         let sender = pipeline.add(Node {
             shape: Shape::Outside,
             title: inbound.sender.to_string(),
             note: note.into(),
-            tone,
+            css_class,
         });
         let trail = pipeline.trail(&inbound.trail, inbound.end);
         pipeline.edges.push((sender, trail));
@@ -64,7 +64,12 @@ impl Pipeline {
     }
 
     fn outside(&mut self, title: &str, note: &str) -> usize {
-        self.add(Node { shape: Shape::Outside, title: title.to_owned(), note: note.to_owned(), tone: "" })
+        self.add(Node {
+            shape: Shape::Outside,
+            title: title.to_owned(),
+            note: note.to_owned(),
+            css_class: "",
+        })
     }
 
     fn remote(&mut self, destination: &str) -> usize {
@@ -76,15 +81,16 @@ impl Pipeline {
         let here = std::env::current_dir().unwrap_or_default();
         let title = path.strip_prefix(&here).or(path.strip_prefix(".")).unwrap_or(path).display().to_string();
         let known = self.nodes.iter().position(|node| node.shape == Shape::Trail && node.title == title);
-        let index = known
-            .unwrap_or_else(|| self.add(Node { shape: Shape::Trail, title, note: "trail".into(), tone: "" }));
+        let index = known.unwrap_or_else(|| {
+            self.add(Node { shape: Shape::Trail, title, note: "trail".into(), css_class: "" })
+        });
         if let Some(Position { seqno, rba }) = end {
             self.nodes[index].note = format!("trail, at {seqno}:{rba}");
         }
         index
     }
 
-    fn group(&mut self, seen: &Seen, survey: &Survey) {
+    fn group(&mut self, seen: &GroupState, survey: &Survey) {
         let (name, status) = (seen.group.name.as_str(), seen.observed.status.clone().unwrap_or_default());
         let note =
             format!("{}, {}", seen.group.program.command(), seen.observed.state().to_string().to_lowercase());
@@ -92,7 +98,8 @@ impl Pipeline {
             Some(trail) => Some(self.trail(trail.path(), None)),
             None => (!status.source.is_empty()).then(|| self.outside(&status.source, "source")),
         };
-        let own = self.add(Node { shape: Shape::Group, title: name.to_owned(), note, tone: tone(seen) });
+        let own =
+            self.add(Node { shape: Shape::Group, title: name.to_owned(), note, css_class: css_class(seen) });
         self.edges.extend(from.map(|from| (from, own)));
         let holds: Vec<_> = survey.holds.iter().filter(|hold| hold.group.as_deref() == Some(name)).collect();
         let is_shipped = |output: &str| {
@@ -167,9 +174,9 @@ impl Pipeline {
                 Shape::Outside => ("outside", NODE_HEIGHT / 2),
             };
             let [title, note] = [&node.title, &node.note].map(|text| escaped(shortened(text, LINE_CHARS)));
-            let (middle, tone, whole) = (NODE_WIDTH / 2, node.tone, escaped(&node.title));
+            let (middle, css_class, whole) = (NODE_WIDTH / 2, node.css_class, escaped(&node.title));
             svg += &format!(
-                r#"<g class="node {class} {tone}" transform="translate({x} {y})"><title>{whole}</title>
+                r#"<g class="node {class} {css_class}" transform="translate({x} {y})"><title>{whole}</title>
 <rect width="{NODE_WIDTH}" height="{NODE_HEIGHT}" rx="{radius}"/><text x="{middle}" y="23">{title}</text><text class="note" x="{middle}" y="39">{note}</text></g>"#
             );
         }

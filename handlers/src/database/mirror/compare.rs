@@ -107,7 +107,7 @@ impl Comparison {
         let position = position.unwrap_or_default();
         let operation =
             Operation { transaction, table_id, table: &table, change, position, index: 0, is_last: false };
-        let revived = self.mirror.revived;
+        let upserted = self.mirror.upserted;
         if self.scratch.batch.is_full() {
             self.scratch.flush()?;
         }
@@ -122,7 +122,7 @@ impl Comparison {
             self.tables.insert(table.name.clone(), new);
         }
         let replayed = self.tables.get_mut(&table.name).expect("it was just added");
-        let meets_unknown_row = !is_applied || self.mirror.revived > revived;
+        let meets_unknown_row = !is_applied || self.mirror.upserted > upserted;
         replayed.has_unknown_rows =
             change.op != Op::Truncate && (replayed.has_unknown_rows || meets_unknown_row);
         replayed.was_truncated |= change.op == Op::Truncate;

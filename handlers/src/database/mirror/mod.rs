@@ -36,9 +36,9 @@ struct Mirror {
     partial_insert_key: Option<String>,
     plans: HashMap<TableId, Plan>,
     /// The tables under `HANDLECOLLISIONS`.
-    lenient: HashSet<TableId>,
+    handles_collisions: HashSet<TableId>,
     /// How many updates of a missing row have become inserts.
-    revived: u64,
+    upserted: u64,
 }
 
 /// The table that mirrors `name`, or where it would lie.
@@ -77,7 +77,7 @@ impl Mirror {
     }
 
     /// `HANDLECOLLISIONS` for an update or delete: the source's row wins wherever the change gives all of it.
-    fn collide(
+    fn resolve_collision(
         &mut self,
         session: &mut Session,
         operation: &Operation<'_>,
@@ -85,12 +85,14 @@ impl Mirror {
     ) -> Result<Written> {
         let plan = self.plans.get_mut(&operation.table_id).expect("it was just used");
         let actions: &[Action] = match refusal {
-            Refusal::Missing(_) if plan.has_whole_row(operation.change) => &[Action::Overwrite],
+            Refusal::Missing(_) if plan.has_whole_row(operation.change) => &[Action::Upsert],
             Refusal::Missing(error) => return Ok(Written::Discarded(error.at("HANDLECOLLISIONS"))),
-            Refusal::Duplicate(_) if operation.change.op == Op::Update => &[Action::Vacate, Action::Update],
+            Refusal::Duplicate(_) if operation.change.op == Op::Update => {
+                &[Action::DeleteAtNewKey, Action::Update]
+            }
             other => return Ok(Written::Rejected(other.into_error())),
         };
-        self.revived += u64::from(actions == [Action::Overwrite]);
+        self.upserted += u64::from(actions == [Action::Upsert]);
         if let Err(error) =
             actions.iter().try_for_each(|action| plan.queue(*action, operation, &mut session.batch))
         {
@@ -107,7 +109,7 @@ impl Applier for Mirror {
     }
 
     fn allow_collisions(&mut self, table: TableId) {
-        self.lenient.insert(table);
+        self.handles_collisions.insert(table);
     }
 
     fn write(&mut self, session: &mut Session, operation: &Operation<'_>, singly: bool) -> Result<Written> {
@@ -121,17 +123,17 @@ impl Applier for Mirror {
         if op == Op::Ddl || !self.plans.contains_key(&id) {
             self.plan(session, operation)?;
         }
-        let is_lenient = self.lenient.contains(&id);
+        let handles_collisions = self.handles_collisions.contains(&id);
         let action = match op {
             Op::Ddl => return Ok(Written::Taken),
-            Op::Insert | Op::Read if is_lenient => Action::Overwrite,
+            Op::Insert | Op::Read if handles_collisions => Action::Upsert,
             Op::Insert | Op::Read => Action::Insert,
             Op::Update => Action::Update,
             Op::Delete => Action::Delete,
             Op::Truncate => Action::Truncate,
         };
         // What a collision sets aside must be known before the next operation.
-        let singly = singly || is_lenient && matches!(action, Action::Update | Action::Delete);
+        let singly = singly || handles_collisions && matches!(action, Action::Update | Action::Delete);
         if singly {
             session.flush()?;
         }
@@ -141,7 +143,7 @@ impl Applier for Mirror {
         }
         match if singly { session.attempt()? } else { None } {
             None => Ok(Written::Taken),
-            Some(refusal) if is_lenient => self.collide(session, operation, refusal),
+            Some(refusal) if handles_collisions => self.resolve_collision(session, operation, refusal),
             Some(refusal) => Ok(Written::Rejected(refusal.into_error())),
         }
     }

@@ -27,11 +27,11 @@ const IS_NULL: u8 = 4;
 pub enum Action {
     Insert,
     /// Inserts the after image, or puts it in place of the row that has its key.
-    Overwrite,
+    Upsert,
     Update,
     Delete,
     /// Deletes the row that has the after image's key, if an update changes the key and there is one.
-    Vacate,
+    DeleteAtNewKey,
     Truncate,
 }
 
@@ -79,11 +79,11 @@ impl Plan {
     pub fn queue(&mut self, action: Action, operation: &Operation<'_>, batch: &mut Batch) -> Result<()> {
         let Change { before, after, .. } = *operation.change;
         let (written, sought) = match action {
-            Action::Insert | Action::Overwrite => (after, None),
+            Action::Insert | Action::Upsert => (after, None),
             Action::Update => (after, Some(before.or(after).unwrap_or_default())),
             Action::Delete => (None, Some(before.unwrap_or_default())),
-            Action::Vacate if self.keeps_key(before, after) => return Ok(()),
-            Action::Vacate => (None, after),
+            Action::DeleteAtNewKey if self.keeps_key(before, after) => return Ok(()),
+            Action::DeleteAtNewKey => (None, after),
             Action::Truncate => (None, None),
         };
         self.find_shape(action, written, sought)?;
@@ -145,7 +145,7 @@ impl Plan {
     fn check_whole_insert(&self, action: Action) -> Result<()> {
         let lacking = self.shape[..self.columns.len()].iter().position(|parts| parts & WRITTEN == 0);
         match (action, lacking, &self.partial_insert_key) {
-            (Action::Insert | Action::Overwrite, Some(column), Some(key)) => Err(Error::data(format!(
+            (Action::Insert | Action::Upsert, Some(column), Some(key)) => Err(Error::data(format!(
                 "this insert lacks the column {}, which would be NULL or have the target's default",
                 self.table.columns[column].name
             ))
@@ -187,9 +187,9 @@ impl Plan {
             condition = format!("{place} = (SELECT {place} FROM {relation} WHERE {condition} LIMIT 1)");
         }
         let sql = match action {
-            Action::Insert | Action::Overwrite => {
+            Action::Insert | Action::Upsert => {
                 let mut insert = Statement::insert(relation, having(WRITTEN).map(name));
-                if action == Action::Overwrite && self.has_key && written > 0 {
+                if action == Action::Upsert && self.has_key && written > 0 {
                     let key = (0..self.columns.len()).filter(|index| self.identifies[*index]).map(name);
                     let each =
                         having(WRITTEN).map(|index| format!("{0} = excluded.{0}", quoted(name(index))));
@@ -205,7 +205,7 @@ impl Plan {
             Action::Update => {
                 format!("UPDATE {relation} SET {} WHERE {condition}", equalities(WRITTEN, 0).join(", "))
             }
-            Action::Delete | Action::Vacate => format!("DELETE FROM {relation} WHERE {condition}"),
+            Action::Delete | Action::DeleteAtNewKey => format!("DELETE FROM {relation} WHERE {condition}"),
             // Unlike TRUNCATE, this leaves readers their snapshots.
             Action::Truncate => format!("DELETE FROM {relation}"),
         };

@@ -52,7 +52,7 @@ pub struct Postgres {
     waiter: Waiter,
 }
 
-/// Blocks on the driver's futures, says so if that takes long, and heeds a stop.
+/// Blocks on the driver's futures, reports a long wait, and gives up after a stop request.
 struct Waiter {
     runtime: Runtime,
     host: Host,

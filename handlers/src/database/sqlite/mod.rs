@@ -15,7 +15,7 @@ use super::connection::{Cause, Connection, Failure, Fields};
 use super::dialect::Dialect;
 use super::relation::Relation;
 
-const LOCK_PATIENCE: Duration = Duration::from_secs(10);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 const KEPT_STATEMENTS: usize = 500;
 
 pub struct Sqlite {
@@ -39,7 +39,7 @@ impl Sqlite {
         let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI;
         let connection =
             rusqlite::Connection::open_with_flags(file, flags).map_err(|cause| explain(file, &cause))?;
-        connection.busy_timeout(LOCK_PATIENCE).map_err(|cause| explain(file, &cause))?;
+        connection.busy_timeout(LOCK_TIMEOUT).map_err(|cause| explain(file, &cause))?;
         connection.set_prepared_statement_cache_capacity(KEPT_STATEMENTS);
         let mut this = Self { connection, file: file.to_owned(), dialect };
         this.script(&format!("{pragmas}; PRAGMA cache_size = -32000"))?;

@@ -26,7 +26,7 @@ impl Store for Remote {
         false
     }
 
-    fn bring(&mut self, spool: &Path, hidden: &str) -> Result<()> {
+    fn upload(&mut self, spool: &Path, hidden: &str) -> Result<()> {
         let (disk, path, mut bytes) = (&self.store.disk, self.store.home.join(hidden), vec![0; 4096]);
         let mut copy = || {
             let len = disk.open(spool, Access::Read)?.read_at(0, &mut bytes)?;

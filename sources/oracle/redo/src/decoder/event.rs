@@ -62,7 +62,7 @@ pub struct Commit<'a> {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Event<'a> {
-    /// Precedes a transaction's other events. Transactions that have none are passed over in silence,
+    /// Precedes a transaction's other events. Transactions that have none yield nothing,
     /// unless they commit and their begin was not seen.
     Begin,
     Change(&'a RowChange<'a>),

@@ -19,7 +19,7 @@ const CUT: u8 = RowFlags::CONTINUED | RowFlags::CONTINUES;
 const NO_SUCH_COLUMN: Malformed = Malformed("a value has an impossible column number");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Source {
+enum ValueOrigin {
     Undo,
     Redo,
     Supplement,
@@ -27,7 +27,7 @@ enum Source {
 
 #[derive(Clone, Copy, Debug)]
 struct Fragment {
-    source: Source,
+    source: ValueOrigin,
     column: u16,
     /// Whether it is continued or continues, as row flags.
     cut: u8,
@@ -44,7 +44,7 @@ pub(super) struct Pair<'a, 'r> {
 
 /// What the pieces so far add up to.
 #[derive(Clone, Copy, Debug, Default)]
-struct Tally {
+struct Summary {
     fragments: usize,
     /// Of the pieces that an insert wrote or a delete removed.
     flags: RowFlags,
@@ -60,9 +60,9 @@ pub(super) struct Pieces {
     pub address: RedoAddress,
     op: Option<Op>,
     in_place: bool,
-    tally: Tally,
-    /// The tally before each piece that changed columns.
-    earlier: Vec<Tally>,
+    summary: Summary,
+    /// The summary before each piece that changed columns.
+    earlier: Vec<Summary>,
     fragments: Vec<Fragment>,
     copies: Vec<u8>,
     images: [Vec<Option<Span>>; 3],
@@ -86,7 +86,7 @@ impl Pieces {
             Statement::Delete => Op::Delete,
             _ => return Err(Malformed("the change is of no known kind").into()),
         });
-        (self.in_place, self.tally) = (in_place, Tally::default());
+        (self.in_place, self.summary) = (in_place, Summary::default());
         self.earlier.clear();
         self.fragments.clear();
         self.copies.clear();
@@ -101,8 +101,8 @@ impl Pieces {
 
     /// Takes back the newest piece that changed columns, and the carriers above it.
     pub fn cancel_newest(&mut self) {
-        self.tally = self.earlier.pop().unwrap_or_default();
-        self.fragments.truncate(self.tally.fragments);
+        self.summary = self.earlier.pop().unwrap_or_default();
+        self.fragments.truncate(self.summary.fragments);
     }
 
     pub fn add(&mut self, pair: Pair<'_, '_>) -> Decoded<()> {
@@ -112,29 +112,29 @@ impl Pieces {
             return Err(Obstacle::PartitionMove);
         }
         if kind.changes_columns() {
-            self.earlier.push(Tally { fragments: self.fragments.len(), ..self.tally });
+            self.earlier.push(Summary { fragments: self.fragments.len(), ..self.summary });
         }
-        let tally = &mut self.tally;
+        let summary = &mut self.summary;
         match self.op {
             // An insert's supplemental address is that of the piece written first, which need not be the head.
             Some(Op::Insert) => {
-                tally.head = address.filter(|_| redo.flags.has(RowFlags::HEAD)).or(tally.head)
+                summary.head = address.filter(|_| redo.flags.has(RowFlags::HEAD)).or(summary.head)
             }
-            _ => tally.head = supplement.head.or(tally.head).or(address),
+            _ => summary.head = supplement.head.or(summary.head).or(address),
         }
-        tally.flags.0 |= if self.op == Some(Op::Insert) { redo.flags.0 } else { undo.flags.0 };
-        tally.undo_is_compressed |= undo.is_compressed;
-        tally.redo_is_compressed |= redo.is_compressed;
-        tally.rewrites_piece |= kind.changes_columns() && kind != RowOpKind::Update;
+        summary.flags.0 |= if self.op == Some(Op::Insert) { redo.flags.0 } else { undo.flags.0 };
+        summary.undo_is_compressed |= undo.is_compressed;
+        summary.redo_is_compressed |= redo.is_compressed;
+        summary.rewrites_piece |= kind.changes_columns() && kind != RowOpKind::Update;
         // Beside a compressed row, the supplemental values stand in for the row's own.
         let source = match (undo.is_compressed, redo.is_compressed) {
-            (false, false) => Source::Supplement,
-            (true, false) => Source::Undo,
-            (false, true) => Source::Redo,
+            (false, false) => ValueOrigin::Supplement,
+            (true, false) => ValueOrigin::Undo,
+            (false, true) => ValueOrigin::Redo,
             (true, true) => return Err(Obstacle::Compressed),
         };
-        self.add_columns(Source::Undo, undo, supplement.undo_start)?;
-        self.add_columns(Source::Redo, redo, supplement.redo_start)?;
+        self.add_columns(ValueOrigin::Undo, undo, supplement.undo_start)?;
+        self.add_columns(ValueOrigin::Redo, redo, supplement.redo_start)?;
         for (index, column) in (0..).zip(supplement.columns()) {
             let (column, value) = column?;
             self.push(source, column, cut(supplement.cuts(), index, supplement.count), value)?;
@@ -148,16 +148,16 @@ impl Pieces {
         if row.flags.0 & (RowFlags::CLUSTER_KEY | RowFlags::CLUSTER_MEMBER | CUT) != 0 {
             return Err(Obstacle::IncompleteRow);
         }
-        self.earlier.push(self.tally);
-        (self.tally.flags, self.tally.head) = (row.flags, Some(address));
-        let source = if self.op == Some(Op::Insert) { Source::Redo } else { Source::Undo };
+        self.earlier.push(self.summary);
+        (self.summary.flags, self.summary.head) = (row.flags, Some(address));
+        let source = if self.op == Some(Op::Insert) { ValueOrigin::Redo } else { ValueOrigin::Undo };
         for (column, value) in (1..).zip(row.by_ref()) {
             self.push(source, column, 0, value?)?;
         }
         if row.is_used_up() { Ok(()) } else { Err(Obstacle::Compressed) }
     }
 
-    fn add_columns(&mut self, source: Source, columns: Columns<'_>, start: u16) -> Decoded<()> {
+    fn add_columns(&mut self, source: ValueOrigin, columns: Columns<'_>, start: u16) -> Decoded<()> {
         let (flags, in_piece) = (columns.flags, columns.in_piece.into());
         let starts_row = flags.has(RowFlags::FIRST_COLUMN) && !flags.has(RowFlags::CLUSTER_MEMBER);
         if start == 0 && columns.carried > 0 && !starts_row {
@@ -175,7 +175,7 @@ impl Pieces {
     }
 
     #[inline]
-    fn push(&mut self, source: Source, column: u16, cut: u8, value: Field<'_>) -> Decoded<()> {
+    fn push(&mut self, source: ValueOrigin, column: u16, cut: u8, value: Field<'_>) -> Decoded<()> {
         if column == 0 || column > MAX_COLUMNS {
             return Err(NO_SUCH_COLUMN.into());
         }
@@ -193,12 +193,12 @@ impl Pieces {
 
     /// `None` if the row was only locked.
     pub fn finish<'a>(&'a mut self, record: &'a [u8]) -> Decoded<Option<Whole<'a>>> {
-        let (op, tally) = (self.op.ok_or(Obstacle::IncompleteRow)?, self.tally);
+        let (op, summary) = (self.op.ok_or(Obstacle::IncompleteRow)?, self.summary);
         if op == Op::Update && self.earlier.is_empty() {
             return Ok(None);
         }
-        let is_whole = op == Op::Update || tally.flags.has(RowFlags::WHOLE_ROW);
-        let head = tally.head.filter(|_| is_whole).ok_or(Obstacle::IncompleteRow)?;
+        let is_whole = op == Op::Update || summary.flags.has(RowFlags::WHOLE_ROW);
+        let head = summary.head.filter(|_| is_whole).ok_or(Obstacle::IncompleteRow)?;
         if self.fragments.iter().any(|fragment| fragment.cut != 0) {
             self.join_cut_values()?;
         }
@@ -208,9 +208,9 @@ impl Pieces {
         Ok(Some(Whole {
             op,
             head,
-            before: (op != Op::Insert).then(|| image(before, tally.undo_is_compressed)),
-            after: (op != Op::Delete).then(|| image(after, tally.redo_is_compressed)),
-            rewrites_piece: op == Op::Update && tally.rewrites_piece,
+            before: (op != Op::Insert).then(|| image(before, summary.undo_is_compressed)),
+            after: (op != Op::Delete).then(|| image(after, summary.redo_is_compressed)),
+            rewrites_piece: op == Op::Update && summary.rewrites_piece,
         }))
     }
 
@@ -224,11 +224,11 @@ impl Pieces {
             // Of a column that is logged twice, the oldest old value and the newest new one count. So does the
             // newest supplemental one: a closing carrier gives the default of a column that the row did not store.
             let slot = &mut self.images[fragment.source as usize][usize::from(fragment.column) - 1];
-            if slot.is_none() || fragment.source != Source::Undo {
+            if slot.is_none() || fragment.source != ValueOrigin::Undo {
                 *slot = Some(fragment.span);
             }
         }
-        let Tally { undo_is_compressed, redo_is_compressed, .. } = self.tally;
+        let Summary { undo_is_compressed, redo_is_compressed, .. } = self.summary;
         let [before, after, supplement] = &mut self.images;
         for ((before, after), supplement) in before.iter_mut().zip(after).zip(supplement) {
             // A column that only one side of an update lists lies past the row's end on the other.

@@ -79,8 +79,8 @@ impl Codec {
         }
         Ok(match self {
             Self::Number => Value::Number(number::decode(bytes, scratch)?),
-            Self::Float => Value::Float(f32::from_be_bytes(unsorted(exactly(bytes)?))),
-            Self::Double => Value::Double(f64::from_be_bytes(unsorted(exactly(bytes)?))),
+            Self::Float => Value::Float(f32::from_be_bytes(decode_ieee(exactly(bytes)?))),
+            Self::Double => Value::Double(f64::from_be_bytes(decode_ieee(exactly(bytes)?))),
             Self::Text(charset) => Value::Text(charset.decode(bytes, scratch)?),
             Self::Bytes => Value::Bytes(bytes),
             Self::Date => Value::Date(time::timestamp(&exactly::<7>(bytes)?)?),
@@ -105,7 +105,7 @@ fn exactly<const N: usize>(bytes: &[u8]) -> Result<[u8; N], BadValue> {
 }
 
 /// Oracle stores IEEE 754 so that the bytes sort as the numbers do.
-fn unsorted<const N: usize>(mut bytes: [u8; N]) -> [u8; N] {
+fn decode_ieee<const N: usize>(mut bytes: [u8; N]) -> [u8; N] {
     if bytes[0] & 0x80 == 0 {
         return bytes.map(|byte| !byte);
     }

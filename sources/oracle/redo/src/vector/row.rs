@@ -36,6 +36,7 @@ pub enum RowOpKind {
     Forward = 8,
     InsertArray = 11,
     DeleteArray = 12,
+    /// Changes nothing, and only carries supplemental data.
     Carrier = 16,
     CompressionCarrier = 22,
 }

@@ -1,4 +1,4 @@
-//! What a template, as the key of a message, says of its row.
+//! How far a message's key template identifies its row.
 
 use bincode::{Decode, Encode};
 use trail::model::{DataType, TableDef};
@@ -10,7 +10,7 @@ use crate::text::Spelling;
 
 /// What a key is made of.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Reach {
+pub(crate) struct KeyContent {
     pub form: KeyForm,
     /// The columns whose values it holds.
     pub columns: Vec<usize>,
@@ -19,7 +19,7 @@ pub(crate) struct Reach {
     pub varies_by_row: bool,
     /// Whether it may differ between two changes of a row, though none of `columns` does.
     pub varies_by_change: bool,
-    /// Whether no two rows of the table have the same, unless one has an [`Reach::unescaped_separator`].
+    /// Whether no two rows of the table have the same, unless one has an [`KeyContent::unescaped_separator`].
     pub identifies_row: bool,
     /// Whether no two changes have the same.
     pub identifies_change: bool,
@@ -69,15 +69,15 @@ enum Atom<'a> {
 }
 
 impl Planned {
-    pub(crate) fn reach(&self, table: &TableDef) -> Reach {
-        let (mut reach, mut atoms) = (Reach::default(), Vec::new());
-        reach.take_apart(&self.parts, false, &mut atoms);
-        reach.form = form_of(&atoms, table);
+    pub(crate) fn key_content(&self, table: &TableDef) -> KeyContent {
+        let (mut key_content, mut atoms) = (KeyContent::default(), Vec::new());
+        key_content.take_apart(&self.parts, false, &mut atoms);
+        key_content.form = form_of(&atoms, table);
         let type_of = |index: usize| &table.columns[index].data_type;
         let mut is_legible = true;
         for (at, atom) in atoms.iter().enumerate() {
             let &Atom::Column { index, is_escaped, is_case_lost } = atom else { continue };
-            reach.columns.push(index);
+            key_content.columns.push(index);
             is_legible &= !(is_case_lost && table.key.contains(&index) && may_hold(type_of(index), "a"));
             let mut later = atoms[at + 1..].iter().filter_map(|atom| match atom {
                 Atom::Column { index, .. } => Some(*index),
@@ -91,14 +91,14 @@ impl Planned {
                         && may_hold(type_of(index), text)
                         && later.any(|later| may_hold(type_of(later), text)) =>
                 {
-                    reach.unescaped.extend(text.bytes().next().map(|byte| (index, byte)));
+                    key_content.unescaped.extend(text.bytes().next().map(|byte| (index, byte)));
                 }
                 _ => {}
             }
         }
-        let has_key = !table.key.is_empty() && table.key.iter().all(|key| reach.columns.contains(key));
-        reach.identifies_row = reach.has_row_id || has_key && is_legible;
-        reach
+        let has_key = !table.key.is_empty() && table.key.iter().all(|key| key_content.columns.contains(key));
+        key_content.identifies_row = key_content.has_row_id || has_key && is_legible;
+        key_content
     }
 }
 
@@ -119,7 +119,7 @@ fn form_of(atoms: &[Atom], table: &TableDef) -> KeyForm {
     }
 }
 
-impl Reach {
+impl KeyContent {
     /// The column whose value holds the separator after it, so that another row could have this key.
     pub fn unescaped_separator(&self, operation: &Operation) -> Option<usize> {
         let row = operation.row().filter(|_| !self.has_row_id)?;
