@@ -38,7 +38,7 @@ pub struct Keep {
 
 /// A group or a sender that may still read a trail.
 struct Consumer {
-    /// `None` for a shipping hold, which also stands for a `PASSTHRU` pump.
+    /// `None` for a hold. A pump that mirrors its source is replaced in the list by its holds.
     group: Option<String>,
     who: String,
     /// `None` if it needs every file.
