@@ -11,10 +11,10 @@ use params::{FullRows, Output, Params, Selection, SourceBegin, parse_duration, p
 use trail::model::{Scn, UtcTime, parse_time_zone};
 use trail::{Digits, Position, Rba, Result, Seqno, TrailPath};
 
-use crate::sources::SOURCES;
 use crate::group_options::{Info, ParamfileArgs};
 use crate::out::Out;
 use crate::redo_command::Inspect;
+use crate::sources::SOURCES;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -232,7 +232,12 @@ pub fn execute(command: Command, home: &Home, out: &mut Out) -> Result<()> {
             return extract::run_paramfile(home, &files.file, &options, SOURCES);
         }
         Command::Run { name, report_file, until_end } => {
-            return extract::run(home, &name, &RunOptions { until_end, report_file, first_seqno: None }, SOURCES);
+            return extract::run(
+                home,
+                &name,
+                &RunOptions { until_end, report_file, first_seqno: None },
+                SOURCES,
+            );
         }
         Command::Add { name, input, place, trail, roll_size, first_seqno } => {
             let added = group::add(

@@ -41,7 +41,7 @@ impl Group {
         if self.program == Program::Extract {
             let checkpoint = extract::group::load(home, &self.name)?;
             let needed_from = checkpoint.needed_from(home, &self.name)?;
-            let input = checkpoint.source.trail_in(home).map(|trail| Input { trail, needed_from });
+            let input = checkpoint.input.trail_in(home).map(|trail| Input { trail, needed_from });
             return Ok(Facts {
                 added: checkpoint.added,
                 is_task: checkpoint.input == extract::group::Input::Table,

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use oracle_source::redo_logs::{Inspection, inspect};
 use groups::Home;
+use oracle_source::redo_logs::{Inspection, inspect};
 use trail::Result;
-use trail::model::{RedoAddress, Scn};
+use trail::model::{LogAddress, Scn};
 
 use crate::out::Out;
 
@@ -19,7 +19,7 @@ pub struct Inspect {
     tables: Option<PathBuf>,
     /// Shows the record at this redo address, such as 0x00000f.00000244.0168
     #[arg(long, alias = "rba", value_parser = redo_address)]
-    address: Option<RedoAddress>,
+    address: Option<LogAddress>,
     /// Shows the records at this SCN
     #[arg(long)]
     scn: Option<Scn>,
@@ -28,8 +28,9 @@ pub struct Inspect {
     object: Option<u32>,
 }
 
-fn redo_address(text: &str) -> Result<RedoAddress, &'static str> {
-    oracle_source::redo_logs::parse_address(text).ok_or("write it as messages do: 0x, then sequence.block.offset in hexadecimal")
+fn redo_address(text: &str) -> Result<LogAddress, &'static str> {
+    oracle_source::redo_logs::parse_address(text)
+        .ok_or("write it as messages do: 0x, then sequence.block.offset in hexadecimal")
 }
 
 impl Inspect {

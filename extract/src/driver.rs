@@ -7,7 +7,8 @@ use crate::emitter::Emitter;
 use crate::job::Job;
 use crate::source::{Plan, Poll, Source};
 
-pub(crate) const NO_OPEN_TRANSACTIONS: &str = "This source gives only committed transactions, so none is open.";
+pub(crate) const NO_OPEN_TRANSACTIONS: &str =
+    "This source gives only committed transactions, so none is open.";
 
 /// Opens the trails, and ships them while the source runs.
 pub fn drive(job: &Job<'_>, plan: Plan<'_>) -> Result<()> {
@@ -48,7 +49,11 @@ fn poll_until_end(run: &Run, source: &mut dyn Source, out: &mut Emitter) -> Resu
             Poll::More => {}
             Poll::CaughtUp | Poll::Waiting(_) => {
                 settle(source, out, false)?;
-                if let Poll::Waiting(reason) = poll { run.waiting(reason) } else { run.caught_up() }
+                if let Poll::Waiting(reason) = poll {
+                    run.waiting(reason)
+                } else {
+                    run.caught_up()
+                }
                 source.wait();
             }
         }

@@ -19,6 +19,8 @@ mod losses;
 mod pump;
 mod source;
 mod start;
+#[cfg(test)]
+mod tests;
 
 pub use driver::{checkpoint, drive};
 pub use emitter::{Emitter, Method, Order};

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use std::time::Duration;
 
 use bincode::{Decode, Encode};
-use trail::model::{RedoAddress, Scn, UtcTime};
+use trail::model::{LogAddress, Scn, UtcTime};
 use trail::{Position, Stored};
 
 use crate::Statistics;
@@ -56,7 +56,7 @@ pub struct Checkpointed {
     /// In the trail that it reads.
     pub position: Option<Position>,
     pub scn: Option<Scn>,
-    pub address: Option<RedoAddress>,
+    pub address: Option<LogAddress>,
     /// When the source committed the last transaction or heartbeat. Lag is measured from it.
     pub commit_time: Option<UtcTime>,
 }

@@ -103,13 +103,19 @@ impl Heirs {
     }
 
     /// Says whether the change of `table` has made a new heir.
-    pub fn follow(&mut self, selection: &Selection, table: &TableName, change: &SchemaChange) -> Result<bool> {
+    pub fn follow(
+        &mut self,
+        selection: &Selection,
+        table: &TableName,
+        change: &SchemaChange,
+    ) -> Result<bool> {
         if self.rules.is_empty() {
             return Ok(false);
         }
         let known = self.record.claims.len();
         for (rule, pattern) in &self.rules {
-            let found = Estate { selection, rule, pattern, record: &self.record }.after(table, change);
+            let found =
+                ProtectionScope { selection, rule, pattern, record: &self.record }.after(table, change);
             self.record.claims.extend(found);
         }
         let parents = match change {
@@ -155,7 +161,7 @@ impl Heirs {
             for (rule, own) in
                 self.rules.iter().filter(|(_, own)| own == pattern || *extent == Extent::Unknown)
             {
-                let estate = Estate { selection, rule, pattern: own, record: &self.record };
+                let estate = ProtectionScope { selection, rule, pattern: own, record: &self.record };
                 let revealing = |is_secret: &dyn Fn(&str) -> bool, spares_named: bool| {
                     let mut plans = bound().filter(|plan| !(spares_named && plan.rule.source.is_exact()));
                     plans.find_map(|plan| {
@@ -206,14 +212,14 @@ impl Claim {
 }
 
 /// What one statement protects: the tables that it names, and its claims on others.
-struct Estate<'a> {
+struct ProtectionScope<'a> {
     selection: &'a Selection,
     rule: &'a Arc<Rule>,
     pattern: &'a str,
     record: &'a Record,
 }
 
-impl Estate<'_> {
+impl ProtectionScope<'_> {
     /// The claims that a change of `table` brings about.
     fn after(&self, table: &TableName, change: &SchemaChange) -> Vec<Claim> {
         let shown = |parent: &TableName| {
@@ -249,7 +255,9 @@ impl Estate<'_> {
                 }
                 _ => Vec::new(),
             },
-            SchemaChange::RenameColumn { from: old, to: new } if self.withholds(table, old) && !self.rule.withholds(new) => {
+            SchemaChange::RenameColumn { from: old, to: new }
+                if self.withholds(table, old) && !self.rule.withholds(new) =>
+            {
                 self.claims_on(table, [Extent::Column(new.clone())], &format!("has renamed {old}"))
             }
             _ => Vec::new(),

@@ -70,7 +70,13 @@ impl Shared {
 
     /// Stops the group at the change at `span.last`, of the transaction that starts at `span.first`.
     #[cold]
-    pub fn fault(&self, transaction: &Transaction, span: Span, table: &TableName, error: Error) -> Interruption {
+    pub fn fault(
+        &self,
+        transaction: &Transaction,
+        span: Span,
+        table: &TableName,
+        error: Error,
+    ) -> Interruption {
         let mut error = error.at(format!("{table} at {}", self.place(transaction, span.last)));
         if error.next_step().is_none() {
             error = error.hint(format!(

@@ -26,7 +26,7 @@ impl Stored for Checkpoint {
 /// All that belongs to one epoch.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub(crate) struct Placement {
-    pub source: Source,
+    pub input: Input,
     pub epoch: Epoch,
     pub origin: Origin,
     /// Set by the epoch's first start.
@@ -41,7 +41,7 @@ pub(crate) struct Placement {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
-pub(crate) enum Source {
+pub(crate) enum Input {
     /// The parameter file names the input, and no position is kept.
     #[default]
     SpecialRun,
@@ -65,7 +65,7 @@ pub(crate) struct Span {
     pub last: Position,
 }
 
-impl Source {
+impl Input {
     pub fn of(trail: &TrailPath) -> Result<Self> {
         let path = trail.path().to_str().map(str::to_owned);
         let path = path.ok_or_else(|| Error::usage(format!("the path {trail} is not valid UTF-8")))?;
@@ -75,10 +75,10 @@ impl Source {
 
 impl Placement {
     pub fn trail(&self) -> Option<TrailPath> {
-        match &self.source {
-            Source::SpecialRun => None,
-            Source::Series(prefix) => Some(TrailPath::Series(prefix.into())),
-            Source::Single(file) => Some(TrailPath::Single(file.into())),
+        match &self.input {
+            Input::SpecialRun => None,
+            Input::Series(prefix) => Some(TrailPath::Series(prefix.into())),
+            Input::Single(file) => Some(TrailPath::Single(file.into())),
         }
     }
 
@@ -109,7 +109,7 @@ impl Placement {
 impl Checkpoint {
     /// Of a new group that begins with the trail's first file.
     pub fn at_start_of(trail: &TrailPath, epoch: Epoch, added: UtcTime) -> Result<Self> {
-        let placement = Placement { source: Source::of(trail)?, epoch, ..Placement::default() };
+        let placement = Placement { input: Input::of(trail)?, epoch, ..Placement::default() };
         Ok(Self { added, placement, undo: None })
     }
 

@@ -6,7 +6,7 @@ use params::{Params, Properties};
 use trail::model::UtcTime;
 use trail::{Error, Kind, Result, TrailPath};
 
-use crate::checkpoint::{self, Checkpoint, Placement, Source, load};
+use crate::checkpoint::{self, Checkpoint, Input, Placement, load};
 use crate::origin::{From, Origin};
 use crate::survey;
 
@@ -20,22 +20,26 @@ pub struct Alteration {
 pub fn add(home: &Home, name: &GroupName, trail: TrailPath, from: From) -> Result<String> {
     let origin = Origin::new(from, &trail, None)?;
     let remark = check(&trail, origin)?;
-    create(home, name, Source::of(&trail)?, origin)?;
+    create(home, name, Input::of(&trail)?, origin)?;
     Ok(format!("REPLICAT added.\n{remark}"))
 }
 
 /// Adds a group whose parameter file names its input, and that keeps no position.
 pub fn add_special(home: &Home, name: &GroupName) -> Result<String> {
-    create(home, name, Source::SpecialRun, Origin::default()).map(|()| "REPLICAT added.\n".to_owned())
+    create(home, name, Input::SpecialRun, Origin::default()).map(|()| "REPLICAT added.\n".to_owned())
 }
 
-fn create(home: &Home, name: &GroupName, source: Source, origin: Origin) -> Result<()> {
+fn create(home: &Home, name: &GroupName, input: Input, origin: Origin) -> Result<()> {
     home.ensure_unused(name)?;
     let lock = GroupLock::take(home, name)?;
     home.ensure_unused(name)?;
     groups::forget(home, name, &lock)?;
-    let placement = Placement { source, epoch: Epoch::default().next(), origin, ..Placement::default() };
-    checkpoint::file(trail::disk::os(), home, name).store(&Checkpoint { added: UtcTime::now(), placement, undo: None })
+    let placement = Placement { input, epoch: Epoch::default().next(), origin, ..Placement::default() };
+    checkpoint::file(trail::disk::os(), home, name).store(&Checkpoint {
+        added: UtcTime::now(),
+        placement,
+        undo: None,
+    })
 }
 
 /// It also takes the place of a checkpoint that is lost or damaged.
@@ -76,7 +80,7 @@ fn replace_lost(home: &Home, name: &GroupName, alteration: Alteration, loss: Err
     if loss.kind() == Kind::Damaged {
         delete(home, name)?;
     }
-    create(home, name, Source::of(&trail)?, origin)?;
+    create(home, name, Input::of(&trail)?, origin)?;
     Ok(format!(
         "REPLICAT altered.\nIt had no checkpoint that could be read, and now starts at {origin} of {trail}.\n{remark}\
          Duplicate suppression goes by what its targets remember; one that keeps no position gets everything \
@@ -116,7 +120,7 @@ fn reposition(
     let old = checkpoint.placement;
     let effects = survey::effects(name, &old, trail, origin)?;
     let placement = Placement {
-        source: Source::of(trail)?,
+        input: Input::of(trail)?,
         epoch: old.epoch.next(),
         origin,
         marks: old.marks.clone(),

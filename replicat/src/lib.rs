@@ -26,6 +26,8 @@ mod start;
 mod step;
 mod survey;
 mod tables;
+#[cfg(test)]
+mod tests;
 
 pub use checkpoint::{Checkpoint, load};
 pub use commands::{Alteration, add, add_special, alter, delete, undo_alter};

@@ -93,7 +93,12 @@ fn await_trail(delivery: &mut Delivery<'_>) -> Result<Option<(TrailId, Position)
     Ok(None)
 }
 
-fn open_lanes(delivery: &mut Delivery<'_>, mut handlers: Vec<Named>, id: TrailId, first: Position) -> Result<Vec<Lane>> {
+fn open_lanes(
+    delivery: &mut Delivery<'_>,
+    mut handlers: Vec<Named>,
+    id: TrailId,
+    first: Position,
+) -> Result<Vec<Lane>> {
     let (shared, mut recovered) = (&delivery.shared, Vec::new());
     for Named { name, handler } in &mut handlers {
         recovered.push((&**name, handler.recover().map_err(|error| error.at(format!("handler {name}")))?));

@@ -13,7 +13,7 @@ use trail::{Error, IoContext, Position, Rba, Result, TrailPath, Watcher};
 
 use crate::activity::Activity;
 use crate::board::Shared;
-use crate::checkpoint::{self, Checkpoint, Placement, Source};
+use crate::checkpoint::{self, Checkpoint, Input, Placement};
 use crate::delivery::{Delivery, Until};
 use crate::ledger::Ledger;
 use crate::origin::{From, Gate, Origin};
@@ -153,11 +153,7 @@ fn open_ledger(run: &Run, params: &Params) -> Result<(Ledger, TrailPath, bool)> 
             if settings.begin.is_some() {
                 tracing::info!("BEGIN counts only when it adds the group; `replicat alter --begin` moves it");
             }
-            return Ok((
-                Ledger::new(run, Some(file), checkpoint),
-                trail,
-                false,
-            ));
+            return Ok((Ledger::new(run, Some(file), checkpoint), trail, false));
         }
     } else if !settings.special_run {
         return Err(Error::usage("the parameter file has neither a REPLICAT line nor SPECIALRUN")
@@ -167,7 +163,7 @@ fn open_ledger(run: &Run, params: &Params) -> Result<(Ledger, TrailPath, bool)> 
         Error::usage("a SPECIALRUN needs an EXTFILE or EXTTRAIL line in its parameter file")
     })?;
     let origin = Origin { position: None, gate: settings.begin.map(Gate::Time) };
-    let placement = Placement { source: Source::SpecialRun, origin, ..Placement::default() };
+    let placement = Placement { input: Input::SpecialRun, origin, ..Placement::default() };
     let checkpoint = Checkpoint { added: UtcTime::now(), placement, undo: None };
     Ok((Ledger::new(run, None, checkpoint), trail, true))
 }

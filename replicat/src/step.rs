@@ -23,7 +23,10 @@ pub enum Step {
     /// The first lane to get here writes it to the discard file.
     Discard(Box<LeftOut>),
     /// All operations before this record have been sent. A handler that must commit can do so here.
-    Reached { position: Position, index: u64 },
+    Reached {
+        position: Position,
+        index: u64,
+    },
     /// With the position after the transaction.
     End(Position),
     /// No transaction lies between the last one and this position.

@@ -15,8 +15,10 @@ pub fn files_under(folder: &Path) -> Vec<PathBuf> {
 /// The tag and the present version of each `impl Stored`, but for those of tests.
 fn stored_records() -> Vec<(String, u16)> {
     let crates = fs::read_dir(repository()).unwrap().map(|entry| entry.unwrap().path().join("src"));
-    let sources = crates.filter(|folder| folder.is_dir()).flat_map(|folder| files_under(&folder));
-    let sources = sources.filter(|path| !path.ends_with("handlers/src/example.rs"));
+    let folders = crates.chain([repository().join("sources")]);
+    let sources = folders.filter(|folder| folder.is_dir()).flat_map(|folder| files_under(&folder));
+    let sources =
+        sources.filter(|path| !path.ends_with("handlers/src/example.rs") && !path.ends_with("tests.rs"));
     let texts: Vec<_> = sources.map(|path| fs::read_to_string(path).unwrap()).collect();
     let records = texts.iter().flat_map(|text| text.split("\nimpl Stored for ").skip(1)).map(|rest| {
         let after = |start: &str, end: char| rest.split_once(start).unwrap().1.split(end).next().unwrap();

@@ -177,12 +177,6 @@ fn assert_mirror(query: impl Fn(&str) -> Vec<String>, items: &[&str]) {
     assert_eq!(query("SELECT id, heading, likes FROM posts ORDER BY id"), ["3|third|5", "4|fourth|0"]);
 }
 
-/// The DDL record of `CREATE TABLE archive AS SELECT` has no columns, and a SQLite mirror stops there: it asks for the
-/// table to be made by hand. `a_sqlite_mirror_makes_a_table_that_was_created_from_a_query` is the test without this.
-fn create_archive_by_hand(home: &Sandbox, database: &str) {
-    sqlite(home, database, "CREATE TABLE ARCHIVE (ID, LABEL)");
-}
-
 #[track_caller]
 fn assert_sqlite_mirror(home: &Sandbox, database: &str, items: &[&str]) {
     assert_mirror(|sql| sqlite(home, database, sql), items);
@@ -249,19 +243,9 @@ fn the_old_row_store_serves_once_the_trail_that_filled_it_is_gone() {
 fn a_sqlite_mirror_goes_on() {
     let home = old_home();
     run_twice(&home, "extract run ext --until-end");
-    create_archive_by_hand(&home, "mirror");
     run_twice(&home, "replicat run rsqlite --until-end");
     assert_sqlite_mirror(&home, "mirror", ITEMS);
     home.ok("trail verify dirdat/or");
-}
-
-#[test]
-#[ignore = "the mirror runs CREATE TABLE with no columns, which SQLite refuses"]
-fn a_sqlite_mirror_makes_a_table_that_was_created_from_a_query() {
-    let home = old_home();
-    home.ok("extract run ext --until-end");
-    home.ok("replicat run rsqlite --until-end");
-    assert_sqlite_mirror(&home, "mirror", ITEMS);
 }
 
 #[test]
@@ -269,7 +253,6 @@ fn a_filtering_pump_and_its_replicat_go_on() {
     let home = old_home();
     run_twice(&home, "extract run ext --until-end");
     run_twice(&home, "extract run pump --until-end");
-    create_archive_by_hand(&home, "pumped");
     run_twice(&home, "replicat run rpumped --until-end");
     let in_europe: Vec<_> = ITEMS.iter().copied().filter(|row| row.contains("|EU|")).collect();
     assert_sqlite_mirror(&home, "pumped", &in_europe);
@@ -280,7 +263,6 @@ fn a_filtering_pump_and_its_replicat_go_on() {
 fn an_unfinished_single_file_and_its_replicat_go_on() {
     let home = old_home();
     home.ok("extract mine dirlog/*.jsonl --tables dirdef/tables.sql --file dirdat/single");
-    create_archive_by_hand(&home, "single");
     run_twice(&home, "replicat run rsingle --until-end");
     assert_sqlite_mirror(&home, "single", ITEMS);
     home.ok("trail verify dirdat/single");
@@ -377,4 +359,28 @@ fn kafka_goes_on_from_its_progress_topic() {
     run_twice(&home, "replicat run rkafka --until-end");
     let read = |message: Message| records(str::from_utf8(&message.value.unwrap()).unwrap());
     assert_eq!(changes(broker.messages(&topic).into_iter().flat_map(read)), CHANGES);
+}
+
+/// The sample is what that commit mined from the export's first six rows, the last of which is a START row.
+#[test]
+fn a_transaction_of_which_only_the_start_row_was_read_goes_on() {
+    let (home, old) = (Sandbox::default(), repository().join("tests/data/formats"));
+    home.write("dirdat/or000000", fs::read(old.join("trail-1-after-start-row")).unwrap());
+    home.write("tables.sql", fs::read(old.join("home-1/dirdef/tables.sql")).unwrap());
+    let rows = json_lines(&fs::read_to_string(old.join("home-1/dirlog/1.jsonl")).unwrap());
+    // The slot's next transaction cannot have begun before the upgrade, so its START row is missing.
+    let next = rows[6..8].iter().zip(2000..).map(|(row, scn)| {
+        let mut row = row.clone();
+        (row["SCN"], row["XIDSQN"], row["RS_ID"]) =
+            (json!(scn), json!(8), json!(format!("0x000001.{scn:08x}.0010")));
+        row
+    });
+    home.write(
+        "2.jsonl",
+        rows[6..8].iter().cloned().chain(next).map(|row| format!("{row}\n")).collect::<String>(),
+    );
+    let mined = home.run("extract mine 2.jsonl --tables tables.sql --trail dirdat/or");
+    mined.expect(1).says(&["transaction 1.2.8", "its beginning (the START row) is in no export"]);
+    let xids: Vec<_> = home.dump("dirdat/or").iter().map(|change| change["xid"].clone()).collect();
+    assert_eq!(xids, ["1.1.7", "1.1.7", "1.1.7", "1.2.7"]);
 }

@@ -111,7 +111,9 @@ pub fn after_power_loss(world: &World, host: Host) {
 pub fn at_the_end(world: &World) {
     world.ensure(output(world, world.replicat_host()), || "some changes never arrive".into());
     let (finished, record) = (finished_files(world), world.record.borrow());
-    let changes = (0..).zip(&world.script).flat_map(|(number, all)| (0..all.len() as u64).map(move |index| (number, index)));
+    let changes = (0..)
+        .zip(&world.script)
+        .flat_map(|(number, all)| (0..all.len() as u64).map(move |index| (number, index)));
     let is_whole = record.database.iter().copied().eq(changes.filter(|_| world.plan.has_database));
     world.ensure(is_whole, || format!("the database holds {:?}", record.database));
     for path in record.seen.keys() {

@@ -58,7 +58,10 @@ pub fn start(world: &World) -> Result<Option<Box<dyn Process>>> {
         let options = &RunOptions { until_end: true, report_file: None, first_seqno: Some(Seqno(41)) };
         let job = Job { run, params: &params, options, checkpoint: Default::default() };
         current().record.borrow_mut().kept_aside = None;
-        extract::drive(&job, Plan { method: METHOD, description: String::new(), open: Box::new(|out, _| open(out)) })
+        extract::drive(
+            &job,
+            Plan { method: METHOD, description: String::new(), open: Box::new(|out, _| open(out)) },
+        )
     })
 }
 
@@ -72,7 +75,12 @@ fn open(out: &mut Emitter) -> Result<Box<dyn Source>> {
 
 impl Script {
     /// Unless it `is_kept`, the transaction fails at its end.
-    fn give<'a>(&self, out: &mut Emitter, mut changes: impl Iterator<Item = &'a TestChange>, is_kept: bool) -> Result<()> {
+    fn give<'a>(
+        &self,
+        out: &mut Emitter,
+        mut changes: impl Iterator<Item = &'a TestChange>,
+        is_kept: bool,
+    ) -> Result<()> {
         let (transaction, order) = (transaction(self.next as u32), Order::Counted(self.next as u128));
         if out.has_processed(&transaction, order) {
             return Ok(());
@@ -98,12 +106,21 @@ impl Source for Script {
         let is_completed = world.plan.has_row_store;
         if world.mishap(4) {
             let count = if world.one_in(2) { changes.len() } else { world.below(10) };
-            let twins =
-                changes.iter().map(|change| if is_completed { &change.false_insert } else { &change.false_twin });
+            let twins = changes
+                .iter()
+                .map(|change| if is_completed { &change.false_insert } else { &change.false_twin });
             self.give(out, twins.cycle().take(count), false)?;
-            return if world.one_in(3) { Err(Error::unreachable("the source is cut off")) } else { Ok(Poll::More) };
+            return if world.one_in(3) {
+                Err(Error::unreachable("the source is cut off"))
+            } else {
+                Ok(Poll::More)
+            };
         }
-        self.give(out, changes.iter().map(|change| if is_completed { &change.logged } else { &change.whole }), true)?;
+        self.give(
+            out,
+            changes.iter().map(|change| if is_completed { &change.logged } else { &change.whole }),
+            true,
+        )?;
         self.next += 1;
         if is_completed && world.one_in(3) {
             world.disk(Host::Source).let_pass(Duration::from_secs(2));

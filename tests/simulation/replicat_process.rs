@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use groups::{GroupName, Home};
 use handlers::{
-    Epoch, FileStore, Handler, LocalStore, Named, Occasion, Operation, Recovered, StoredPosition, TableId, Urgency,
-    Written, file_handler,
+    Epoch, FileStore, Handler, LocalStore, Named, Occasion, Operation, Recovered, StoredPosition, TableId,
+    Urgency, Written, file_handler,
 };
 use params::{Params, Properties};
 use replicat::{Checkpoint, RunOptions, Targets};
@@ -57,7 +57,9 @@ fn properties(plan: &Plan) -> Properties {
 pub fn start(world: &World) -> Result<Option<Box<dyn Process>>> {
     let disk = world.attach(Role::Replicat, world.replicat_host());
     let grouping = ["", "GROUPTRANSOPS 1\n", "MAXTRANSOPS 2\n"][world.below(3)];
-    let text = format!("REPLICAT rep\nTARGETDB LIBFILE libggjava.so SET property=rep.props\n{grouping}MAP S.*, TARGET S.*;\n");
+    let text = format!(
+        "REPLICAT rep\nTARGETDB LIBFILE libggjava.so SET property=rep.props\n{grouping}MAP S.*, TARGET S.*;\n"
+    );
     let params = Params::parse(Path::new(""), Path::new("rep.prm"), &text, params::Program::Replicat)?;
     let options = RunOptions { until_end: world.is_calm(), ..RunOptions::default() };
     Program::start((groups::Program::Replicat, Some(name())), disk.clone(), options.until_end, move |run| {
@@ -100,7 +102,9 @@ impl Handler for Checked {
         let (world, recovered) = (current(), self.inner.recover()?);
         let next = if let Recovered::At(kept) = &recovered { Some(kept.next) } else { None };
         let promised = world.record.borrow().delivered[self.lane];
-        world.ensure(next >= promised, || format!("the handler was durable up to {promised:?}, and is at {next:?}"));
+        world.ensure(next >= promised, || {
+            format!("the handler was durable up to {promised:?}, and is at {next:?}")
+        });
         Ok(recovered)
     }
 
@@ -123,7 +127,9 @@ impl Handler for Checked {
             source.whole.table == *table && source.whole.at(transaction.commit_scn) == *change
         });
         world.ensure(is_right, || format!("change {index} of {transaction} arrives as {change:?}"));
-        world.ensure(is_last == (index as usize + 1 == changes.len()), || format!("{transaction} ends at another change"));
+        world.ensure(is_last == (index as usize + 1 == changes.len()), || {
+            format!("{transaction} ends at another change")
+        });
         self.inner.write(operation)
     }
 

@@ -83,6 +83,8 @@ def number_of(found, scale):
 
 
 def is_same(kind, literal, found, logical=None, scale=None):
+    if kind.endswith(" ARRAY") or not kind.startswith("BINARY_") and literal in ("NaN", "Infinity", "-Infinity"):
+        return found == literal
     if kind.startswith(("NUMBER", "FLOAT")):
         return number_of(found, scale) == Decimal(literal)
     if kind.startswith("BINARY_"):

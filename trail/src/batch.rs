@@ -58,7 +58,8 @@ impl<Step> Batch<Step> {
     pub fn unpack<'a>(&'a self, packed: &'a Packed) -> Change<'a> {
         let image = |index: Option<u32>| index.map(|index| self.rows.get(index as usize));
         let (before, after) = (image(packed.before), image(packed.after));
-        let mut change = Change { row_id: packed.row_id, before, after, ..Change::new(packed.op, packed.scn) };
+        let mut change =
+            Change { row_id: packed.row_id, before, after, ..Change::new(packed.op, packed.scn) };
         for [name, value] in &self.tokens[packed.tokens.start as usize..packed.tokens.end as usize] {
             change.tokens.push((&self.text[name.clone()], &self.text[value.clone()]));
         }

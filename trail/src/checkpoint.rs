@@ -22,9 +22,13 @@ pub trait Stored: Encode + for<'a> BorrowDecode<'a, ()> {
 
     /// Reads the body of another version than the present one.
     fn upgrade(version: u16, _body: &[u8]) -> Result<Self> {
+        Err(Self::unknown_version(version))
+    }
+
+    fn unknown_version(version: u16) -> Error {
         let (name, known) = (Self::NAME, Self::VERSION);
-        Err(Error::data(format!("the {name} has format version {version}; this release reads {known}"))
-            .hint("Use the release that wrote it, or a later one."))
+        Error::data(format!("the {name} has format version {version}; this release reads {known}"))
+            .hint("Use the release that wrote it, or a later one.")
     }
 
     fn to_bytes(&self) -> Vec<u8> {

@@ -57,5 +57,9 @@ pub(crate) fn decode_start<'a, T: BorrowDecode<'a, ()>>(bytes: &'a [u8]) -> Resu
 
 #[inline]
 pub(crate) fn expect_end(rest: &[u8]) -> Result<()> {
-    if rest.is_empty() { Ok(()) } else { Err(Error::damaged(format!("{} bytes follow the record", rest.len()))) }
+    if rest.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::damaged(format!("{} bytes follow the record", rest.len())))
+    }
 }

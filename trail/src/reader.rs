@@ -420,7 +420,9 @@ impl Reader {
             (FrameKind::Begin, open) => {
                 let unended = open.map(|index| (index, self.transaction.clone()));
                 let index = decode_begin(body, &mut self.transaction)?;
-                if let Some((_, earlier)) = unended.filter(|open| (open.0, &open.1) != (index, &self.transaction)) {
+                if let Some((_, earlier)) =
+                    unended.filter(|open| (open.0, &open.1) != (index, &self.transaction))
+                {
                     return Err(Error::damaged(format!("{earlier} has no end")));
                 }
                 self.next_index = Some(index);

@@ -36,7 +36,9 @@ pub struct Stage<C: Consumer> {
 enum Runner<Step> {
     Thread(Worker<Step>),
     /// See [`Disk::scheduler`].
-    Inline { lag: usize },
+    Inline {
+        lag: usize,
+    },
 }
 
 struct Worker<Step> {
@@ -91,10 +93,11 @@ impl<C: Consumer> Stage<C> {
                 }
             }
         };
-        let thread = std::thread::Builder::new().name(name.replace('\0', "")).spawn(work).map_err(|cause| {
-            Error::new(Kind::Io, format!("cannot start a thread for {name}: {cause}"))
-                .hint("Raise this user's limit of processes, or free some memory.")
-        })?;
+        let thread =
+            std::thread::Builder::new().name(name.replace('\0', "")).spawn(work).map_err(|cause| {
+                Error::new(Kind::Io, format!("cannot start a thread for {name}: {cause}"))
+                    .hint("Raise this user's limit of processes, or free some memory.")
+            })?;
         Ok(Worker { batches: Some(batches), done, is_abandoned, thread: Some(thread) })
     }
 
@@ -210,7 +213,8 @@ mod tests {
     #[test]
     fn a_sender_gets_ahead_as_far_as_the_bound_and_no_further() {
         let (permit, permits) = sync_channel(9);
-        let mut stage = Stage::start("test", Gated(permits, Vec::new()), 3 * LEAST_BYTES, &*disk::os()).unwrap();
+        let mut stage =
+            Stage::start("test", Gated(permits, Vec::new()), 3 * LEAST_BYTES, &*disk::os()).unwrap();
         assert_eq!([1, 2, 3].map(|step| stage.send(batch(step))), [1, 2, 3]);
         assert!(!stage.is_drained());
         permit.send(()).unwrap();

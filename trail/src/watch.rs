@@ -40,7 +40,8 @@ impl Watcher {
             watcher.inspect_err(|cause| tracing::warn!("cannot watch for changes, so polling: {cause}"));
         let unwatched = folders.into_iter().map(Path::to_owned).collect();
         let (watcher, last_cost) = (watcher.ok(), Duration::ZERO);
-        let mut this = Self { watcher, unwatched, woken, _keeps_channel_open: sender, last_cost, scheduler: None };
+        let mut this =
+            Self { watcher, unwatched, woken, _keeps_channel_open: sender, last_cost, scheduler: None };
         this.watch_new_folders();
         this
     }

@@ -9,7 +9,8 @@ use foldhash::HashMap;
 
 use crate::disk::{Access, DiskFile, LockGuard, SharedDisk, replace_file};
 use crate::format::{
-    Cipher, Digest, FORMAT_VERSION, FrameKind, Framer, HEADER_BYTES, ProgressBody, Slot, encode_begin, encode_change,
+    Cipher, Digest, FORMAT_VERSION, FrameKind, Framer, HEADER_BYTES, ProgressBody, Slot, encode_begin,
+    encode_change,
 };
 use crate::model::{Change, TableDef, Transaction};
 use crate::recovery::{self, DurableEnd, Recovered};
@@ -189,7 +190,8 @@ impl Writer {
                 let seqno =
                     if matches!(path, TrailPath::Single(_)) { Seqno::SINGLE } else { options.first_seqno };
                 let trail = TrailId(disk.random_id()?);
-                let header = Header { version: FORMAT_VERSION, trail, seqno, created: disk.time(), previous: None };
+                let header =
+                    Header { version: FORMAT_VERSION, trail, seqno, created: disk.time(), previous: None };
                 (OpenFile::create(&disk, path.file(seqno, options.digits), header)?, BTreeMap::new())
             }
         };
@@ -377,7 +379,8 @@ impl Writer {
 
     fn write_begin(&mut self) -> Result<()> {
         self.file.has_transactions = true;
-        self.unsynced_bytes += self.file.append(FrameKind::Begin, |out| encode_begin(self.open.0, &self.open.1, out))?;
+        self.unsynced_bytes +=
+            self.file.append(FrameKind::Begin, |out| encode_begin(self.open.0, &self.open.1, out))?;
         Ok(())
     }
 
@@ -432,7 +435,13 @@ impl Writer {
                 .hint("Write to a new trail."));
         }
         let previous = Some(self.file.seal()?);
-        let header = Header { version: FORMAT_VERSION, seqno, created: self.disk.time(), previous, ..self.file.header };
+        let header = Header {
+            version: FORMAT_VERSION,
+            seqno,
+            created: self.disk.time(),
+            previous,
+            ..self.file.header
+        };
         self.file = OpenFile::create(&self.disk, self.path.file(seqno, self.options.digits), header)?;
         self.syncs_until_checkpoint = 0;
         Ok(())

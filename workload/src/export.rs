@@ -3,8 +3,8 @@
 use std::fmt::Write as _;
 use std::io::{self, Write};
 
-use trail::model::{DateTime, Op, RedoAddress, Row, RowId, Scn, TableDef, UtcTime, Value};
 use crate::record::Xid;
+use trail::model::{DateTime, LogAddress, Op, Row, RowId, Scn, TableDef, UtcTime, Value};
 
 use crate::{Action, RowChange, Step};
 
@@ -58,9 +58,9 @@ impl Redo {
         UtcTime((START_SECONDS + self.records / ROWS_A_SECOND).cast_signed() * 1_000_000)
     }
 
-    pub fn address(&self) -> RedoAddress {
+    pub fn address(&self) -> LogAddress {
         let (log, record) = (self.records / ROWS_A_LOG, self.records % ROWS_A_LOG);
-        RedoAddress { sequence: 42 + log as u32, block: 2 + record as u32, offset: 0x10 }
+        LogAddress { sequence: 42 + log as u32, block: 2 + record as u32, offset: 0x10 }
     }
 
     pub fn write(&mut self, xid: Xid, record: Record<'_>, out: &mut dyn Write) -> io::Result<()> {

@@ -11,7 +11,7 @@ mod record;
 mod schema;
 mod sessions;
 
-pub use record::{Xid, Action, Committed, RowChange, Step, essence};
+pub use record::{Action, Committed, RowChange, Step, Xid, essence};
 pub use sessions::{Export, Workload};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value as Json, json};
 use trail::Writer;
-use trail::model::{TxId, Change, Op, RowBuf, RowId, Scn, TableDef, Transaction, UtcTime, Value};
+use trail::model::{Change, Op, RowBuf, RowId, Scn, TableDef, Transaction, TxId, UtcTime, Value};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Committed {

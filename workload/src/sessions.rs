@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
+use crate::record::Xid;
 use fastrand::Rng;
 use trail::model::{Cell, Op, Row, RowBuf, RowId, TableDef, Thread, Transaction};
-use crate::record::Xid;
 
 use crate::export::{Record, Redo, USER, row_id};
 use crate::schema::{Table, tables};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use clap::Args;
 use glob::{MatchOptions, Pattern};
 use jiff::tz::TimeZone;
-use trail::model::{Op, Scn, TableDef, UtcTime, TxId};
+use trail::model::{Op, Scn, TableDef, TxId, UtcTime};
 use trail::{Entry, Error, Result};
 
 #[derive(Args)]

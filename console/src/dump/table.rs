@@ -95,9 +95,10 @@ fn brief(value: Value<'_>) -> String {
 }
 
 fn file_header(path: &Path) -> Result<String> {
-    let header = Header::of_file(&*disk::os(), path)?.map(|Header { version, trail, seqno, created, .. }| {
-        format!("trail {trail}, sequence {seqno}, format {version}, created {}", local_time(created))
-    });
+    let header =
+        Header::of_file(&*disk::os(), path)?.map(|Header { version, trail, seqno, created, .. }| {
+            format!("trail {trail}, sequence {seqno}, format {version}, created {}", local_time(created))
+        });
     Ok(format!("File {}: {}\n", path.display(), header.unwrap_or_default()))
 }
 

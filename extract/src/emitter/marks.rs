@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use bincode::{Decode, Encode};
 use trail::Stored;
-use trail::model::{CommitMark, RedoAddress, Thread, Transaction};
+use trail::model::{CommitMark, LogAddress, Thread, Transaction};
 
 /// What gives a transaction its place in its source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,7 +21,7 @@ pub enum Order {
 
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub(super) struct Marks {
-    threads: BTreeMap<Thread, (Option<RedoAddress>, CommitMark)>,
+    threads: BTreeMap<Thread, (Option<LogAddress>, CommitMark)>,
     counted: Option<u128>,
     /// How many rows each unfinished snapshot has.
     rows: BTreeMap<u64, u64>,

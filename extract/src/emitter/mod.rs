@@ -17,13 +17,13 @@ use std::time::{Duration, Instant};
 
 use bincode::{Decode, Encode};
 use groups::{Checkpointed, Run, Secrecy};
+use mapping::{Mapper, Record};
 use marks::Marks;
 pub use marks::Order;
 pub(crate) use output::Target;
 use output::{Open, Output};
 pub use owner::Method;
 use owner::Owner;
-use mapping::{Mapper, Record};
 use params::Selection;
 use trail::model::{Change, TableDef, TableName, Transaction, TransactionKind};
 use trail::{Error, Key, Result, Stored, TrailPath};
@@ -75,7 +75,8 @@ impl Emitter {
             let (mut output, writer) = Output::open(run, index, target)?;
             let in_trail = |error: Error| error.at(&output.path);
             let sync = read_note::<SyncNote>(writer.notes(), SYNC_NOTE).map_err(in_trail)?;
-            output.published = read_note(writer.notes(), PUBLISHED_NOTE).map_err(in_trail)?.unwrap_or_default();
+            output.published =
+                read_note(writer.notes(), PUBLISHED_NOTE).map_err(in_trail)?.unwrap_or_default();
             syncs.extend(sync.map(|sync| (index, sync)));
             writers.push((output.path.clone(), writer));
             outputs.push(output);
@@ -107,8 +108,9 @@ impl Emitter {
     }
 
     fn replace_notes(&mut self, mut notes: Notes) -> Result<()> {
-        let is_shared =
-            |key: &String| key != SYNC_NOTE && key != PUBLISHED_NOTE && !key.starts_with(full_rows::NOTE_PREFIX);
+        let is_shared = |key: &String| {
+            key != SYNC_NOTE && key != PUBLISHED_NOTE && !key.starts_with(full_rows::NOTE_PREFIX)
+        };
         notes.retain(|key, _| is_shared(key));
         for (_, writer) in &mut self.queue.drain()?.trails {
             let keys: Vec<String> =
@@ -196,7 +198,8 @@ impl Emitter {
             return;
         }
         self.is_dirty = true;
-        (0..self.outputs.len()).for_each(|trail| self.queue.push(Step::Note(trail, key.into(), bytes.clone())));
+        (0..self.outputs.len())
+            .for_each(|trail| self.queue.push(Step::Note(trail, key.into(), bytes.clone())));
         match bytes {
             Some(bytes) => self.notes.insert(key.to_owned(), bytes),
             None => self.notes.remove(key),
@@ -251,7 +254,8 @@ impl Emitter {
         open.changes += 1;
         let record = Record { transaction: &open.transaction, table, change, position };
         for output in &mut self.outputs {
-            self.written += output.record(record, (open, &self.run), &mut self.queue, self.fetch.as_mut())? as u64;
+            self.written +=
+                output.record(record, (open, &self.run), &mut self.queue, self.fetch.as_mut())? as u64;
         }
         Ok(())
     }
@@ -261,7 +265,8 @@ impl Emitter {
         self.run.handles(Secrecy::Encrypted);
         for (output, _) in self.outputs.iter_mut().zip(which).filter(|(_, is_chosen)| *is_chosen) {
             if output.completer.is_some() {
-                let cause = format!("the source is encrypted, but the row store of {} would not be", output.path);
+                let cause =
+                    format!("the source is encrypted, but the row store of {} would not be", output.path);
                 return Err(Error::usage(cause).hint(
                     "Log all columns at the source instead. DECRYPTTRAIL above the trail allows FULLROWS, and \
                      leaves both the store and that trail in the clear.",
@@ -296,7 +301,10 @@ impl Emitter {
         self.sync.number += u64::from(is_dirty);
         for Output { index, published, completer, .. } in &mut self.outputs {
             let mut note = |key: &str, value| self.queue.push(Step::Note(*index, key.to_owned(), value));
-            completer.iter_mut().flat_map(|completer| completer.take_notes()).for_each(|(key, value)| note(&key, value));
+            completer
+                .iter_mut()
+                .flat_map(|completer| completer.take_notes())
+                .for_each(|(key, value)| note(&key, value));
             if is_dirty {
                 note(SYNC_NOTE, Some(self.sync.to_bytes()));
                 note(PUBLISHED_NOTE, Some(published.to_bytes()));
@@ -314,7 +322,9 @@ impl Emitter {
     /// Right after a sync, which it waits for: a store may be committed only at the durable end of its trail.
     fn commit_row_stores(&mut self, is_last: bool) -> Result<()> {
         for Output { index, completer, .. } in &mut self.outputs {
-            if let Some(completer) = completer.as_mut().filter(|completer| is_last || completer.is_commit_due()) {
+            if let Some(completer) =
+                completer.as_mut().filter(|completer| is_last || completer.is_commit_due())
+            {
                 let end = self.queue.drain()?.trails[*index].1.durable_end();
                 completer.synced(end)?;
             }

@@ -66,7 +66,10 @@ impl Output {
         let mut mapper = Mapper::new(selection, run.name().map_or("", |name| name.as_str()));
         run.heirs_file().map(|file| mapper.keep_heirs_in(file)).transpose()?;
         let (published, counters, skips, has_begun) = Default::default();
-        Ok((Self { index, path, mapper, completer, published, lacks_key, counters, skips, has_begun }, writer))
+        Ok((
+            Self { index, path, mapper, completer, published, lacks_key, counters, skips, has_begun },
+            writer,
+        ))
     }
 
     pub fn begin(&mut self, Open { transaction, order, .. }: &Open, queue: &mut Queue) {

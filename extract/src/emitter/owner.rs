@@ -47,9 +47,11 @@ impl Owner {
             }
         };
         if owner.method != method.name {
-            let cause = format!("the trail was mined from {}, and this is another kind of source", owner.words);
-            return Err(Error::usage(cause)
-                .hint("Give the group a position with `extract alter --after-scn`, or write to another trail."));
+            let cause =
+                format!("the trail was mined from {}, and this is another kind of source", owner.words);
+            return Err(Error::usage(cause).hint(
+                "Give the group a position with `extract alter --after-scn`, or write to another trail.",
+            ));
         }
         Ok(owner)
     }
@@ -93,7 +95,10 @@ mod tests {
     #[test]
     fn the_sample_of_version_1_is_read() {
         let source = Some(source("ORCL", Some(7), Some(1)));
-        testkit::assert_sample("extract-source-1", &[Owner { method: "redo".into(), words: "redo logs".into(), relays: false, source }]);
+        testkit::assert_sample(
+            "extract-source-1",
+            &[Owner { method: "redo".into(), words: "redo logs".into(), relays: false, source }],
+        );
     }
 
     #[test]

@@ -5,8 +5,8 @@
 //! all its changes have been written there, so the store can be rebuilt and never draws on a filtered stretch.
 
 mod entry;
-mod judge;
 mod layout;
+mod policy;
 mod shape;
 mod store;
 #[cfg(test)]
@@ -20,17 +20,15 @@ use std::time::{Duration, Instant};
 
 use bincode::{Decode, Encode};
 use foldhash::HashMap;
-pub use judge::{Fetch, Wanted};
-use judge::{Judge, Live, Replay};
 use mapping::Record;
 use params::{FullRows, Selection};
+use policy::{Enforce, MissPolicy, Replay};
+pub use policy::{Fetch, Wanted};
 pub(crate) use store::FORMAT_VERSION;
 use store::Store;
 use trail::disk::SharedDisk;
 use trail::model::{Change, Op, TableDef, TableName};
-use trail::{
-    CheckpointFile, Error, Event, Position, Reader, Result, Start, Stored, TrailPath, Writer, disk,
-};
+use trail::{CheckpointFile, Error, Event, Position, Reader, Result, Start, Stored, TrailPath, Writer, disk};
 pub use view::Totals;
 use view::{Subject, TableId, View};
 
@@ -200,7 +198,7 @@ impl Completer {
         &mut self,
         subject: Subject<'_>,
         change: &Change<'_>,
-        judge: &mut impl Judge,
+        policy: &mut impl MissPolicy,
     ) -> Result<Option<bool>> {
         if matches!(change.op, Op::Truncate | Op::Ddl) {
             let id_of = |name: &str| {
@@ -208,7 +206,7 @@ impl Completer {
             };
             return self.view.follow_statement(subject, change, id_of).map(|()| None);
         }
-        let is_whole = self.view.follow_row(subject, change, judge)?;
+        let is_whole = self.view.follow_row(subject, change, policy)?;
         Ok(matches!(change.op, Op::Update | Op::Delete).then_some(is_whole))
     }
 
@@ -260,8 +258,8 @@ impl Completer {
             self.began = Some(self.view.totals);
         }
         let subject = Subject { id, def: target, keeps_lobs: options.keeps_lobs, xid: transaction.xid.key() };
-        let mut judge = Live { transaction, source, target, change, options, fetch };
-        let Some(is_whole) = self.follow(subject, change, &mut judge)? else { return Ok(None) };
+        let mut policy = Enforce { transaction, source, target, change, options, fetch };
+        let Some(is_whole) = self.follow(subject, change, &mut policy)? else { return Ok(None) };
         if !is_whole {
             self.warn_of_miss(id, &source.name);
         }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use testkit::{TestChange, insert, row, table, update};
 use trail::model::{Change, RowId, Scn, TableDef};
 
-use super::judge::Replay;
+use super::policy::Replay;
 use super::store::Store;
 use super::view::{Subject, TableId, View};
 

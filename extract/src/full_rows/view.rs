@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use bincode::{Decode, Encode};
 use foldhash::HashMap;
-use trail::model::{Cell, Change, DataType, Fill, SchemaChange, Op, Row, RowBuf, TableDef, Value, TxKey};
+use trail::model::{Cell, Change, DataType, Fill, Op, Row, RowBuf, SchemaChange, TableDef, TxKey, Value};
 use trail::{Position, Result, Stored};
 
 use super::entry::{Entry, Version, meant, read_versions, write_versions};
-use super::judge::Judge;
 use super::layout::Layout;
+use super::policy::MissPolicy;
 use super::shape::{Shape, is_stored};
 use super::store::Store;
 
@@ -199,7 +199,7 @@ impl View {
         &mut self,
         subject: Subject<'_>,
         change: &Change<'_>,
-        judge: &mut impl Judge,
+        policy: &mut impl MissPolicy,
     ) -> Result<bool> {
         let Subject { id, def, keeps_lobs, xid } = subject;
         let is_new = matches!(change.op, Op::Insert | Op::Read);
@@ -234,7 +234,7 @@ impl View {
                 .zip(&def.columns)
                 .any(|(cell, column)| cell.is_absent() && is_stored(column, keeps_lobs))
         };
-        let fetched = if old.is_none() && lacks(logged) { judge.unknown_row()? } else { None };
+        let fetched = if old.is_none() && lacks(logged) { policy.unknown_row()? } else { None };
         let known = match old {
             Some(old) => shape.unpack(old.cells, keeps_lobs, arena),
             None => spread(fetched.as_ref().map(RowBuf::as_row), width, arena),
@@ -247,7 +247,7 @@ impl View {
                 && column.data_type.has_before_value()
                 && contradict(cell.value(), known.value())
             {
-                judge.contradiction(column)?;
+                policy.contradiction(column)?;
             }
         }
         let is_whole = !lacks(old_row);

@@ -72,7 +72,8 @@ fn first_start_obstacle(job: &Job<'_>, source: &TrailPath) -> Result<Option<Stri
 pub fn run(job: &Job<'_>, source: &TrailPath) -> Result<()> {
     let (run, extract) = (job.run, &job.params.extract);
     run.describe(source, extract.outputs.iter().map(|output| &output.trail));
-    let first = if let Begin::Position(position) = job.checkpoint.begin { Some(position.seqno) } else { None };
+    let first =
+        if let Begin::Position(position) = job.checkpoint.begin { Some(position.seqno) } else { None };
     let outbound = Outbound::passing_through(run, job.params, source, first)?;
     let has_size = extract.outputs.iter().any(|output| output.roll_size.is_some())
         || job.checkpoint.trails.iter().any(|trail| trail.roll_size.is_some() || trail.first_seqno.is_some());

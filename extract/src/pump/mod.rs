@@ -29,8 +29,10 @@ fn check_parameters(job: &Job<'_>, source: &TrailPath) -> Result<()> {
     job.refuse_export_settings("a trail")?;
     let ExtractSettings { database_zone, accepted_losses, .. } = &params.extract;
     if database_zone.is_some() || !accepted_losses.is_empty() {
-        return Err(Error::usage("DBTIMEZONE and ACCEPTLOSS are about Oracle's redo, and the source is a trail")
-            .hint("Move them to the extract that writes that trail."));
+        return Err(Error::usage(
+            "DBTIMEZONE and ACCEPTLOSS are about Oracle's redo, and the source is a trail",
+        )
+        .hint("Move them to the extract that writes that trail."));
     }
     if !params.extract.source_files.is_empty() || params.source.is_table || params.source.snapshot.is_some() {
         return Err(Error::usage(format!(

@@ -56,7 +56,8 @@ pub fn plan<'a>(job: &'a Job<'a>, source: &'a TrailPath) -> Plan<'a> {
         let next = place.map(|place| place.next).or(told);
         for mapper in out.mappers() {
             mapper.read_from(source);
-            next.map(|next| mapper.look_back(source, next, job.checkpoint.epoch.0.cast_unsigned())).transpose()?;
+            next.map(|next| mapper.look_back(source, next, job.checkpoint.epoch.0.cast_unsigned()))
+                .transpose()?;
         }
         let (id, start) = (place.map(|place| place.trail), next.map_or(Start::First, Start::At));
         let reader = Reader::new(job.run.disk().clone(), source.clone(), id, start);
@@ -168,8 +169,8 @@ impl Pump<'_> {
         loop {
             match self.reader.read()? {
                 Event::Change(entry) if !is_wanted => {
- out.mappers().try_for_each(|mapper| mapper.follow_ddl(entry.table, &entry.change))?
-}
+                    out.mappers().try_for_each(|mapper| mapper.follow_ddl(entry.table, &entry.change))?
+                }
                 Event::Change(entry) => {
                     if let Some(name) = entry.key_name.filter(|name| self.key_name.as_deref() != Some(name)) {
                         let keeps_key = params

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use jiff::civil;
-use jiff::tz::{Offset, TimeZone};
+use jiff::tz::TimeZone;
 use params::expression::Expr;
 use params::expression::date::{DAY_MICROS, Field, Format};
 use trail::model::{DateTime, UtcTime, Value, Zone};

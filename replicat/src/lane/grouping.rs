@@ -56,7 +56,8 @@ impl Grouping {
             Urgency::Soon | Urgency::Now => true,
             Urgency::Normal => {
                 let age = self.age();
-                let is_usual = || self.uncommitted_ops >= USUAL_GROUP.0 && age >= USUAL_GROUP.1 * self.commit_cost;
+                let is_usual =
+                    || self.uncommitted_ops >= USUAL_GROUP.0 && age >= USUAL_GROUP.1 * self.commit_cost;
                 age >= COMMIT_EVERY || self.group_ops.map_or_else(is_usual, |ops| self.uncommitted_ops >= ops)
             }
         }

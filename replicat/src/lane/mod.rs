@@ -115,15 +115,28 @@ impl Lane {
     }
 
     #[inline]
-    fn take(&mut self, step: &Step, later: &[Step], batch: &Batch<Step>) -> Result<ControlFlow<()>, Interruption> {
+    fn take(
+        &mut self,
+        step: &Step,
+        later: &[Step],
+        batch: &Batch<Step>,
+    ) -> Result<ControlFlow<()>, Interruption> {
         match step {
             Step::Define(table) => self.tables.push(table.clone()),
             // A stop does not wait for the batches that a slow handler has queued.
-            Step::Begin { .. } if self.should_stop() => return self.commit(Occasion::Stop).map(ControlFlow::Break),
+            Step::Begin { .. } if self.should_stop() => {
+                return self.commit(Occasion::Stop).map(ControlFlow::Break);
+            }
             &Step::Begin { ref transaction, start, is_gated } => {
                 self.progress.begin(transaction);
                 self.grouping.begin_transaction();
-                self.open = Open { transaction: transaction.clone(), start, is_gated, has_begun: false, is_split: false };
+                self.open = Open {
+                    transaction: transaction.clone(),
+                    start,
+                    is_gated,
+                    has_begun: false,
+                    is_split: false,
+                };
             }
             Step::Operation(operation) => {
                 if operation.ordinal == 0 {
@@ -134,9 +147,10 @@ impl Lane {
                     self.write(operation, batch, matches!(next, Some(Step::End(_))))?;
                 }
             }
-            Step::Discard(left_out) => {
-                self.discard_left_out(left_out, left_out.change.as_ref().map(|change| batch.unpack(change)).as_ref())?
-            }
+            Step::Discard(left_out) => self.discard_left_out(
+                left_out,
+                left_out.change.as_ref().map(|change| batch.unpack(change)).as_ref(),
+            )?,
             &Step::Reached { position, index } => self.reach(position, index)?,
             &Step::End(end) => self.end(end)?,
             &Step::PassTo(at) => self.progress.pass_to(at),
@@ -164,7 +178,9 @@ impl Lane {
             let (name, transaction) = (&self.name, &self.open.transaction);
             self.progress.split(transaction, position, index);
             if !std::mem::replace(&mut self.open.is_split, true) {
-                tracing::info!("handler {name} commits {transaction} in parts, the first ending at {position}");
+                tracing::info!(
+                    "handler {name} commits {transaction} in parts, the first ending at {position}"
+                );
             }
         }
         self.commit(Occasion::Group)
@@ -172,13 +188,22 @@ impl Lane {
 
     #[inline]
     fn write(&mut self, mapped: &Mapped, batch: &Batch<Step>, is_last: bool) -> Result<(), Interruption> {
-        let (&Mapped { position, index, table: table_id, .. }, change) = (mapped, &batch.unpack(&mapped.change));
+        let (&Mapped { position, index, table: table_id, .. }, change) =
+            (mapped, &batch.unpack(&mapped.change));
         let written = match self.refusals.culprits.get(&(position, table_id)) {
             Some(error) => Ok(Written::Rejected(error.clone())),
             None => self.begin().and_then(|()| self.define(table_id)).and_then(|()| {
                 let (transaction, table) = (&*self.open.transaction, &self.tables[table_id.0].target);
                 self.grouping.count_operation();
-                self.handler.write(&Operation { transaction, table_id, table, change, position, index, is_last })
+                self.handler.write(&Operation {
+                    transaction,
+                    table_id,
+                    table,
+                    change,
+                    position,
+                    index,
+                    is_last,
+                })
             }),
         };
         match written {
@@ -190,7 +215,11 @@ impl Lane {
 
     #[inline]
     fn begin(&mut self) -> Result<()> {
-        if std::mem::replace(&mut self.open.has_begun, true) { Ok(()) } else { self.handler.begin(&self.open.transaction) }
+        if std::mem::replace(&mut self.open.has_begun, true) {
+            Ok(())
+        } else {
+            self.handler.begin(&self.open.transaction)
+        }
     }
 
     /// Tells the handler of the tables up to this one.

@@ -72,7 +72,9 @@ impl Lane {
             Ok(Written::Rejected(error)) => return Err(fault(self.in_handler(error))),
             Err(error) => {
                 return Err(match self.blame(error) {
-                    Interruption::Failed(error) if matches!(error.kind(), Kind::Data | Kind::Usage | Kind::Service) => {
+                    Interruption::Failed(error)
+                        if matches!(error.kind(), Kind::Data | Kind::Usage | Kind::Service) =>
+                    {
                         fault(error)
                     }
                     other => other,

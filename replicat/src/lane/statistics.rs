@@ -43,7 +43,8 @@ impl Taken {
         for table in self.changed.drain(..) {
             self.counts[table].1 = false;
             for op in Op::ALL {
-                let (own, counted) = (self.counts[table].0[op as usize], &mut board.counted[table][op as usize]);
+                let (own, counted) =
+                    (self.counts[table].0[op as usize], &mut board.counted[table][op as usize]);
                 if own > *counted {
                     tables[table].counter.add(op, own - std::mem::replace(counted, own));
                 }

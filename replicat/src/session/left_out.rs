@@ -84,10 +84,18 @@ impl Session<'_, '_> {
 
     #[cold]
     pub(super) fn leave_out(&mut self, entry: &Entry<'_>, ordinal: usize, target: &TableName, cause: &str) {
-        let (position, table, target, cause) = (entry.position, entry.table.clone(), target.clone(), cause.to_owned());
+        let (position, table, target, cause) =
+            (entry.position, entry.table.clone(), target.clone(), cause.to_owned());
         let is_shown = !self.delivery.settings.selection.protects(&table.name);
         let change = is_shown.then(|| self.outbox.batch().pack(&entry.change));
-        self.outbox.push(Step::Discard(Box::new(LeftOut { position, ordinal, table, target, cause, change })));
+        self.outbox.push(Step::Discard(Box::new(LeftOut {
+            position,
+            ordinal,
+            table,
+            target,
+            cause,
+            change,
+        })));
     }
 
     pub(super) fn report_left_out(&mut self) {

@@ -9,8 +9,8 @@ use std::time::Instant;
 use groups::Secrecy;
 use handlers::Occasion;
 use left_out::Follower;
-use outbox::Outbox;
 use mapping::Record;
+use outbox::Outbox;
 use trail::model::Transaction;
 use trail::{Entry, Error, Event, Position, Reader, Result, Wait};
 
@@ -89,18 +89,25 @@ impl<'a, 'run> Session<'a, 'run> {
         let last = if is_between { Some(Occasion::Stop) } else { outcome.as_ref().ok().copied().flatten() };
         self.outbox.batch().steps.extend(last.map(Step::Last));
         let mut interruptions = Vec::new();
-        for (lane, refusals) in self.outbox.close(!matches!(outcome, Ok(None))).into_iter().zip(&mut self.delivery.refusals) {
+        for (lane, refusals) in
+            self.outbox.close(!matches!(outcome, Ok(None))).into_iter().zip(&mut self.delivery.refusals)
+        {
             *refusals = lane.refusals;
             interruptions.extend(lane.interruption);
         }
         // What a lane has met lies no later in the trail than what the session has.
         match (interruptions.into_iter().min_by_key(Interruption::rank), outcome) {
             (Some(interruption), _) => Err(interruption),
-            (None, Err(Interruption::Unfinished(_, Some(Fault { error, .. })))) if is_between => Ok(Some(error)),
+            (None, Err(Interruption::Unfinished(_, Some(Fault { error, .. })))) if is_between => {
+                Ok(Some(error))
+            }
             (None, Err(interruption)) => Err(interruption),
             (None, Ok(_)) => {
                 let run = &self.delivery.shared.run;
-                if last == Some(Occasion::Finish) && self.delivery.until.commit_time.is_none() && !run.should_stop() {
+                if last == Some(Occasion::Finish)
+                    && self.delivery.until.commit_time.is_none()
+                    && !run.should_stop()
+                {
                     run.caught_up();
                 }
                 Ok(None)
@@ -160,7 +167,8 @@ impl<'a, 'run> Session<'a, 'run> {
             shared.activity.working();
         }
         let is_gated = self.gate.is_some_and(|gate| !gate.admits(transaction));
-        let is_cut = next_index > 0 && !is_gated && shared.board().ledger.placement().origin.position == Some(start);
+        let is_cut =
+            next_index > 0 && !is_gated && shared.board().ledger.placement().origin.position == Some(start);
         if self.gate.is_some() && !is_gated {
             self.report_left_out();
             self.gate = None;
@@ -188,7 +196,8 @@ impl<'a, 'run> Session<'a, 'run> {
         if std::mem::take(&mut open.is_cut) {
             self.check_start_inside(entry)?;
         }
-        let is_wanted = !is_gated && self.lanes.iter_mut().map(|lane| u32::from(lane.meet(position, index))).sum::<u32>() > 0;
+        let is_wanted = !is_gated
+            && self.lanes.iter_mut().map(|lane| u32::from(lane.meet(position, index))).sum::<u32>() > 0;
         if is_wanted && !self.skips(entry)? {
             return self.map(entry);
         }
@@ -208,12 +217,13 @@ impl<'a, 'run> Session<'a, 'run> {
     fn map(&mut self, entry: &Entry<'_>) -> Result<(), Interruption> {
         let Entry { position, transaction, table, ref change, index, .. } = *entry;
         let (Delivery { mapper, tables, shared, .. }, mut ordinal) = (&mut *self.delivery, 0);
-        let mapped = mapper.map(Record { transaction, table, change, position: Some(position) }, |target, change| {
-            let id = tables.id(&shared.run, table, target);
-            self.outbox.push_operation((position, index, ordinal), (tables, id), change);
-            ordinal += 1;
-            Ok(())
-        });
+        let mapped =
+            mapper.map(Record { transaction, table, change, position: Some(position) }, |target, change| {
+                let id = tables.id(&shared.run, table, target);
+                self.outbox.push_operation((position, index, ordinal), (tables, id), change);
+                ordinal += 1;
+                Ok(())
+            });
         let span = Span { first: self.boundary, last: position };
         let mapped = mapped.map_err(|error| shared.fault(transaction, span, &table.name, error))?;
         for (ordinal, discarded) in mapped.discarded.iter().enumerate() {
@@ -233,7 +243,11 @@ impl<'a, 'run> Session<'a, 'run> {
         self.boundary = end;
         self.outbox.push(Step::End(end));
         self.outbox.send_if_full();
-        if self.lanes.iter().any(|lane| lane.suppressed.changes > 0 && !lane.progress.reached.history.is_suppressing) {
+        if self
+            .lanes
+            .iter()
+            .any(|lane| lane.suppressed.changes > 0 && !lane.progress.reached.history.is_suppressing)
+        {
             self.report_left_out();
         }
     }
@@ -250,7 +264,8 @@ impl<'a, 'run> Session<'a, 'run> {
             self.lanes.iter_mut().for_each(|lane| lane.progress.pass_to(self.boundary));
         }
         let (shared, boundary) = (&*self.delivery.shared, self.boundary);
-        let ahead = self.lanes.iter().map(|lane| lane.progress.reached.next).max().filter(|next| *next > boundary);
+        let ahead =
+            self.lanes.iter().map(|lane| lane.progress.reached.next).max().filter(|next| *next > boundary);
         let is_lost = self.delivery.until.end.is_some_and(|end| boundary.seqno > end.seqno);
         let wait = match (wait, ahead) {
             (Wait::CaughtUp, Some(expected)) => Wait::Short { file: shared.trail.path().into(), expected },

@@ -76,7 +76,8 @@ impl Outbox {
     #[cold]
     fn send_inside_transaction(&mut self, position: Position, index: u64) {
         let (steps, mut next) = (&mut self.batch.steps, Batch::default());
-        let starts_record = |step: &Step| matches!(step, Step::Begin { .. } | Step::Operation(Mapped { ordinal: 0, .. }));
+        let starts_record =
+            |step: &Step| matches!(step, Step::Begin { .. } | Step::Operation(Mapped { ordinal: 0, .. }));
         let from = steps.iter().rposition(starts_record).unwrap_or(steps.len());
         let kept: Vec<_> = steps.extract_if(from.., |step| matches!(step, Step::Operation(_))).collect();
         let mut reached = None;

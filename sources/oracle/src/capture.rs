@@ -16,7 +16,7 @@ use trail::{Error, Result};
 
 use crate::assembly::{Assembler, Item, Open, Origin, TransactionId, Undo};
 use crate::catalog::{Catalog, Dictionary, NoDictionary, Script, TableId};
-use crate::publish::{Parts, Publication, Rules, Scratch};
+use crate::publish::{Parts, Publication, Rules, Scratch, Typing};
 
 const DEFAULT_CACHE_BYTES: u64 = 64 << 20;
 
@@ -84,7 +84,10 @@ impl Capture {
         Ok(Self {
             run: job.run.clone(),
             catalog,
-            assembler: Assembler::new(extract.cache_size.unwrap_or(DEFAULT_CACHE_BYTES) as usize, spill_folder(job)),
+            assembler: Assembler::new(
+                extract.cache_size.unwrap_or(DEFAULT_CACHE_BYTES) as usize,
+                spill_folder(job),
+            ),
             scratch: Scratch::new(&rules),
             rules,
             losses: Losses::new(job.run, &extract.accepted_losses),
@@ -106,6 +109,10 @@ impl Capture {
     ) -> Result<()> {
         let names: Vec<_> = listed.into_iter().chain(self.catalog.names()).collect();
         out.know_tables(&names, is_complete)
+    }
+
+    pub fn typing(&self) -> Typing {
+        Typing { catalog: self.catalog.shared(), rules: self.rules.clone() }
     }
 
     /// Ask [`Catalog::is_selected`] whether its records are wanted.

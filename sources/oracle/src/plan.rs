@@ -28,8 +28,10 @@ pub fn plan<'a>(job: &'a Job<'a>) -> Result<Option<Plan<'a>>> {
 fn of_files<'a>(job: &'a Job<'a>) -> Result<Plan<'a>> {
     let (Params { extract, source, .. }, home) = (job.params, job.run.home());
     if source.is_table || source.snapshot.is_some() || job.checkpoint.input != Input::Log {
-        return Err(Error::usage("SOURCEFILE gives changes, so it goes with no snapshot and no source trail")
-            .hint("Remove one of the two."));
+        return Err(Error::usage(
+            "SOURCEFILE gives changes, so it goes with no snapshot and no source trail",
+        )
+        .hint("Remove one of the two."));
     }
     let mut definitions = extract.table_defs.clone();
     if source.login.is_some() && source.reads_redo_logs && definitions.is_empty() {
@@ -62,12 +64,11 @@ fn of_files<'a>(job: &'a Job<'a>) -> Result<Plan<'a>> {
     Ok(Plan { method, description: extract.source_files.join(", "), open: Box::new(open) })
 }
 
-    fn refuse_losses(job: &Job<'_>, source: &str, foreign: &[Loss]) -> Result<()> {
-        match job.params.extract.accepted_losses.iter().find(|loss| foreign.contains(loss)) {
-            Some(loss) => {
-                Err(Error::usage(format!("{} does not apply to {source}", loss.setting())).hint("Remove it."))
-            }
-            None => Ok(()),
+fn refuse_losses(job: &Job<'_>, source: &str, foreign: &[Loss]) -> Result<()> {
+    match job.params.extract.accepted_losses.iter().find(|loss| foreign.contains(loss)) {
+        Some(loss) => {
+            Err(Error::usage(format!("{} does not apply to {source}", loss.setting())).hint("Remove it."))
         }
+        None => Ok(()),
     }
-
+}

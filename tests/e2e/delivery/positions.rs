@@ -126,7 +126,8 @@ fn a_trail_that_was_mined_again_stops_the_group_and_then_adds_only_what_is_new()
     assert_holds(&site.ok("replicat alter rep --extseqno 0").stdout, &["another trail"]);
     site.delivers("", [13]);
 
-    trail.write(&Transaction { database: "OTHER".into(), ..transaction(1) }, &inserts(14..=14));
+    let other = trail::model::SourceId { database: "OTHER".into(), ..Default::default() };
+    trail.write(&Transaction { source: other.into(), ..transaction(1) }, &inserts(14..=14));
     trail.sync();
     site.ok(&format!("replicat alter rep --pos {}", site.pos_of(6)));
     site.delivers("", [14]);

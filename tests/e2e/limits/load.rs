@@ -7,8 +7,8 @@ use std::io::{BufWriter, Write};
 use redo_writer::{Database, Options, Style};
 use testkit::{Sandbox, insert, table};
 use trail::model::{RowId, Scn};
-use workload::Xid;
 use workload::RowChange;
+use workload::Xid;
 
 const NOTE: &str = "forty characters of text, in every row..";
 

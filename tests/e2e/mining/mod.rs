@@ -11,6 +11,7 @@ mod reading_ahead;
 mod restarts;
 mod rows;
 mod schema_changes;
+mod sources;
 mod spellings;
 mod times;
 mod transactions;

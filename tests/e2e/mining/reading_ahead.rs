@@ -1,10 +1,11 @@
-//! JSON Lines are decoded and typed ahead on several threads. A gzipped file is not, and so is the judge.
+//! Rows are typed ahead on several threads, and those of a plain JSON Lines file are also decoded there.
 
 use super::file_forms::gzip;
 use super::rows::{MINE, NOTES, Rows, changes, row_id};
 
-/// Large enough that definitions change while later rows are already typed.
-fn rows() -> Rows {
+/// Large enough that definitions change while later rows are already typed. Also gives its changes.
+fn rows() -> (Rows, Vec<String>) {
+    let mut expected = Vec::new();
     let (mut rows, mut random) = (Rows::default(), fastrand::Rng::with_seed(5));
     for id in 1..=3000 {
         match id {
@@ -12,6 +13,7 @@ fn rows() -> Rows {
             2500 => rows.commit().ddl("alter table APP.T add (MORE DATE)"),
             _ => &mut rows,
         };
+        expected.extend([2000, 2500].contains(&id).then(|| "ddl".to_owned()));
         let note = match random.u16(..1000) {
             _ if id >= 2000 => format!("0{id}.50"),
             0 => "long ".repeat(4000),
@@ -19,7 +21,11 @@ fn rows() -> Rows {
             _ => "x".repeat(random.usize(1..1500)),
         };
         rows.insert(id, &note);
-        match random.u8(..10) {
+        let (fate, value) =
+            (random.u8(..10), if id >= 2000 { format!("{id}.5") } else { note.replace("''", "'") });
+        expected.extend((fate > 0).then(|| format!("insert {id}|{value}").trim_end().to_owned()));
+        expected.extend((fate == 1).then(|| format!("update {id}|null")));
+        match fate {
             0 => rows.undo_insert(id),
             1 => rows.update(id, r#""NOTE" = NULL"#).with("SSN", 0.5),
             2..5 => rows.commit(),
@@ -27,12 +33,12 @@ fn rows() -> Rows {
         };
     }
     rows.commit();
-    rows
+    (rows, expected)
 }
 
 #[test]
-fn odd_lines_and_changed_definitions_give_what_reading_row_by_row_gives() {
-    let (rows, mut random) = (rows(), fastrand::Rng::with_seed(6));
+fn odd_lines_and_changed_definitions_change_nothing_that_is_typed_ahead() {
+    let ((rows, expected), mut random) = (rows(), fastrand::Rng::with_seed(6));
     let line = |row| match random.u16(..1000) {
         0 => format!("{row:#}\n"),
         1 => format!("500 rows selected.\n{row}\n"),
@@ -45,13 +51,11 @@ fn odd_lines_and_changed_definitions_give_what_reading_row_by_row_gives() {
         .row(1, &row_id(0), "insert into \"APP\".\"T\"(\"ID\") values ('x')")
         .commit()
         .text(..);
-    let [ahead, row_by_row] = [(text.clone() + &bad).into_bytes(), gzip((text.clone() + &bad).as_bytes())]
-        .map(|bytes| {
-            let home = Rows::default().home(NOTES);
-            home.write("rows.jsonl", bytes);
-            home.run(MINE).expect(1).says(&[&format!("rows.jsonl:{}: ", text.lines().count() + 1)]);
-            changes(&home)
-        });
-    assert!(ahead.len() > 2500 && ahead.iter().filter(|change| change.ends_with(".5")).count() > 400);
-    assert!(ahead == row_by_row, "{:?}", ahead.iter().zip(&row_by_row).find(|(one, other)| one != other));
+    for bytes in [(text.clone() + &bad).into_bytes(), gzip((text.clone() + &bad).as_bytes())] {
+        let home = Rows::default().home(NOTES);
+        home.write("rows.jsonl", bytes);
+        home.run(MINE).expect(1).says(&[&format!("rows.jsonl:{}: ", text.lines().count() + 1)]);
+        let found = changes(&home);
+        assert!(found == expected, "{:?}", found.iter().zip(&expected).find(|(one, other)| one != other));
+    }
 }

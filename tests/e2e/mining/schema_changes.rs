@@ -100,3 +100,30 @@ fn a_script_as_dbms_metadata_prints_it_gives_types_and_keys() {
         .expect(2)
         .says(&["tables.sql:1", "hint:"]);
 }
+
+#[test]
+fn a_new_key_is_announced_only_where_the_tables_key_has_changed() {
+    use trail::model::SchemaChange::{DropColumn, Rekey, RenameColumn};
+    let renamed = RenameColumn { from: "ID".into(), to: "K".into() };
+    let steps = [
+        ("alter table t add unique (note)", vec![]),
+        ("alter table t rename column id to k", vec![renamed]),
+        ("alter table t drop column k", vec![DropColumn("K".into()), Rekey]),
+        ("alter table t modify note not null", vec![Rekey]),
+    ];
+    let mut rows = Rows::default();
+    steps.iter().for_each(|(sql, _)| _ = rows.ddl(sql));
+    let home = rows.home(NOTES);
+    home.ok(MINE);
+    let path = trail::TrailPath::Series(home.path("dirdat/or"));
+    let (mut reader, mut found) =
+        (trail::Reader::new(trail::disk::os(), path, None, trail::Start::First), Vec::new());
+    loop {
+        match reader.read().unwrap() {
+            trail::Event::Change(entry) => found.push(entry.change.schema),
+            trail::Event::Wait(_) => break,
+            _ => {}
+        }
+    }
+    assert_eq!(found, steps.map(|(_, changes)| changes));
+}

@@ -14,8 +14,8 @@ use redo_writer::{Database, Options, Style};
 use serde_json::Value as Json;
 use testkit::{Output, Sandbox, TestChange, table};
 use trail::model::{RowId, Scn, TableDef};
-use workload::Xid;
 use workload::RowChange;
+use workload::Xid;
 
 const MINE: &str = "extract mine dirlog --tables dictionary.json --trail dirdat/or";
 

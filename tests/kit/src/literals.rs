@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use trail::model::{
-    Change, Column, DataType, DateTime, Decimal, IntervalDs, IntervalYm, NonFinite, Op, RowBuf, Scn, TableDef,
-    TableName, Value, Zone,
+    Change, Column, DataType, DateTime, Decimal, IntervalDs, IntervalYm, NonFinite, Op, RowBuf, Scn,
+    TableDef, TableName, Value, Zone,
 };
 
 /// Reads `[CATALOG.]OWNER.NAME(ID NUMBER(10) KEY, NOTE VARCHAR2(20) NOT NULL, AT DATE)`.

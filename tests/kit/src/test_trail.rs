@@ -14,7 +14,8 @@ pub(crate) const FIRST_COMMIT_TIME: UtcTime = UtcTime(1_714_557_600_000_000);
 /// `number` seconds after 2024-05-01 10:00:00 UTC.
 pub fn transaction(number: u32) -> Transaction {
     Transaction {
-        source: SourceId { kind: "oracle".to_owned(), database: "ORCL".to_owned(), ..SourceId::default() }.into(),
+        source: SourceId { kind: "oracle".to_owned(), database: "ORCL".to_owned(), ..SourceId::default() }
+            .into(),
         xid: TxId::Dotted(1, 1, number),
         thread: Thread(1),
         commit_scn: Scn(1000 + 10 * u64::from(number)),

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 use trail::model::{Op, RowBuf, Scn, TableDef, UtcTime, Value};
-use workload::Xid;
 use workload::RowChange;
+use workload::Xid;
 
 use crate::dictionary::{OWNER_ID, dictionary};
 use crate::log::{Record, ThreadLog};

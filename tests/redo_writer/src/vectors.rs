@@ -1,6 +1,6 @@
 //! Change vectors.
 
-use trail::model::{UtcTime};
+use trail::model::UtcTime;
 use workload::Xid;
 
 use crate::bytes::{Bytes, STALE, append_padded};

@@ -2,7 +2,6 @@
 
 use std::fmt::{self, Display};
 
-
 use super::{Row, RowId, SchemaChange, Scn};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

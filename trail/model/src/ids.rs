@@ -3,7 +3,6 @@
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
-
 use crate::{Error, Result};
 
 /// A number that grows along a source's history: Oracle's SCN, or PostgreSQL's LSN. Commits may share one.
@@ -77,7 +76,9 @@ impl FromStr for TxId {
     fn from_str(text: &str) -> Result<Self> {
         let parse = || match text.split('.').collect::<Vec<_>>()[..] {
             [number] => number.parse().ok().map(Self::Number),
-            [high, middle, low] => Some(Self::Dotted(high.parse().ok()?, middle.parse().ok()?, low.parse().ok()?)),
+            [high, middle, low] => {
+                Some(Self::Dotted(high.parse().ok()?, middle.parse().ok()?, low.parse().ok()?))
+            }
             _ => None,
         };
         parse().ok_or_else(|| Error::usage(format!("`{text}` is not a transaction id such as 10.28.424")))
@@ -86,13 +87,13 @@ impl FromStr for TxId {
 
 /// A place in a log file. Addresses compare only within one thread.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct RedoAddress {
+pub struct LogAddress {
     pub sequence: u32,
     pub block: u32,
     pub offset: u16,
 }
 
-impl Display for RedoAddress {
+impl Display for LogAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "0x{:06x}.{:08x}.{:04x}", self.sequence, self.block, self.offset)
     }

@@ -77,7 +77,7 @@ record!(Scn { 0 });
 record!(Thread { 0 });
 record!(RowId { 0 });
 record!(UtcTime { 0 });
-record!(RedoAddress { sequence, block, offset });
+record!(LogAddress { sequence, block, offset });
 record!(SourceId { kind, database, database_id, incarnation });
 record!(CommitMark { scn, at_scn });
 record!(TableName { catalog, owner, name });

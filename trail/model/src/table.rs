@@ -2,7 +2,6 @@
 
 use std::fmt::{self, Display};
 
-
 /// A name as the dictionary spells it, without quotes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TableName {

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
-use super::{RedoAddress, Scn, Thread, TxId, TxKey, UtcTime};
+use super::{LogAddress, Scn, Thread, TxId, TxKey, UtcTime};
 
 /// One history of one database. A source gives what it knows of it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -21,7 +21,8 @@ pub struct SourceId {
 impl SourceId {
     /// Whether nothing that is known of both tells them apart.
     pub fn may_be(&self, other: &Self) -> bool {
-        let agree = |one: Option<u64>, other: Option<u64>| one.zip(other).is_none_or(|(one, other)| one == other);
+        let agree =
+            |one: Option<u64>, other: Option<u64>| one.zip(other).is_none_or(|(one, other)| one == other);
         // A database can be renamed, so its name counts only for want of its number.
         let is_named_alike = self.database_id.and(other.database_id).is_some()
             || self.database.is_empty()
@@ -66,7 +67,7 @@ pub struct Transaction {
     pub commit_scn: Scn,
     /// The log that holds its commit, and the place in it, where the source has such things.
     pub thread: Thread,
-    pub address: Option<RedoAddress>,
+    pub address: Option<LogAddress>,
     pub user: String,
     pub commit_time: UtcTime,
     /// The zone in which the source's clock was read. Empty for UTC.
@@ -101,8 +102,9 @@ impl CommitMark {
 
     /// Whether the commit is the marked one or came before it.
     pub fn covers(&self, transaction: &Transaction) -> bool {
-        let is_listed =
-            || self.at_scn.iter().any(|seen| seen.1 == transaction.xid.key() && seen.0 == transaction.container);
+        let is_listed = || {
+            self.at_scn.iter().any(|seen| seen.1 == transaction.xid.key() && seen.0 == transaction.container)
+        };
         transaction.commit_scn < self.scn || (transaction.commit_scn == self.scn && is_listed())
     }
 

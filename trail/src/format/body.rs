@@ -21,11 +21,27 @@ pub(crate) type ProgressBody<'a> = Vec<(&'a str, Option<&'a [u8]>)>;
 
 /// `index` is that of the next change, which is not 0 where a transaction goes on from the file before.
 pub(crate) fn encode_begin(index: u64, transaction: &Transaction, out: &mut Vec<u8>) {
-    let Transaction { kind, source, container, xid, commit_scn, thread, address, user, commit_time, source_zone } =
-        transaction;
+    let Transaction {
+        kind,
+        source,
+        container,
+        xid,
+        commit_scn,
+        thread,
+        address,
+        user,
+        commit_time,
+        source_zone,
+    } = transaction;
     let place = (thread, commit_scn, address);
-    codec::encode(&(index, kind, &source.database, container, xid.key(), place, user, commit_time, source_zone), out);
-    codec::encode(&(&source.kind, source.database_id, source.incarnation, matches!(xid, TxId::Number(_))), out);
+    codec::encode(
+        &(index, kind, &source.database, container, xid.key(), place, user, commit_time, source_zone),
+        out,
+    );
+    codec::encode(
+        &(&source.kind, source.database_id, source.incarnation, matches!(xid, TxId::Number(_))),
+        out,
+    );
 }
 
 /// Fills `into`, whose strings are reused. Returns the index of the next change.
@@ -38,8 +54,12 @@ pub(crate) fn decode_begin(body: &[u8], into: &mut Transaction) -> Result<u64> {
     if (&*known.kind, &*known.database, known.database_id, known.incarnation)
         != (source_kind, database, database_id, incarnation)
     {
-        into.source =
-            Arc::new(SourceId { kind: source_kind.into(), database: database.into(), database_id, incarnation });
+        into.source = Arc::new(SourceId {
+            kind: source_kind.into(),
+            database: database.into(),
+            database_id,
+            incarnation,
+        });
     }
     into.xid = match key {
         (high, middle, low) if is_number => {
@@ -67,7 +87,8 @@ pub(crate) fn encode_change(table: Slot, index: u64, change: &Change<'_>, out: &
 /// Gives the table's slot, the change's index and the change. Of DDL it leaves the rest for [`decode_schema`].
 #[inline]
 pub(crate) fn decode_change(body: &[u8]) -> Result<(Slot, u64, Change<'_>, &[u8])> {
-    let ((table, index, op, scn, row_id, before, after, statement, tokens), rest) = codec::decode_start(body)?;
+    let ((table, index, op, scn, row_id, before, after, statement, tokens), rest) =
+        codec::decode_start(body)?;
     if op != Op::Ddl {
         codec::expect_end(rest)?;
     }
@@ -75,6 +96,10 @@ pub(crate) fn decode_change(body: &[u8]) -> Result<(Slot, u64, Change<'_>, &[u8]
 }
 
 #[cold]
-pub(crate) fn decode_schema(rest: &[u8], statement: Option<&str>, table: &TableDef) -> Result<Vec<SchemaChange>> {
+pub(crate) fn decode_schema(
+    rest: &[u8],
+    statement: Option<&str>,
+    table: &TableDef,
+) -> Result<Vec<SchemaChange>> {
     if rest.is_empty() { Ok(v1::schema_changes(statement.unwrap_or(""), table)) } else { codec::decode(rest) }
 }

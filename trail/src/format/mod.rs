@@ -10,7 +10,8 @@ mod header;
 pub mod v1;
 
 pub(crate) use body::{
-    DefinitionBody, ProgressBody, Slot, decode_begin, decode_change, decode_schema, encode_begin, encode_change,
+    DefinitionBody, ProgressBody, Slot, decode_begin, decode_change, decode_schema, encode_begin,
+    encode_change,
 };
 pub(crate) use cipher::{Cipher, KeyBody};
 pub(crate) use cursor::{Cursor, Scan};

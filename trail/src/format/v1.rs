@@ -20,7 +20,12 @@ pub fn schema_changes(statement: &str, table: &TableDef) -> Vec<SchemaChange> {
 /// No note named the way in which a trail was captured, but each way kept its position under its own name.
 /// Gives that name, and the words for it.
 pub fn capture_method(notes: &BTreeMap<String, Vec<u8>>) -> Option<(&'static str, &'static str)> {
-    [("exports", "exported rows"), ("logminer", "a database"), ("redo", "redo logs"), ("pump", "another trail")]
-        .into_iter()
-        .find(|(name, _)| notes.contains_key(*name))
+    [
+        ("exports", "exported rows"),
+        ("logminer", "a database"),
+        ("redo", "redo logs"),
+        ("pump", "another trail"),
+    ]
+    .into_iter()
+    .find(|(name, _)| notes.contains_key(*name))
 }

@@ -105,7 +105,10 @@ impl Consumer {
                 }
                 Event::Change(entry) => format!(
                     "change {}.{} {} {:?}",
-                    entry.transaction.xid.key().2, entry.index, entry.table.name, entry.change.after
+                    entry.transaction.xid.key().2,
+                    entry.index,
+                    entry.table.name,
+                    entry.change.after
                 ),
                 Event::Commit(transaction) => format!("commit {}", transaction.xid.key().2),
                 Event::Wait(wait) => return Ok(wait),

@@ -46,24 +46,34 @@ pub fn apply(
     let defined = |name: &str| table.columns.iter().find(|column| column.name == name);
     for schema_change in &change.schema {
         match schema_change {
-            SchemaChange::Drop | SchemaChange::RenameTable { .. } | SchemaChange::RowsChangedWithoutRedo { .. }
+            SchemaChange::Drop
+            | SchemaChange::RenameTable { .. }
+            | SchemaChange::RowsChangedWithoutRedo { .. }
                 if dialect.is_reported() =>
             {
                 let statement = change.statement.unwrap_or_default();
                 tracing::warn!("{} keeps its rows, though the source ran: {statement}", target.sql());
             }
             SchemaChange::RenameColumn { from, to }
-                if let (Some(old), None, Some(_)) = (present(target, from), present(target, to), defined(to)) =>
+                if let (Some(old), None, Some(_)) =
+                    (present(target, from), present(target, to), defined(to)) =>
             {
-                target.alter(connection, &format!("RENAME COLUMN {old} TO {}", quoted(&dialect.name(to)?)))?;
+                target
+                    .alter(connection, &format!("RENAME COLUMN {old} TO {}", quoted(&dialect.name(to)?)))?;
             }
-            SchemaChange::DropColumn(name) if let (Some(column), None) = (present(target, name), defined(name)) => {
+            SchemaChange::DropColumn(name)
+                if let (Some(column), None) = (present(target, name), defined(name)) =>
+            {
                 target.alter(connection, &format!("DROP COLUMN {column}"))?;
             }
-            SchemaChange::AddColumn { name, fill } if let (None, Some(column)) = (present(target, name), defined(name)) => {
+            SchemaChange::AddColumn { name, fill }
+                if let (None, Some(column)) = (present(target, name), defined(name)) =>
+            {
                 add(connection, target, column, fill)?;
             }
-            SchemaChange::Retype(name) if let (Some(_), Some(column)) = (present(target, name), defined(name)) => {
+            SchemaChange::Retype(name)
+                if let (Some(_), Some(column)) = (present(target, name), defined(name)) =>
+            {
                 retype(connection, target, column)?;
             }
             _ => {}
@@ -109,7 +119,8 @@ fn add(
     }
     let Fill::Value(default) = fill else {
         let cause = format!("the new column {} has a default that only the source can compute", column.name);
-        return Err(Error::data(cause).hint(format!("Add the column to {} and fill it by hand, then start again.", target.sql())));
+        return Err(Error::data(cause)
+            .hint(format!("Add the column to {} and fill it by hand, then start again.", target.sql())));
     };
     let added = target.columns_for([&*column.name])?.remove(0);
     let sql = format!("UPDATE {} SET {} = $1", target.sql(), quoted(&added.name));

@@ -110,7 +110,9 @@ fn literal(column: &Column, value: Value, out: &mut Vec<u8>) {
         Value::Timestamp(_) | Value::TimestampTz(..) => ("TO_TIMESTAMP_TZ('", "')"),
         Value::IntervalYm(_) => ("TO_YMINTERVAL('", "')"),
         Value::IntervalDs(_) => ("TO_DSINTERVAL('", "')"),
-        Value::Number(_) | Value::Float(_) | Value::Double(_) | Value::Boolean(_) | Value::NonFinite(_) => ("'", "'"),
+        Value::Number(_) | Value::Float(_) | Value::Double(_) | Value::Boolean(_) | Value::NonFinite(_) => {
+            ("'", "'")
+        }
     };
     out.extend_from_slice(start.as_bytes());
     Spelling::BLANK.write(value, out);

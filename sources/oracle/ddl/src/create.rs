@@ -41,7 +41,12 @@ pub(super) fn unique_index(tokens: &mut Tokens) -> Result<Option<Statement>> {
         tokens.list(|tokens| tokens.identifier().inspect(|_| _ = tokens.any_word(&["ASC", "DESC"])));
     Ok(columns.and_then(distinct).ok().map(|columns| {
         let key = Key { name: Some(index.name), primary: false, columns };
-        Statement { table, ddl: Ok(Ddl::Alter(vec![Alteration::AddKey(key)])), query: None, moves_rows: false }
+        Statement {
+            table,
+            ddl: Ok(Ddl::Alter(vec![Alteration::AddKey(key)])),
+            query: None,
+            moves_rows: false,
+        }
     }))
 }
 
@@ -132,7 +137,8 @@ fn attributes(tokens: &mut Tokens, mut column: Option<&mut ColumnSpec>) -> Resul
             }
             if tokens.word("DEFAULT") {
                 if tokens.words(&["ON", "NULL"]) {
-                    (column.nullable, name, last_was_key, last_was_not_null) = (Some(false), None, false, true);
+                    (column.nullable, name, last_was_key, last_was_not_null) =
+                        (Some(false), None, false, true);
                 }
                 column.default = default_value(tokens);
             } else if tokens.words(&["NOT", "NULL"])
@@ -141,9 +147,7 @@ fn attributes(tokens: &mut Tokens, mut column: Option<&mut ColumnSpec>) -> Resul
             {
                 column.nullable = Some(false);
                 (name, last_was_key, last_was_not_null) = (None, false, true);
-            } else if tokens.words(&["SET", "NULL"])
-                || tokens.words(&["IS", "NULL"])
-            {
+            } else if tokens.words(&["SET", "NULL"]) || tokens.words(&["IS", "NULL"]) {
                 continue;
             } else if tokens.word("NULL") {
                 column.nullable = Some(true);
@@ -161,7 +165,8 @@ fn attributes(tokens: &mut Tokens, mut column: Option<&mut ColumnSpec>) -> Resul
 /// After `DEFAULT`. It takes only a `NULL`, and leaves any other value to be skipped.
 fn default_value(tokens: &mut Tokens) -> ColumnDefault {
     let rest = tokens.rest();
-    let (value, after) = if tokens.word("NULL") { (String::new(), tokens.rest()) } else { split_literal(rest) };
+    let (value, after) =
+        if tokens.word("NULL") { (String::new(), tokens.rest()) } else { split_literal(rest) };
     let after = Tokens::new(after);
     let is_whole = after.rest().len() < rest.len() && (after.at_item_end() || !after.peek_word(0).is_empty());
     match is_whole {

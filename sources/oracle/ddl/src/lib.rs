@@ -137,7 +137,8 @@ pub fn parse(sql: &str) -> Result<Option<Statement>> {
     let ddl = body(&mut tokens);
     let query = matches!(ddl, Ok(Ddl::Create(_))).then(|| Query::read(rest)).flatten();
     let moves_rows = matches!(ddl, Ok(Ddl::Alter(_)))
-        && Scanner::new(rest).any(|(_, token)| ["MOVE", "SPLIT", "MERGE", "COALESCE"].contains(&token.word()));
+        && Scanner::new(rest)
+            .any(|(_, token)| ["MOVE", "SPLIT", "MERGE", "COALESCE"].contains(&token.word()));
     Ok(Some(Statement { table, ddl, query, moves_rows }))
 }
 

@@ -58,7 +58,9 @@ fn altered(alteration: &Alteration, table: &TableDef) -> Option<SchemaChange> {
         }
         Alteration::ModifyColumn(spec) if spec.data_type.is_some() => SchemaChange::Retype(spec.name.clone()),
         Alteration::DropColumn(name) => SchemaChange::DropColumn(name.clone()),
-        Alteration::RenameColumn { from, to } => SchemaChange::RenameColumn { from: from.clone(), to: to.clone() },
+        Alteration::RenameColumn { from, to } => {
+            SchemaChange::RenameColumn { from: from.clone(), to: to.clone() }
+        }
         Alteration::AddKey(_) | Alteration::DropKey(_) => SchemaChange::Rekey,
         Alteration::AddColumn(_) | Alteration::ModifyColumn(_) | Alteration::RenameKey { .. } => return None,
     })
@@ -133,7 +135,9 @@ mod tests {
             ("number generated always as identity", "?"),
             ("number domain d", "?"),
         ] {
-            for sql in [format!("alter table t add a {column}"), format!("alter table t add (a {column}, z date)")] {
+            for sql in
+                [format!("alter table t add a {column}"), format!("alter table t add (a {column}, z date)")]
+            {
                 let shown = match &changes(&sql)[0] {
                     AddColumn { fill: Fill::Null, .. } => "NULL".to_owned(),
                     AddColumn { fill: Fill::Value(cell), .. } => cell.as_row().get(0).to_string(),
@@ -164,7 +168,10 @@ mod tests {
             ("alter table t drop primary key", vec![Rekey]),
             ("alter table t move online", vec![RowsMoved]),
             ("alter table t drop partition p", vec![RowsChangedWithoutRedo { exchanged: None }]),
-            ("alter table a.t exchange partition for (1) with table b.u", vec![RowsChangedWithoutRedo { exchanged }]),
+            (
+                "alter table a.t exchange partition for (1) with table b.u",
+                vec![RowsChangedWithoutRedo { exchanged }],
+            ),
         ] {
             assert_eq!(changes(sql), expected, "{sql}");
         }
@@ -176,7 +183,11 @@ mod tests {
         let (own, any) = (table(None, "T"), table(Some(""), "T"));
         for (sql, from, projection) in [
             ("create table u as select * from t", vec![own.clone()], Projection::SameNames),
-            ("create table a.u as (select distinct x, t.y from t)", vec![own.clone(), any], Projection::SameNames),
+            (
+                "create table a.u as (select distinct x, t.y from t)",
+                vec![own.clone(), any],
+                Projection::SameNames,
+            ),
             ("create table u (p) as select x from t", vec![own.clone()], naming("FROM SELECT T X")),
             ("create table u as select x y from t", vec![own.clone()], naming("FROM SELECT T X Y")),
             (

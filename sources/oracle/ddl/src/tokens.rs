@@ -33,7 +33,8 @@ pub(super) fn check_items(count: usize) -> Result<()> {
 
 impl<'a> Tokens<'a> {
     pub fn new(sql: &'a str) -> Self {
-        let mut tokens = Self { scanner: Some(Scanner::new(sql)), ahead: VecDeque::new(), rests: VecDeque::new(), sql };
+        let mut tokens =
+            Self { scanner: Some(Scanner::new(sql)), ahead: VecDeque::new(), rests: VecDeque::new(), sql };
         tokens.advance(0);
         tokens
     }

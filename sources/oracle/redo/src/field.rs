@@ -2,8 +2,8 @@
 
 use std::fmt::{self, Display};
 
-use trail::model::{DateTime, Scn};
 use crate::Xid;
+use trail::model::{DateTime, Scn};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ByteOrder {

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use bincode::{Decode, Encode};
-use trail::model::{RedoAddress, RowId, TxId};
+use trail::model::{LogAddress, RowId, TxId};
 
 /// A transaction's undo segment, slot and sequence. Unique only within one container.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
@@ -55,19 +55,19 @@ pub fn is_placeholder(row_id: RowId) -> bool {
 }
 
 /// Reads LogMiner's `RS_ID`, such as `0x000024.00000099.0174`, with or without its padding blanks.
-pub fn parse_address(text: &str) -> Option<RedoAddress> {
-        let text = text.trim_ascii().strip_prefix("0x")?.as_bytes();
-        let (sequence, rest) = text.split_at(text.iter().position(|byte| *byte == b'.')?);
-        let (block, offset) = match rest {
-            [_, block @ .., b'.', _, _, _, _] if block.len() == 8 => {
-                (hex_value(&rest[1..9]), hex_value(&rest[10..14]))
-            }
-            _ => {
-                let mut parts = rest[1..].splitn(2, |byte| *byte == b'.');
-                (hex_value(parts.next()?), hex_value(parts.next()?))
-            }
-        };
-        Some(RedoAddress { sequence: hex_value(sequence)?, block: block?, offset: offset?.try_into().ok()? })
+pub fn parse_address(text: &str) -> Option<LogAddress> {
+    let text = text.trim_ascii().strip_prefix("0x")?.as_bytes();
+    let (sequence, rest) = text.split_at(text.iter().position(|byte| *byte == b'.')?);
+    let (block, offset) = match rest {
+        [_, block @ .., b'.', _, _, _, _] if block.len() == 8 => {
+            (hex_value(&rest[1..9]), hex_value(&rest[10..14]))
+        }
+        _ => {
+            let mut parts = rest[1..].splitn(2, |byte| *byte == b'.');
+            (hex_value(parts.next()?), hex_value(parts.next()?))
+        }
+    };
+    Some(LogAddress { sequence: hex_value(sequence)?, block: block?, offset: offset?.try_into().ok()? })
 }
 
 /// Of one to eight digits.
@@ -86,4 +86,3 @@ fn hex_value(digits: &[u8]) -> Option<u32> {
     let sum = digits.iter().fold(0i64, |sum, digit| sum << 4 | i64::from(VALUES[usize::from(*digit)]));
     u32::try_from(sum).ok().filter(|_| (1..=8).contains(&digits.len()))
 }
-

@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
-use trail::model::{DateTime, RedoAddress, Scn, Thread};
+use trail::model::{DateTime, LogAddress, Scn, Thread};
 
 use crate::field::{ByteOrder, Field, Malformed, Parsed};
 use crate::vector::Vectors;
@@ -66,7 +66,7 @@ pub struct SegmentId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Origin {
     pub thread: Thread,
-    pub address: RedoAddress,
+    pub address: LogAddress,
     /// The first block of the log writer's write that holds the record. Reading can start only there.
     pub write_block: u32,
     /// The time of that write, on the database host's clock.

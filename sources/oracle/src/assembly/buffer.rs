@@ -4,7 +4,7 @@ use trail::Result;
 use trail::model::RowId;
 
 use super::Item;
-use super::held::{Held, decode_items};
+use super::arena::{ItemArena, decode_items};
 use super::spill::{Extent, Spill};
 use super::undo::{Outcome, Search};
 use crate::catalog::TableId;
@@ -14,7 +14,7 @@ const SEGMENT_BYTES: usize = 960 << 10;
 const SPARE_BYTES: usize = 16 << 20;
 
 enum Segment {
-    Held(Held),
+    InMemory(ItemArena),
     Spilled(Extent, Vec<Span>),
 }
 
@@ -35,18 +35,18 @@ pub(super) struct Spot {
 /// The segments of transactions that have ended. Fresh memory costs more than filling it does.
 #[derive(Default)]
 pub(super) struct Spares {
-    segments: Vec<Held>,
+    segments: Vec<ItemArena>,
     bytes: usize,
 }
 
 impl Spares {
-    fn take(&mut self) -> Held {
+    fn take(&mut self) -> ItemArena {
         let held = self.segments.pop().unwrap_or_default();
         self.bytes -= held.heap_bytes();
         held
     }
 
-    fn keep(&mut self, mut held: Held) {
+    fn keep(&mut self, mut held: ItemArena) {
         if self.bytes + held.heap_bytes() <= SPARE_BYTES {
             held.clear();
             self.bytes += held.heap_bytes();
@@ -66,14 +66,17 @@ pub(super) struct Buffer {
 impl Buffer {
     #[inline]
     pub fn push(&mut self, item: &Item<'_>, spares: &mut Spares) {
-        if !matches!(self.segments.last(), Some(Segment::Held(last)) if last.used_bytes() < SEGMENT_BYTES) {
+        if !matches!(self.segments.last(), Some(Segment::InMemory(last)) if last.used_bytes() < SEGMENT_BYTES)
+        {
             let held = spares.take();
             self.held_bytes += held.heap_bytes();
             // Most transactions have only one.
             self.segments.reserve_exact(usize::from(self.segments.is_empty()));
-            self.segments.push(Segment::Held(held));
+            self.segments.push(Segment::InMemory(held));
         }
-        let Some(Segment::Held(last)) = self.segments.last_mut() else { unreachable!("one was just pushed") };
+        let Some(Segment::InMemory(last)) = self.segments.last_mut() else {
+            unreachable!("one was just pushed")
+        };
         self.held_bytes -= last.heap_bytes();
         last.push(item);
         self.held_bytes += last.heap_bytes();
@@ -82,7 +85,7 @@ impl Buffer {
 
     pub fn for_each(&self, spill: &Spill, mut visit: impl FnMut(Item<'_>) -> Result<()>) -> Result<()> {
         self.segments.iter().try_for_each(|segment| match segment {
-            Segment::Held(held) => held.items().try_for_each(&mut visit),
+            Segment::InMemory(held) => held.items().try_for_each(&mut visit),
             Segment::Spilled(extent, _) => {
                 decode_items(&spill.read(extent)?)?.into_iter().try_for_each(&mut visit)
             }
@@ -93,7 +96,7 @@ impl Buffer {
     pub fn search(&self, spill: &Spill, mut search: Search) -> Result<Outcome> {
         for (index, segment) in self.segments.iter().enumerate().rev() {
             let held = match segment {
-                Segment::Held(held) => held,
+                Segment::InMemory(held) => held,
                 Segment::Spilled(extent, spans) => {
                     let Some(span) = spans.iter().find(|span| span.table == search.table) else { continue };
                     let is_outside =
@@ -101,7 +104,7 @@ impl Buffer {
                     if span.bounds.is_some_and(is_outside) && !search.is_at_newest() {
                         continue;
                     }
-                    &Held::decode(&spill.read(extent)?)?
+                    &ItemArena::decode(&spill.read(extent)?)?
                 }
             };
             for spot in (0..held.len()).rev().map(|item| Spot { segment: index, item }) {
@@ -120,10 +123,10 @@ impl Buffer {
         spots.sort();
         for spot in spots.into_iter().rev() {
             let segment = &mut self.segments[spot.segment];
-            let mut held = match std::mem::replace(segment, Segment::Held(Held::default())) {
-                Segment::Held(held) => held,
+            let mut held = match std::mem::replace(segment, Segment::InMemory(ItemArena::default())) {
+                Segment::InMemory(held) => held,
                 Segment::Spilled(extent, _) => {
-                    let held = Held::decode(&spill.read(&extent)?)?;
+                    let held = ItemArena::decode(&spill.read(&extent)?)?;
                     spill.free(extent);
                     self.held_bytes += held.heap_bytes();
                     held
@@ -135,7 +138,7 @@ impl Buffer {
                 self.held_bytes -= held.heap_bytes();
                 self.segments.remove(spot.segment);
             } else {
-                *segment = Segment::Held(held);
+                *segment = Segment::InMemory(held);
             }
         }
         Ok(())
@@ -143,7 +146,7 @@ impl Buffer {
 
     pub fn spill(&mut self, spill: &mut Spill) -> Result<()> {
         for segment in &mut self.segments {
-            if let Segment::Held(held) = segment {
+            if let Segment::InMemory(held) = segment {
                 *segment = Segment::Spilled(spill.write(held.encode())?, spans(held));
             }
         }
@@ -160,14 +163,14 @@ impl Buffer {
     pub fn free(self, spill: &mut Spill, spares: &mut Spares) {
         for segment in self.segments {
             match segment {
-                Segment::Held(held) => spares.keep(held),
+                Segment::InMemory(held) => spares.keep(held),
                 Segment::Spilled(extent, _) => spill.free(extent),
             }
         }
     }
 }
 
-fn spans(held: &Held) -> Vec<Span> {
+fn spans(held: &ItemArena) -> Vec<Span> {
     let mut spans: Vec<Span> = Vec::new();
     for (table, row_id) in held.items().map(|item| (item.table, item.real_row_id())) {
         match spans.iter_mut().rfind(|span| span.table == table) {

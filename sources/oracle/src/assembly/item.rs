@@ -2,8 +2,8 @@
 //! since it may yet be undone.
 
 use bincode::{BorrowDecode, Decode, Encode};
-use trail::model::{Op, RedoAddress, Row, RowId, Scn, Thread};
 use redo::Xid;
+use trail::model::{LogAddress, Op, Row, RowId, Scn, Thread};
 
 use crate::catalog::{Revision, TableId};
 
@@ -19,7 +19,7 @@ pub(crate) struct TransactionId {
 pub(crate) struct Origin {
     pub scn: Scn,
     pub thread: Thread,
-    pub address: Option<RedoAddress>,
+    pub address: Option<LogAddress>,
     /// If it is an exported row.
     pub in_export: Option<ExportPlace>,
 }
@@ -61,15 +61,9 @@ pub(crate) enum BodyOf<Text, Image> {
     /// An insert, update or delete.
     Sql(Text),
     /// The same, with the images that it gives if its table still has that definition at the commit.
-    Pretyped {
-        sql: Text,
-        images: PretypedOf<Image>,
-    },
+    Pretyped { sql: Text, images: PretypedOf<Image> },
     /// One that its source has typed by the table's present definition.
-    Images {
-        before: Option<Image>,
-        after: Option<Image>,
-    },
+    Images { before: Option<Image>, after: Option<Image> },
     /// A PL/SQL fragment that selects or edits a LOB.
     Lob(Text),
     /// The next piece of an XML document, with no SQL around it.
@@ -89,10 +83,7 @@ pub(crate) enum BodyOf<Text, Image> {
     /// LogMiner's `UNSUPPORTED`, with its INFO.
     Unsupported(Text),
     /// Stops the group if it is committed.
-    Fault {
-        cause: Text,
-        hint: Text,
-    },
+    Fault { cause: Text, hint: Text },
 }
 
 /// The images of a statement that was typed before its commit.

@@ -1,7 +1,7 @@
 //! Holds open transactions until they end, within a memory budget. None is ever given up.
 
+mod arena;
 mod buffer;
-mod held;
 mod item;
 mod listing;
 mod spill;
@@ -14,10 +14,10 @@ use std::time::Duration;
 use buffer::{Buffer, Spares};
 use groups::text::{clock, plural};
 pub(crate) use item::{Body, ExportPlace, Item, Line, Origin, Pretyped, PretypedOf, TransactionId};
+use redo::Xid;
 use spill::Spill;
 use trail::Result;
-use trail::model::{UtcTime};
-use redo::Xid;
+use trail::model::UtcTime;
 pub(crate) use undo::Undo;
 use undo::{Outcome, Search};
 
@@ -124,7 +124,13 @@ impl Assembler {
         Ok(open)
     }
 
-    pub fn push_ddl(&mut self, id: TransactionId, origin: &Origin, table: TableId, ddl: DdlStatement) -> Result<&mut Open> {
+    pub fn push_ddl(
+        &mut self,
+        id: TransactionId,
+        origin: &Origin,
+        table: TableId,
+        ddl: DdlStatement,
+    ) -> Result<&mut Open> {
         let index = self.resolve(id).and_then(|id| self.get(id)).map_or(0, |open| open.statements.len());
         let line = origin.in_export.map(|place| place.line);
         let item = Item { table, op: None, scn: origin.scn, row_id: None, line, body: Body::Ddl(index) };

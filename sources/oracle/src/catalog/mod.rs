@@ -12,10 +12,10 @@ use std::sync::Arc;
 
 use bincode::{Decode, Encode};
 use foldhash::HashMap;
+use params::Selection;
 pub use script::Script;
 pub(crate) use shared::SharedCatalog;
 pub(crate) use table::Table;
-use params::Selection;
 use trail::Result;
 use trail::model::TableName;
 

@@ -12,21 +12,10 @@ use trail::Result;
 use super::batch::{Batch, Decoder};
 use super::format::{Exported, Flow};
 use super::text::Spot;
-use crate::catalog::SharedCatalog;
-use crate::publish::{Rules, Typist};
+use crate::logminer::{BATCHES_AHEAD, typing_threads};
+use crate::publish::{Pretyper, Typing};
 
 const STRETCH_BYTES: u64 = 256 << 10;
-/// More would keep the threads busy through a longer sync, and would leave the processor's cache.
-const BATCHES: usize = 12;
-/// More would outrun the one thread that assembles and writes.
-const MAX_THREADS: usize = 4;
-
-/// What statements are typed by.
-#[derive(Clone)]
-pub(super) struct Typing {
-    pub catalog: SharedCatalog,
-    pub rules: Rules,
-}
 
 /// A thread fills the batches that it is handed, so their number bounds how far it gets ahead.
 struct Worker {
@@ -50,19 +39,20 @@ impl Ahead {
         size: u64,
         typing: &Typing,
     ) -> Self {
-        let decoder = || Decoder::new(Typist::new(typing.catalog.clone(), &typing.rules));
+        let decoder = || Decoder::new(Pretyper::new(typing));
         // What a followed file has gained is mostly too little to pay for a thread.
         if size - from <= STRETCH_BYTES {
             let mut batch = Batch::default();
             decoder().fill(&mut batch, file, from..size, size, true);
             return Self { workers: Vec::new(), taken: 0, current: Some(batch) };
         }
-        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+        let threads = typing_threads();
         let start = |index: usize| {
             let ((empty, to_fill), (done, filled), mut decoder) = (channel(), channel(), decoder());
             let starts = (from..size).step_by(STRETCH_BYTES as usize).skip(index).step_by(threads);
             scope.spawn(move || {
-                let batches = std::iter::repeat_with(Batch::default).take(BATCHES / threads).chain(to_fill);
+                let batches =
+                    std::iter::repeat_with(Batch::default).take(BATCHES_AHEAD / threads).chain(to_fill);
                 for (start, mut batch) in starts.zip(batches) {
                     decoder.fill(
                         &mut batch,
@@ -98,7 +88,7 @@ impl Ahead {
         let mut reached = Spot { offset: batch.start, line: from.line - batch.get(first).1.line };
         while let Some(batch) = self.current.as_ref().filter(|batch| batch.start == reached.offset) {
             let in_file = |spot: Spot| Spot { line: reached.line + spot.line, ..spot };
-            for index in std::mem::take(&mut first)..batch.len() {
+            for index in std::mem::take(&mut first)..batch.rows.len() {
                 let (row, spot) = batch.get(index);
                 if visit(&row, in_file(spot))? == Flow::Stop {
                     return Ok((Flow::Stop, in_file(spot)));
@@ -120,7 +110,7 @@ impl Ahead {
             self.workers[(self.taken - 1) % count].empty.send(used).ok();
         }
         self.current = self.workers[self.taken % count].filled.recv().ok();
-        self.current.iter().for_each(Batch::warm);
+        self.current.iter().for_each(|batch| batch.rows.warm());
         self.taken += 1;
     }
 }

@@ -5,20 +5,17 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use memchr::memchr;
-use trail::model::RowList;
 
 use super::format::Exported;
 use super::json_line::{LineScanner, PADDING};
 use super::json_row::JsonRow;
 use super::overlap::RowHash;
 use super::text::Spot;
-use crate::assembly::PretypedOf;
-use crate::logminer::{Code, Fields, RowOf};
-use crate::publish::Typist;
+use crate::logminer::{Fields, RowBatch};
+use crate::publish::Pretyper;
 
 /// How far past its stretch a line may reach. A row holds 4,000 bytes of SQL at most.
 const OVERHANG_BYTES: u64 = 12 << 10;
-const CACHE_LINE_BYTES: usize = 64;
 
 /// The rows of the lines that begin in a stretch, up to the first line that is anything but one good row.
 #[derive(Default)]
@@ -27,73 +24,38 @@ pub(super) struct Batch {
     pub start: u64,
     /// Where the line after its last begins. Lines are counted from the batch's first.
     pub end: Spot,
-    rows: Vec<Packed>,
-    text: String,
-    images: RowList,
-}
-
-struct Packed {
-    spot: Spot,
-    row: RowOf<Range<u32>>,
-    hash: RowHash,
-    pretyped: Option<PretypedOf<usize>>,
+    pub rows: RowBatch<(Spot, RowHash)>,
 }
 
 impl Batch {
-    pub fn len(&self) -> usize {
-        self.rows.len()
-    }
-
-    /// Fetches it from the cache of the core that filled it, in one sweep. Row by row, each line would stall.
-    pub fn warm(&self) {
-        let bytes = [self.text.as_bytes(), self.images.as_bytes()];
-        let sums = bytes.map(|bytes| bytes.iter().step_by(CACHE_LINE_BYTES).fold(0, |sum, byte| sum ^ byte));
-        std::hint::black_box((sums, self.rows.iter().fold(0, |sum, row| sum ^ row.spot.offset)));
-    }
-
     /// The index of the row that begins there.
     pub fn find(&self, offset: u64) -> Option<usize> {
-        self.rows.binary_search_by_key(&offset, |row| row.spot.offset).ok()
+        self.rows.find(offset, |(spot, _)| spot.offset)
     }
 
     #[inline(always)]
     pub fn get(&self, index: usize) -> (Exported<'_>, Spot) {
-        let Packed { spot, row, hash, pretyped } = &self.rows[index];
-        let pretyped = pretyped.map(|images| images.map(|index| self.images.get(index)));
-        let row = row.map(|span| &self.text[span.start as usize..span.end as usize]);
-        (Exported { row, hash: *hash, pretyped }, *spot)
+        let (row, (spot, hash), pretyped) = self.rows.get(index);
+        (Exported { row, hash, pretyped }, spot)
     }
 
-    fn push(&mut self, fields: &Fields<'_>, spot: Spot, typist: &mut Typist) -> Option<()> {
+    fn push(&mut self, fields: &Fields<'_>, spot: Spot, pretyper: &mut Pretyper) -> Option<()> {
         let Exported { row, hash, .. } = Exported::of(fields).ok()?;
-        let images = match row.code {
-            Code::Change(op) if !row.is_undo && !row.continues => {
-                typist.images_of(row.pluggable_database(), op, row.sql)
-            }
-            _ => None,
-        };
-        let pretyped = images.map(|images| images.map(|image| self.images.push(image)));
-        let row = row.map(|text| {
-            let start = self.text.len() as u32;
-            if !text.is_empty() {
-                self.text.push_str(text);
-            }
-            start..self.text.len() as u32
-        });
-        self.rows.push(Packed { spot, row, hash, pretyped });
+        self.rows.push(&row, (spot, hash));
+        self.rows.pretype(self.rows.len() - 1, pretyper);
         Some(())
     }
 }
 
 pub(super) struct Decoder {
-    typist: Typist,
+    pretyper: Pretyper,
     scanner: LineScanner,
     bytes: Vec<u8>,
 }
 
 impl Decoder {
-    pub fn new(typist: Typist) -> Self {
-        Self { typist, scanner: LineScanner::default(), bytes: Vec::new() }
+    pub fn new(pretyper: Pretyper) -> Self {
+        Self { pretyper, scanner: LineScanner::default(), bytes: Vec::new() }
     }
 
     /// Reads no further than `size`. With `is_first`, the stretch is known to begin with a row.
@@ -101,9 +63,7 @@ impl Decoder {
     pub fn fill(&mut self, batch: &mut Batch, file: &File, stretch: Range<u64>, size: u64, is_first: bool) {
         (batch.start, batch.end) = (stretch.start, Spot { offset: stretch.start, line: 0 });
         batch.rows.clear();
-        batch.text.clear();
-        batch.images.clear();
-        self.typist.catalog.refresh();
+        self.pretyper.catalog.refresh();
         // The byte before a stretch shows whether a line begins with it.
         let base = stretch.start - u64::from(!is_first);
         let len = (size.min(stretch.end + OVERHANG_BYTES) - base) as usize;
@@ -125,7 +85,7 @@ impl Decoder {
         };
         let mut at = 0;
         while batch.end.offset < stretch.end
-            && let Some(next) = read_line(text, at, batch, &mut self.scanner, &mut self.typist)
+            && let Some(next) = read_line(text, at, batch, &mut self.scanner, &mut self.pretyper)
         {
             at = next;
             batch.end = Spot { offset: batch.start + at as u64, line: batch.end.line + 1 };
@@ -139,7 +99,7 @@ fn read_line(
     at: usize,
     batch: &mut Batch,
     scanner: &mut LineScanner,
-    typist: &mut Typist,
+    pretyper: &mut Pretyper,
 ) -> Option<usize> {
     let bytes = text.as_bytes();
     let after_gap = |at: usize| {
@@ -153,10 +113,10 @@ fn read_line(
     let (spot, mut fields) = (Spot { offset: batch.start + start as u64, ..batch.end }, Fields::default());
     if let Some(end) = scanner.scan(text, start, &mut fields) {
         let next = next_line(end)?;
-        return batch.push(&fields, spot, typist).map(|()| next);
+        return batch.push(&fields, spot, pretyper).map(|()| next);
     }
     let line = &text[start..start + memchr(b'\n', &bytes[start..])?];
     let mut rows = serde_json::Deserializer::from_str(line).into_iter::<JsonRow<'_>>();
     let (row, next) = (rows.next()?.ok()?, next_line(start + rows.byte_offset())?);
-    batch.push(&row.fields(), spot, typist).map(|()| next)
+    batch.push(&row.fields(), spot, pretyper).map(|()| next)
 }

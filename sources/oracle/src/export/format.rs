@@ -1,16 +1,18 @@
 //! Tells what kind of export a file is, and reads its rows.
 
+use std::ops::ControlFlow;
 use std::path::Path;
 
 use trail::{Error, Result};
 
-use super::ahead::Typing;
+use super::ahead::Ahead;
 use super::csv::{self, Header};
 use super::json;
 use super::overlap::RowHash;
 use super::text::{Spot, Text, is_chatter};
 use crate::assembly::Pretyped;
-use crate::logminer::{Field, Fields, Row};
+use crate::logminer::{Field, Fields, Row, TypingPool};
+use crate::publish::Typing;
 
 /// How many lines of titles and prompts may stand above the rows.
 const MAX_PREAMBLE_LINES: u64 = 200;
@@ -60,7 +62,7 @@ pub(super) fn read_rows(
     from: Spot,
     is_final: bool,
     typing: Option<&Typing>,
-    visit: impl FnMut(&Exported<'_>, Spot) -> Result<Flow>,
+    mut visit: impl FnMut(&Exported<'_>, Spot) -> Result<Flow>,
 ) -> Result<(Ending, Spot)> {
     let mut text = Text::open(path, size)?;
     let format = match recognise(&mut text, is_final)? {
@@ -70,11 +72,49 @@ pub(super) fn read_rows(
     if from.offset > text.spot().offset {
         text.seek(from)?;
     }
-    let ending = match format {
-        Format::Json { is_wrapped } => json::read(&mut text, is_wrapped, typing, visit)?,
-        Format::Csv(header) => csv::read(&mut text, &header, is_final, visit)?,
+    let ending = match (typing, &format, text.plain_file()?) {
+        // Only here can a thread begin in the middle of the file, and so decode its rows too.
+        (Some(typing), Format::Json { is_wrapped }, Some((file, size))) => std::thread::scope(|scope| {
+            let start = |from| Ahead::start(scope, &file, from, size, typing);
+            json::read(&mut text, *is_wrapped, Some(&start), visit)
+        })?,
+        (Some(typing), ..) => {
+            let mut last_shown = from;
+            let typed = TypingPool::run(
+                typing.clone(),
+                |row: &Row<'_>, (spot, hash), pretyped: Option<Pretyped<'_>>| {
+                    last_shown = spot;
+                    Ok(match visit(&Exported { row: *row, hash, pretyped }, spot)? {
+                        Flow::Next => ControlFlow::Continue(()),
+                        Flow::Stop => ControlFlow::Break(()),
+                    })
+                },
+                |push| {
+                    format.read(&mut text, is_final, |Exported { row, hash, .. }, spot| {
+                        Ok(if push(row, (spot, *hash)).is_break() { Flow::Stop } else { Flow::Next })
+                    })
+                },
+            )?;
+            let ControlFlow::Continue(ending) = typed else { return Ok((Ending::Stopped, last_shown)) };
+            ending
+        }
+        (None, ..) => format.read(&mut text, is_final, visit)?,
     };
     Ok((if text.is_cut && ending == Ending::Whole { Ending::Cut } else { ending }, text.spot()))
+}
+
+impl Format {
+    fn read(
+        &self,
+        text: &mut Text,
+        is_final: bool,
+        visit: impl FnMut(&Exported<'_>, Spot) -> Result<Flow>,
+    ) -> Result<Ending> {
+        match self {
+            Self::Json { is_wrapped } => json::read(text, *is_wrapped, None, visit),
+            Self::Csv(header) => csv::read(text, header, is_final, visit),
+        }
+    }
 }
 
 /// Moves to the first row. If there is none, it gives the way in which the text ends.

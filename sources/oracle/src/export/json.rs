@@ -3,7 +3,7 @@
 use memchr::memmem;
 use trail::{Error, Result};
 
-use super::ahead::{Ahead, Typing};
+use super::ahead::Ahead;
 use super::format::{Ending, Exported, Flow};
 use super::json_row::JsonRow;
 use super::text::{Spot, Text, is_chatter, prompt_len};
@@ -44,23 +44,8 @@ pub(super) fn skip_to_items(text: &mut Text) -> Result<bool> {
     }
 }
 
-pub(super) fn read(
-    text: &mut Text,
-    is_wrapped: bool,
-    typing: Option<&Typing>,
-    visit: impl FnMut(&Exported<'_>, Spot) -> Result<Flow>,
-) -> Result<Ending> {
-    let Some((typing, (file, size))) = typing.zip(text.plain_file()?) else {
-        return read_with(text, is_wrapped, None, visit);
-    };
-    std::thread::scope(|scope| {
-        let start = |from| Ahead::start(scope, &file, from, size, typing);
-        read_with(text, is_wrapped, Some(&start), visit)
-    })
-}
-
 /// `start` is called at the first row, with its offset.
-fn read_with(
+pub(super) fn read(
     text: &mut Text,
     is_wrapped: bool,
     start: Option<&dyn Fn(u64) -> Ahead>,

@@ -24,17 +24,17 @@ use format::{Ending, Flow, read_rows};
 use gap::Gap;
 use groups::text::plural;
 use inputs::{Fingerprint, Input};
-use overlap::{Reach, RowHash, Sieve};
+use overlap::{OverlapFilter, Reach, RowHash};
 use resume::{Expected, Landmark, Resume};
 use text::Spot;
-use trail::model::{RedoAddress, Scn};
+use trail::model::{LogAddress, Scn};
 use trail::{Error, IoContext, Result, Watcher};
 
 use crate::assembly::{ExportPlace, Line};
 use crate::capture::Capture;
 use crate::commit_clock::CommitClock;
-use extract::{Emitter, GAP_PATIENCE, Job, Method, Poll, Source, SourceFiles, Uncommitted};
 use crate::logminer::{Miner, Starts};
+use extract::{Emitter, GAP_PATIENCE, Job, Method, Poll, Source, SourceFiles, Uncommitted};
 
 pub(crate) const METHOD: Method = Method { name: "exports", words: "exported rows", relays: false };
 const STARTS_NOTE: &str = "starts";
@@ -55,7 +55,7 @@ pub(crate) struct Exports<'a> {
     inputs: Vec<Input>,
     /// Where the next row would begin.
     at: ExportPlace,
-    sieve: Sieve,
+    overlap: OverlapFilter,
     /// Of the last row, if the next continues it.
     earlier_piece: RowHash,
     last_row: Option<Landmark>,
@@ -87,16 +87,22 @@ impl Source for Exports<'_> {
         let listed = self.files.list(self.follows)?;
         if let Some(resume) = self.resume.take() {
             self.capture.run.working();
-            return resume.reread_from.map_or(Ok(()), |from| self.reread(out, from, &listed)).map(|()| Poll::More);
+            return resume
+                .reread_from
+                .map_or(Ok(()), |from| self.reread(out, from, &listed))
+                .map(|()| Poll::More);
         }
         let outcome = self.read_what_is_new(out, &listed);
         if let Some((_, idle_since)) = &mut self.watch {
             *idle_since = if self.rows == had_rows { look } else { Instant::now() };
         }
         let gap = self.gap_before_file.take().filter(|_| self.follows);
-        self.awaited = gap.map(|gap| self.awaited.filter(|(earlier, _)| *earlier == gap).unwrap_or((gap, look)));
+        self.awaited =
+            gap.map(|gap| self.awaited.filter(|(earlier, _)| *earlier == gap).unwrap_or((gap, look)));
         if let Some((gap, _)) = self.awaited.filter(|(_, since)| since.elapsed() < GAP_PATIENCE) {
-            return Ok(Poll::Waiting(format!("waiting for the export of {gap}, though later ones have arrived")));
+            return Ok(Poll::Waiting(format!(
+                "waiting for the export of {gap}, though later ones have arrived"
+            )));
         }
         Ok(match outcome? {
             None if !self.follows => Poll::Ended,
@@ -105,7 +111,9 @@ impl Source for Exports<'_> {
                     .hint("All before it is mined. Run again when the file is whole, or use --follow."));
             }
             Some((path, line)) => Poll::Waiting(format!("waiting for the rest of {}:{line}", path.display())),
-            None if listed.is_empty() => Poll::Waiting(format!("waiting for a file {}", self.files.0.join(" or "))),
+            None if listed.is_empty() => {
+                Poll::Waiting(format!("waiting for a file {}", self.files.0.join(" or ")))
+            }
             None => Poll::CaughtUp,
         })
     }
@@ -115,7 +123,8 @@ impl Source for Exports<'_> {
             return;
         }
         let reread_from = self.reread_from();
-        let resume = Resume { end: self.at, has_unread: self.has_unread, reread_from, last_commit: self.last_commit };
+        let resume =
+            Resume { end: self.at, has_unread: self.has_unread, reread_from, last_commit: self.last_commit };
         out.set_note(resume::NOTE, Some(&resume));
         out.set_note(STARTS_NOTE, self.miner.starts.as_ref());
         self.miner.clock.store(out);
@@ -160,7 +169,7 @@ impl<'a> Exports<'a> {
             watch: follows.then(|| (files.watcher(), Instant::now())),
             files,
             at: resume.end,
-            sieve: Sieve::new(reaches_before(&inputs, resume.end.line.input), true),
+            overlap: OverlapFilter::new(reaches_before(&inputs, resume.end.line.input), true),
             inputs,
             earlier_piece: RowHash::default(),
             last_row: None,
@@ -313,7 +322,7 @@ impl<'a> Exports<'a> {
         // A file that has given no new row must not be needed again.
         if std::mem::take(&mut self.is_on_trial) {
             self.inputs.pop();
-            self.sieve = Sieve::new(reaches_before(&self.inputs, before.line.input), true);
+            self.overlap = OverlapFilter::new(reaches_before(&self.inputs, before.line.input), true);
             (self.at, self.has_unread) = (before, had_unread);
         }
         let oldest = self.reread_from().map_or(number, |from| from.place.line.input);
@@ -324,7 +333,7 @@ impl<'a> Exports<'a> {
     /// Makes it the input that is read, from its start unless `is_within`.
     fn turn_to(&mut self, index: usize, is_within: bool) {
         let number = self.inputs[index].number;
-        self.sieve = Sieve::new(reaches_before(&self.inputs, number), is_within);
+        self.overlap = OverlapFilter::new(reaches_before(&self.inputs, number), is_within);
         self.earlier_piece = RowHash::default();
         if !is_within {
             self.at = ExportPlace { line: Line { input: number, number: 1 }, offset: 0, ..self.at };
@@ -372,7 +381,7 @@ impl<'a> Exports<'a> {
 
 #[derive(Clone, Copy)]
 enum FirstRow {
-    At(Scn, Option<RedoAddress>),
+    At(Scn, Option<LogAddress>),
     /// Reading the file in earnest will say why.
     Unreadable,
     /// How the file ends instead, and at which line.

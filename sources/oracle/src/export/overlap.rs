@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use bincode::{Decode, Encode};
-use trail::model::{RedoAddress, Scn, Thread};
+use trail::model::{LogAddress, Scn, Thread};
 use trail::{Error, Result};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -45,7 +45,7 @@ pub(super) struct Reach {
 
 #[derive(Clone, Debug, Default, Encode, Decode)]
 struct Edge {
-    address: Option<RedoAddress>,
+    address: Option<LogAddress>,
     /// The rows at that address, or lacking one at the highest SCN.
     ties: Vec<RowHash>,
 }
@@ -86,7 +86,7 @@ impl Reach {
 }
 
 /// Sifts the rows of one input.
-pub(super) struct Sieve {
+pub(super) struct OverlapFilter {
     /// Of the inputs before it, in order.
     earlier: Vec<Reach>,
     has_met_new: bool,
@@ -95,7 +95,7 @@ pub(super) struct Sieve {
     pub repeats: u64,
 }
 
-impl Sieve {
+impl OverlapFilter {
     pub fn new(earlier: Vec<Reach>, has_met_new: bool) -> Self {
         Self { earlier, has_met_new, unconfirmed: None, repeats: 0 }
     }

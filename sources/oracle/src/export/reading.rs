@@ -9,7 +9,6 @@ use params::Loss;
 use trail::{Error, Result};
 
 use super::Exports;
-use super::ahead::Typing;
 use super::format::{Ending, Exported, Flow, read_rows};
 use super::gap::Gap;
 use super::overlap::RowHash;
@@ -31,18 +30,19 @@ impl Exports<'_> {
         let is_final = !self.follows || index + 1 < self.inputs.len();
         let from = Spot { offset: self.at.offset, line: self.at.line.number };
         self.has_unread = true;
-        let typing = Typing { catalog: self.capture.catalog.shared(), rules: self.capture.rules.clone() };
-        let (mut ending, end) =
-            read_rows(&path, size, from, is_final, Some(&typing), |row, spot| self.row(out, index, row, spot))?;
+        let typing = self.capture.typing();
+        let (mut ending, end) = read_rows(&path, size, from, is_final, Some(&typing), |row, spot| {
+            self.row(out, index, row, spot)
+        })?;
         (self.at.offset, self.at.line.number) = (end.offset, end.line);
         // A copy that is still arriving may end anywhere in an overlap.
-        if ending == Ending::Whole && !is_final && self.sieve.is_unconfirmed() {
+        if ending == Ending::Whole && !is_final && self.overlap.is_unconfirmed() {
             ending = Ending::Cut;
         }
         if ending == Ending::Whole {
-            self.sieve.confirm().map_err(|(error, line)| self.at_line(error, line))?;
+            self.overlap.confirm().map_err(|(error, line)| self.at_line(error, line))?;
             self.has_unread = false;
-            let repeats = std::mem::take(&mut self.sieve.repeats);
+            let repeats = std::mem::take(&mut self.overlap.repeats);
             if repeats > 0 && !self.is_rereading {
                 tracing::warn!(
                     "{}: passed over {} that earlier inputs gave",
@@ -72,7 +72,7 @@ impl Exports<'_> {
         let (row, is_later_piece) = (&exported.row, self.earlier_piece != RowHash::default());
         let hash = if is_later_piece { RowHash::of(row, self.earlier_piece) } else { exported.hash };
         self.earlier_piece = if row.continues { hash } else { RowHash::default() };
-        if !self.sieve.is_new(row, hash, spot.line).map_err(|(error, line)| self.at_line(error, line))? {
+        if !self.overlap.is_new(row, hash, spot.line).map_err(|(error, line)| self.at_line(error, line))? {
             return Ok(Flow::Next);
         }
         let is_read_again = self.is_rereading;

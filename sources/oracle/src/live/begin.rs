@@ -15,13 +15,18 @@ use super::progress::{Progress, Reached};
 use super::{Link, Live, logs, snapshot};
 use crate::capture::Unwanted;
 use crate::catalog::{NoDictionary, Table};
+use crate::logminer::{Code, Objects, Row};
 use extract::Emitter;
 use extract::group::Begin;
-use crate::logminer::{Code, Objects, Row};
 
 impl Live<'_> {
     /// Gives the progress of a new trail, or that of an old one with the tables that are newly selected.
-    pub(super) fn take_up_tables(&mut self, out: &mut Emitter, link: &mut Link, stored: Option<Progress>) -> Result<Progress> {
+    pub(super) fn take_up_tables(
+        &mut self,
+        out: &mut Emitter,
+        link: &mut Link,
+        stored: Option<Progress>,
+    ) -> Result<Progress> {
         // The moment comes first, so that a table which is created meanwhile is either listed or mined.
         let (now, floor) = database::now_and_oldest_open(&mut link.miner.session)?;
         self.miner.clock.sight(now.time, now.offset);

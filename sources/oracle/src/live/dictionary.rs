@@ -10,8 +10,8 @@ use super::database::Container;
 use super::driver::Bind;
 use super::session::{Record, Session, literal};
 use crate::catalog::{Dictionary, Table};
-use ddl::{Alteration, ColumnSpec, Key};
 use crate::logminer::{SYSTEM_SCHEMAS, is_captured};
+use ddl::{Alteration, ColumnSpec, Key};
 
 /// A table that the selection takes in.
 #[derive(Clone, Debug)]

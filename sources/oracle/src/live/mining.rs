@@ -13,7 +13,8 @@ use super::logminer::Names;
 use super::logs::{self, Log, RedoThread};
 use super::progress::{OBJECTS_NOTE, PROGRESS_NOTE, Progress, Reached};
 use super::{Link, Live, doctor};
-use crate::logminer::Code;
+use crate::assembly::Pretyped;
+use crate::logminer::{Code, Row, TypingPool};
 use extract::{Emitter, Order, Poll};
 
 /// A window that gives more rows than this is halved, since an error in it costs all of them again.
@@ -167,13 +168,15 @@ impl Live<'_> {
         }
         let condition = format!("{unread} AND {}", self.wanted_rows(&self.state.progress));
         let mut rows = 0;
-        let is_whole = link.miner.each(&condition, &binds, tuning.fetch_rows, |row| {
+        let (Link { miner, catalog, .. }, typing, run) =
+            (link, self.capture.typing(), self.capture.run.clone());
+        let take = |row: &Row<'_>, (), pretyped: Option<Pretyped<'_>>| {
             self.state.is_within_window = true;
             let is_newest_commit = row.code == Code::Commit && row.scn > self.state.progress.highest;
             if is_newest_commit {
                 self.miner.keep_time(row);
             }
-            self.miner.feed(&mut self.capture, out, row, None, None, &mut link.catalog)?;
+            self.miner.feed(&mut self.capture, out, row, None, pretyped, catalog)?;
             if let Some(address) = row.address.filter(|_| row.thread.0 > 0) {
                 next.cursors
                     .entry(row.thread)
@@ -189,12 +192,14 @@ impl Live<'_> {
             if rows % ROWS_BETWEEN_LOOKS == 0 && out.is_sync_due() {
                 self.checkpoint(out)?;
             }
-            Ok(if self.capture.run.should_stop() {
-                ControlFlow::Break(())
-            } else {
-                ControlFlow::Continue(())
+            Ok(if run.should_stop() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        };
+        let fetched = TypingPool::run(typing, take, |push| {
+            miner.each(&condition, &binds, tuning.fetch_rows, |row| {
+                Ok(if run.should_stop() { ControlFlow::Break(()) } else { push(row, ()) })
             })
         })?;
+        let is_whole = fetched == ControlFlow::Continue(true);
         if is_whole {
             self.state.progress.highest = high.max(self.state.progress.highest);
             (self.state.reached, self.state.is_within_window) = (next, false);
@@ -232,7 +237,10 @@ impl Live<'_> {
 
     /// Rows that do not fit their table may have been written before a DDL that the online catalog has seen.
     fn try_redo_dictionary(&mut self, out: &mut Emitter, link: &mut Link, error: Error) -> Result<()> {
-        if error.kind() != Kind::Data || self.state.names != Names::OnlineCatalog || !self.state.is_within_window {
+        if error.kind() != Kind::Data
+            || self.state.names != Names::OnlineCatalog
+            || !self.state.is_within_window
+        {
             return Err(error);
         }
         let is_unnamed = self.capture.met_unnamed_columns();
@@ -274,10 +282,14 @@ impl Live<'_> {
 
     /// A quiet source gets a heartbeat, and with it a new position, before the old one ages out of the archive.
     fn write_heartbeat_if_due(&mut self, out: &mut Emitter) -> Result<()> {
-        if self.state.stored.0 != out.written() || self.is_quiet(out) || self.state.reached.scn < self.state.progress.highest {
+        if self.state.stored.0 != out.written()
+            || self.is_quiet(out)
+            || self.state.reached.scn < self.state.progress.highest
+        {
             return Ok(());
         }
-        let (kind, commit_scn, commit_time) = (TransactionKind::Heartbeat, self.state.reached.scn, self.state.progress.time);
+        let (kind, commit_scn, commit_time) =
+            (TransactionKind::Heartbeat, self.state.reached.scn, self.state.progress.time);
         let heartbeat = Transaction { kind, commit_scn, commit_time, ..self.miner.blank_transaction() };
         out.write(&heartbeat, Order::Unordered, |_| Ok(()))?;
         self.checkpoint(out)

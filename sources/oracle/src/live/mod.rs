@@ -45,9 +45,9 @@ use crate::catalog::{Script, TableId};
 use crate::commit_clock::CommitClock;
 use std::sync::Arc;
 
+use crate::logminer::Miner;
 use extract::group::{Begin, Input};
 use extract::{Emitter, Job, Method, Plan, Poll, Source, Uncommitted};
-use crate::logminer::Miner;
 
 const METHOD: Method = Method { name: "logminer", words: "a database", relays: false };
 /// How often in a row an error may be a race before it counts as lasting.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use bincode::{Decode, Encode};
 use trail::Stored;
-use trail::model::{RedoAddress, Scn, Thread, UtcTime};
+use trail::model::{LogAddress, Scn, Thread, UtcTime};
 
 use super::database::Identity;
 
@@ -18,7 +18,7 @@ pub(super) const OBJECTS_NOTE: &str = "objects";
 pub(super) struct Reached {
     pub floor: Scn,
     pub scn: Scn,
-    pub cursors: BTreeMap<Thread, RedoAddress>,
+    pub cursors: BTreeMap<Thread, LogAddress>,
 }
 
 impl Reached {

@@ -1,7 +1,7 @@
 //! The columns of `V$LOGMNR_CONTENTS` that mining needs, as a file or the driver gave them.
 
-use trail::model::{RedoAddress, RowId, Scn, Thread};
 use redo::Xid;
+use trail::model::{LogAddress, RowId, Scn, Thread};
 use trail::{Error, Result};
 
 use super::{Code, Row};
@@ -126,7 +126,7 @@ impl<'a> Fields<'a> {
             scn: Scn(self.number(Field::Scn)?.ok_or_else(|| lacks("SCN"))?),
             thread: Thread(self.number(Field::Thread)?.unwrap_or(1)),
             // A ROLLBACK row can have an address of zeros.
-            address: address.filter(|address| *address != RedoAddress::default()),
+            address: address.filter(|address| *address != LogAddress::default()),
             id: TransactionId {
                 container: self.number(Field::Container)?.unwrap_or(0),
                 xid: self.xid(code)?,
@@ -266,7 +266,9 @@ fn whole_number(text: &str) -> Option<u64> {
 /// `10.28.424`, or the RAW of a little-endian server: as hex, as base 64, or as Avro's JSON writes bytes.
 fn parse_xid(text: &str) -> Option<Xid> {
     let word = text.trim_ascii();
-    if let Some(xid) = Xid::from_hex(word.strip_prefix("0x").unwrap_or(word)).or_else(|| Xid::from_dotted(word)) {
+    if let Some(xid) =
+        Xid::from_hex(word.strip_prefix("0x").unwrap_or(word)).or_else(|| Xid::from_dotted(word))
+    {
         return Some(xid);
     }
     let raw = if text.chars().any(char::is_control) && text.chars().count() == 8 {

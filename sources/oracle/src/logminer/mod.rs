@@ -5,6 +5,7 @@ mod fields;
 mod row;
 mod starts;
 mod tables;
+mod typing;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use tables::Subject;
 pub(crate) use tables::{Objects, SYSTEM_SCHEMAS, Tables, is_captured};
 use trail::model::{DateTime, Op, SourceId, Transaction, UtcTime};
 use trail::{Error, MAX_BODY_BYTES, Result};
+pub(crate) use typing::{BATCHES_AHEAD, RowBatch, TypingPool, typing_threads};
 
 use crate::assembly::{Body, DdlStatement, ExportPlace, Item, Open, Origin, Pretyped, TransactionId, Undo};
 use crate::capture::{Capture, source_id};

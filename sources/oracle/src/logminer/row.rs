@@ -1,6 +1,6 @@
 //! One row of `V$LOGMNR_CONTENTS`.
 
-use trail::model::{Op, RedoAddress, RowId, Scn, Thread};
+use trail::model::{LogAddress, Op, RowId, Scn, Thread};
 
 use super::Raw;
 use crate::assembly::TransactionId;
@@ -79,7 +79,7 @@ pub(crate) type Row<'a> = RowOf<&'a str>;
 pub(crate) struct RowOf<Text> {
     pub scn: Scn,
     pub thread: Thread,
-    pub address: Option<RedoAddress>,
+    pub address: Option<LogAddress>,
     pub id: TransactionId,
     pub code: Code,
     /// Only where it is a commit.

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bincode::{Decode, Encode};
-use trail::Stored;
-use trail::model::{Scn};
 use redo::Xid;
+use trail::model::Scn;
+use trail::{Result, Stored, codec};
 
 use super::{Code, Row};
 use crate::assembly::{TransactionId, UNKNOWN_SEQUENCE};
@@ -32,13 +32,23 @@ fn slot_bit(TransactionId { container, xid }: TransactionId) -> ((u32, u16), u64
 impl Stored for Starts {
     const NAME: &'static str = "extract's list of transactions that have begun";
     const TAG: [u8; 4] = *b"XBEG";
-    const VERSION: u16 = 1;
+    const VERSION: u16 = 2;
+
+    /// Version 1 ends before `used_slots`.
+    fn upgrade(version: u16, body: &[u8]) -> Result<Self> {
+        if version == 1 { codec::decode(&[body, &[0]].concat()) } else { Err(Self::unknown_version(version)) }
+    }
 }
 
 impl Starts {
     /// For a trail that began before this list was kept. Its exports reach back to an unknown SCN.
     pub fn midway() -> Self {
-        Self { first_scn: Some(Scn(0)), first_commit: Some(Scn(0)), used_slots: Some(BTreeMap::new()), ..Self::default() }
+        Self {
+            first_scn: Some(Scn(0)),
+            first_commit: Some(Scn(0)),
+            used_slots: Some(BTreeMap::new()),
+            ..Self::default()
+        }
     }
 
     pub(super) fn has_start_rows(&self) -> bool {
@@ -91,5 +101,20 @@ impl Starts {
     fn in_slot(&self, id: TransactionId) -> impl DoubleEndedIterator<Item = TransactionId> {
         let with = |sequence| TransactionId { xid: Xid { sequence, ..id.xid }, ..id };
         self.open.range(with(0)..=with(u32::MAX)).copied()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sample_of_version_2_is_read() {
+        let open = [TransactionId { container: 3, xid: Xid { usn: 1, slot: 2, sequence: 7 } }].into();
+        let used_slots = Some([((3, 1), 0b100)].into());
+        testkit::assert_sample(
+            "extract-starts-2",
+            &[Starts { open, has_start_rows: true, used_slots, ..Starts::midway() }],
+        );
     }
 }

@@ -11,9 +11,9 @@ use trail::model::{Scn, TableName};
 use super::Row;
 use crate::capture::Capture;
 use crate::catalog::TableId;
+use crate::sql_redo::head_of;
 use ddl::{Ddl, Statement};
 use extract::UNKNOWN;
-use crate::sql_redo::head_of;
 
 /// Oracle's own schemas. A wildcard does not select them.
 pub(crate) const SYSTEM_SCHEMAS: [&str; 21] = [
@@ -172,7 +172,12 @@ impl Tables {
     }
 
     /// The statement names the table. LogMiner's columns give its owner, but for an index the index's name.
-    pub(super) fn of_ddl(&mut self, capture: &mut Capture, row: &Row<'_>, parsed: Option<&Statement>) -> Subject {
+    pub(super) fn of_ddl(
+        &mut self,
+        capture: &mut Capture,
+        row: &Row<'_>,
+        parsed: Option<&Statement>,
+    ) -> Subject {
         let default_owner = if row.owner.is_empty() { row.user } else { row.owner };
         let (owner, name, ddl) = match parsed {
             _ if row.info.starts_with("INTERNAL DDL") => return Subject::Other,

@@ -205,8 +205,7 @@ mod tests {
             ("BOOLEAN", "TRUE", Some("true")),
             ("NUMBER", "one", None),
         ] {
-            let (data_type, mut converter) =
-                (ddl::data_type_of(data_type).unwrap(), Converter::default());
+            let (data_type, mut converter) = (ddl::data_type_of(data_type).unwrap(), Converter::default());
             let value = converter.convert(&data_type, Literal::Plain(Value::Text(fetched)));
             assert_eq!(value.ok().map(|value| value.to_string()).as_deref(), expected, "{data_type}");
         }

@@ -6,7 +6,7 @@ use trail::{Error, Result};
 use super::Publication;
 use super::images::ImageReader;
 use super::lob_value::LobValue;
-use super::window::{Held, HeldId};
+use super::window::{PendingChange, PendingId};
 use crate::assembly::Item;
 use crate::sql_redo::lob::{Data, Edit, LobVisitor};
 use crate::sql_redo::{Literal, Side, Visitor};
@@ -14,7 +14,7 @@ use crate::sql_redo::{Literal, Side, Visitor};
 /// The LOB that a locator has selected.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Selected {
-    pub change: HeldId,
+    pub change: PendingId,
     column: usize,
 }
 
@@ -110,7 +110,7 @@ impl Publication<'_> {
             latest.filter(|(_, op)| *op != Op::Delete).map(|(change, _)| change).unwrap_or_else(|| {
                 let (before, after) = (Some(row.clone()), Some(row));
                 let Item { table, scn, row_id, .. } = *item;
-                self.window.push(Held {
+                self.window.push(PendingChange {
                     table,
                     def: def.clone(),
                     op: Op::Update,
@@ -140,7 +140,7 @@ impl Publication<'_> {
 
     pub(super) fn edit_selected(&mut self, item: &Item<'_>, edit: Edit<'_>) -> Result<()> {
         let rules = self.rules;
-        let apply = |held: &mut Held, column: usize| {
+        let apply = |held: &mut PendingChange, column: usize| {
             let def = held.def.clone();
             let (name, data_type) = (&def.columns[column].name, &def.columns[column].data_type);
             if data_type.is_lob() && !rules.captures_lobs || matches!(data_type, DataType::Unsupported(_)) {

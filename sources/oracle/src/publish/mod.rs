@@ -20,18 +20,18 @@ use jiff::tz::TimeZone;
 use lob_pieces::Selected;
 pub(crate) use lob_value::too_large as lob_too_large;
 use params::{Loss, Spelling};
-pub(crate) use pretype::Typist;
+pub(crate) use pretype::{Pretyper, Typing};
 use trail::model::{Change, Op, Row, RowBuf, TableDef, Transaction, Value};
 use trail::{Error, Result};
 use unmarked_undo::UndoWatch;
-use window::{Held, Window};
+use window::{PendingChange, Window};
 
 use crate::assembly::{Body, DdlStatement, Item, Open, Pretyped};
 use crate::catalog::{Catalog, Dictionary, Known, Table, TableId};
-use extract::{Losses, UNKNOWN};
-use extract::Emitter;
 use crate::sql_redo::Parser;
 use crate::sql_redo::lob::{Data, Edit};
+use extract::Emitter;
+use extract::{Losses, UNKNOWN};
 
 /// How many LOBs back a rollback to a savepoint can reach.
 const REMEMBERED_LOCATORS: usize = 1 << 20;
@@ -236,7 +236,7 @@ impl<'a> Publication<'a> {
         let Item { table, scn, row_id, .. } = *item;
         if self.has_lob_pieces || op == Op::Insert && known.has_lobs || !self.window.is_empty() {
             let (def, before, after) = (known.table.def.clone(), before.cloned(), after.cloned());
-            self.window.push(Held { table, def, op, scn, row_id, before, after, lobs: Vec::new() });
+            self.window.push(PendingChange { table, def, op, scn, row_id, before, after, lobs: Vec::new() });
             return Ok(());
         }
         let (before, after) = (before.map(RowBuf::as_row), after.map(RowBuf::as_row));

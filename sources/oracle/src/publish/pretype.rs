@@ -10,14 +10,21 @@ use crate::assembly::Pretyped;
 use crate::catalog::SharedCatalog;
 use crate::sql_redo::head_of;
 
-pub(crate) struct Typist {
+/// What statements are typed by.
+#[derive(Clone)]
+pub(crate) struct Typing {
+    pub catalog: SharedCatalog,
+    pub rules: Rules,
+}
+
+pub(crate) struct Pretyper {
     pub catalog: SharedCatalog,
     scratch: Scratch,
 }
 
-impl Typist {
-    pub fn new(catalog: SharedCatalog, rules: &Rules) -> Self {
-        Self { catalog, scratch: Scratch::new(rules) }
+impl Pretyper {
+    pub fn new(typing: &Typing) -> Self {
+        Self { catalog: typing.catalog.clone(), scratch: Scratch::new(&typing.rules) }
     }
 
     pub fn images_of(&mut self, container: Option<&str>, op: Op, sql: &str) -> Option<Pretyped<'_>> {

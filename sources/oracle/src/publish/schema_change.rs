@@ -32,7 +32,12 @@ fn key_names(table: &TableDef) -> impl Iterator<Item = &str> {
     table.key.iter().map(|index| &*table.columns[*index].name)
 }
 
-fn follow(ddl: &Ddl, id: TableId, catalog: &mut Catalog, dictionary: &mut dyn Dictionary) -> Result<Arc<TableDef>> {
+fn follow(
+    ddl: &Ddl,
+    id: TableId,
+    catalog: &mut Catalog,
+    dictionary: &mut dyn Dictionary,
+) -> Result<Arc<TableDef>> {
     let name = catalog.name(id).clone();
     let after = match ddl {
         Ddl::Create(Some(elements)) => {

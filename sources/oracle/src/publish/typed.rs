@@ -4,7 +4,7 @@ use trail::Result;
 use trail::model::{Change, Op, Row, RowBuf, TableDef};
 
 use super::Publication;
-use super::window::Held;
+use super::window::PendingChange;
 use crate::assembly::Item;
 
 impl Publication<'_> {
@@ -31,7 +31,7 @@ impl Publication<'_> {
             return Ok(());
         }
         let (def, before, after) = (def.clone(), before.map(RowBuf::from), after.map(RowBuf::from));
-        self.window.push(Held { table, def, op, scn, row_id, before, after, lobs: Vec::new() });
+        self.window.push(PendingChange { table, def, op, scn, row_id, before, after, lobs: Vec::new() });
         Ok(())
     }
 }

@@ -15,7 +15,7 @@ use crate::catalog::TableId;
 const MAX_CHANGES: usize = 32 << 10;
 const MAX_BYTES: usize = 32 << 20;
 
-pub(super) struct Held {
+pub(super) struct PendingChange {
     pub table: TableId,
     pub def: Arc<TableDef>,
     pub op: Op,
@@ -27,7 +27,7 @@ pub(super) struct Held {
     pub lobs: Vec<(usize, LobValue)>,
 }
 
-impl Held {
+impl PendingChange {
     fn image(&self) -> Row<'_> {
         self.after.as_ref().or(self.before.as_ref()).map(RowBuf::as_row).unwrap_or_default()
     }
@@ -60,12 +60,12 @@ impl Held {
 
 /// A held change's number within its transaction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct HeldId(u64);
+pub(super) struct PendingId(u64);
 
 #[derive(Default)]
 pub(super) struct Window {
     /// Each with the hash of its key.
-    held: VecDeque<(Option<u64>, Held)>,
+    held: VecDeque<(Option<u64>, PendingChange)>,
     released: u64,
     bytes: usize,
 }
@@ -75,14 +75,14 @@ impl Window {
         self.held.is_empty()
     }
 
-    pub fn push(&mut self, held: Held) -> HeldId {
+    pub fn push(&mut self, held: PendingChange) -> PendingId {
         self.bytes += held.bytes();
         self.held.push_back((key_hash(&held.def, held.image()), held));
-        HeldId(self.released + self.held.len() as u64 - 1)
+        PendingId(self.released + self.held.len() as u64 - 1)
     }
 
     /// `None` if the change has been released.
-    pub fn edit<T>(&mut self, id: HeldId, edit: impl FnOnce(&mut Held) -> T) -> Option<T> {
+    pub fn edit<T>(&mut self, id: PendingId, edit: impl FnOnce(&mut PendingChange) -> T) -> Option<T> {
         let (_, held) = self.held.get_mut(id.0.checked_sub(self.released)? as usize)?;
         self.bytes -= held.bytes();
         let outcome = edit(held);
@@ -97,7 +97,7 @@ impl Window {
         def: &TableDef,
         row: Row<'_>,
         row_id: Option<RowId>,
-    ) -> Option<(HeldId, Op)> {
+    ) -> Option<(PendingId, Op)> {
         let hash = key_hash(def, row);
         let mut of_table = self.held.iter().enumerate().rev().filter(|(_, (_, held))| held.table == table);
         let mut is_newest = true;
@@ -113,20 +113,20 @@ impl Window {
                 _ => agrees(def, held.image(), row, may_lack_columns),
             }
         })?;
-        Some((HeldId(self.released + index as u64), held.op))
+        Some((PendingId(self.released + index as u64), held.op))
     }
 
     /// Hands on the oldest changes while there are too many, but not `in_use`. With `all`, every one.
     pub fn release(
         &mut self,
         all: bool,
-        in_use: Option<HeldId>,
-        mut deliver: impl FnMut(&Held, &Change<'_>) -> Result<()>,
+        in_use: Option<PendingId>,
+        mut deliver: impl FnMut(&PendingChange, &Change<'_>) -> Result<()>,
     ) -> Result<()> {
         loop {
             let is_over =
                 |times: usize| self.held.len() > times * MAX_CHANGES || self.bytes > times * MAX_BYTES;
-            let is_in_use = in_use == Some(HeldId(self.released));
+            let is_in_use = in_use == Some(PendingId(self.released));
             let is_due = all || if is_in_use { self.held.len() > 1 && is_over(8) } else { is_over(1) };
             let Some((_, mut held)) = self.held.pop_front_if(|_| is_due) else { return Ok(()) };
             self.released += 1;

@@ -7,15 +7,16 @@ use foldhash::HashMap;
 use jiff::tz::TimeZone;
 use params::{ExtractSettings, Loss};
 use redo::{
-    Commit, Dictionary, Event, ObjectId, Obstacle, OpenTransaction, Record, RowChange, RowImages, SegmentId, Sink,
+    Commit, Dictionary, Event, ObjectId, Obstacle, OpenTransaction, Record, RowChange, RowImages, SegmentId,
+    Sink,
 };
-use trail::model::{Op, RedoAddress, RowId, Scn, Thread, Transaction};
+use trail::model::{LogAddress, Op, RowId, Scn, Thread, Transaction};
 use trail::{Error, Result};
 
 use super::follow_ddl::Statement;
 use super::progress::{Place, Progress};
-use super::tables::{Described, Entry, Tables};
 use super::system_rows;
+use super::tables::{Described, Entry, Tables};
 use crate::assembly::{Body, Item, Origin, TransactionId, Undo};
 use crate::capture::Capture;
 use crate::catalog::{NoDictionary, TableId};
@@ -54,7 +55,8 @@ impl Sink for Feeding<'_> {
     }
 
     fn object_in(&self, SegmentId { container, number }: SegmentId) -> Option<ObjectId> {
-        let number = self.feed.tables.possible_owner(number).filter(|_| container == self.feed.tables.container)?;
+        let number =
+            self.feed.tables.possible_owner(number).filter(|_| container == self.feed.tables.container)?;
         Some(ObjectId { container, number })
     }
 
@@ -63,7 +65,12 @@ impl Sink for Feeding<'_> {
         self.feed.event(self.out, open, record, event)
     }
 
-    fn undecodable(&mut self, object: Option<ObjectId>, obstacle: Obstacle, record: &Record<'_>) -> Result<()> {
+    fn undecodable(
+        &mut self,
+        object: Option<ObjectId>,
+        obstacle: Obstacle,
+        record: &Record<'_>,
+    ) -> Result<()> {
         self.feed.undecodable(object, obstacle, record)
     }
 }
@@ -77,7 +84,8 @@ impl Feed {
         progress: &Progress,
     ) -> Result<Self> {
         let mut tables = Tables::new(dictionary, &mut capture, out)?;
-        tables.encodings.database_zone = settings.database_zone.clone().or(tables.encodings.database_zone.take());
+        tables.encodings.database_zone =
+            settings.database_zone.clone().or(tables.encodings.database_zone.take());
         let container = tables.container_name.clone().unwrap_or_default();
         let clock = CommitClock::new(Some(settings.source_zone.clone().unwrap_or(TimeZone::UTC)), true, out)?;
         let mut transaction = Transaction { container, ..Transaction::default() };
@@ -102,7 +110,13 @@ impl Feed {
         })
     }
 
-    fn event(&mut self, out: &mut Emitter, open: &OpenTransaction, record: &Record<'_>, event: Event<'_>) -> Result<()> {
+    fn event(
+        &mut self,
+        out: &mut Emitter,
+        open: &OpenTransaction,
+        record: &Record<'_>,
+        event: Event<'_>,
+    ) -> Result<()> {
         let id = TransactionId { container: open.id.container.0.into(), xid: open.id.xid };
         let origin = origin(record.scn, record.origin.thread, record.origin.address);
         match event {
@@ -435,6 +449,6 @@ impl Feed {
     }
 }
 
-fn origin(scn: Scn, thread: Thread, address: RedoAddress) -> Origin {
+fn origin(scn: Scn, thread: Thread, address: LogAddress) -> Origin {
     Origin { scn, thread, address: Some(address), in_export: None }
 }

@@ -43,8 +43,12 @@ impl Statement {
             (Ok(Some(parsed)), _) => {
                 let owner = parsed.table.owner.clone().unwrap_or_else(|| decode(&logged.schema));
                 (
-                    TableName { catalog: tables.container_name.clone(), owner, name: parsed.table.name.clone() },
- Ok(parsed),
+                    TableName {
+                        catalog: tables.container_name.clone(),
+                        owner,
+                        name: parsed.table.name.clone(),
+                    },
+                    Ok(parsed),
                 )
             }
         };

@@ -8,7 +8,7 @@ use redo::vector::{Opcode, RowOp, RowOpKind, Vector};
 use redo::{
     Batch, ByteOrder, Container, Dictionary, LogHeader, LogReader, Malformed, Progress, ReadAhead, Record,
 };
-use trail::model::{RedoAddress, Scn, Value};
+use trail::model::{LogAddress, Scn, Value};
 use trail::{Error, Result};
 
 /// With no record chosen, the header and the counts are shown.
@@ -16,7 +16,7 @@ use trail::{Error, Result};
 pub struct Inspection<'a> {
     /// To name the objects.
     pub dictionary: Option<&'a Path>,
-    pub address: Option<RedoAddress>,
+    pub address: Option<LogAddress>,
     pub scn: Option<Scn>,
     pub object: Option<u32>,
 }

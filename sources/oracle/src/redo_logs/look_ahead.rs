@@ -11,7 +11,7 @@ use trail::{Error, Result};
 
 use super::feed::Feed;
 use super::follow_ddl::Statement;
-use super::shelf::Shelf;
+use super::log_index::LogIndex;
 use super::stream::Stream;
 
 struct Search<'a> {
@@ -19,13 +19,13 @@ struct Search<'a> {
     open: Vec<(TransactionId, Statement)>,
 }
 
-pub(super) fn check(shelf: &Shelf, mut stream: Stream, feed: &Feed, spill_folder: &Path) -> Result<()> {
+pub(super) fn check(index: &LogIndex, mut stream: Stream, feed: &Feed, spill_folder: &Path) -> Result<()> {
     let (dictionary_scn, run) = (feed.tables.dictionary_scn, &feed.capture.run);
     let (mut decoder, mut search) =
         (Decoder::new(spill_folder.to_owned()), Search { feed, open: Vec::new() });
     while !run.should_stop() {
         // Mining meets a fault of the logs again, and reports it once all before it is published.
-        let Ok(Ok(record)) = stream.peek(shelf) else { break };
+        let Ok(Ok(record)) = stream.peek(index) else { break };
         if record.scn > dictionary_scn {
             return Ok(());
         }

@@ -1,15 +1,15 @@
 //! Mines Oracle's archived redo logs, with no database at hand.
 //!
-//! `shelf` finds the logs, `stream` gives their records in the order of their SCNs, the `redo` crate
+//! `log_index` finds the logs, `stream` gives their records in the order of their SCNs, the `redo` crate
 //! decodes them, and `feed` hands the events to the capture. `tables` keeps the dictionary true as DDL
 //! and new partitions come by.
 
 mod feed;
 mod follow_ddl;
 mod inspect;
+mod log_index;
 mod look_ahead;
 mod progress;
-mod shelf;
 mod stream;
 mod system_rows;
 mod tables;
@@ -22,11 +22,11 @@ use std::time::Instant;
 use feed::{Feed, Feeding};
 use groups::text::plural;
 pub use inspect::{Inspection, inspect};
+use log_index::LogIndex;
 use params::Loss;
 use progress::Progress;
 pub use redo::parse_address;
 use redo::{Decoder, Dictionary};
-use shelf::Shelf;
 use stream::{Halt, Stream};
 use trail::model::Scn;
 use trail::{Error, IoContext, Result, Watcher};
@@ -77,7 +77,7 @@ pub(crate) struct RedoLogs<'a> {
     /// Set if it follows, with the moment since which it has found nothing.
     watch: Option<(Watcher, Instant)>,
     spill_folder: PathBuf,
-    shelf: Shelf,
+    index: LogIndex,
     stream: Stream,
     decoder: Decoder,
     feed: Feed,
@@ -92,17 +92,19 @@ impl Source for RedoLogs<'_> {
     fn poll(&mut self, out: &mut Emitter) -> Result<Poll> {
         let (follows, had_records) = (self.watch.is_some(), self.records);
         self.watch.iter_mut().for_each(|(_, idle_since)| *idle_since = Instant::now());
-        self.shelf.refresh(&self.files.list(follows)?)?;
+        self.index.refresh(&self.files.list(follows)?)?;
         // The file whose header is still to come may be the first log.
-        if let Some(shortfall) = self.shelf.headless().filter(|_| follows && self.stream.is_unstarted()) {
+        if let Some(shortfall) = self.index.headless().filter(|_| follows && self.stream.is_unstarted()) {
             return self.wait_at(Halt::Short(shortfall));
         }
-        self.stream.take_up(&self.shelf);
-        if !self.has_begun && !self.shelf.is_empty() {
+        self.stream.take_up(&self.index);
+        if !self.has_begun && !self.index.is_empty() {
             if let Some(end) = self.end_before_dictionary() {
                 let (scn, losses) = (self.feed.tables.dictionary_scn, &mut self.feed.capture.losses);
                 if follows && !losses.accepts(Loss::Dictionary) {
-                    return Ok(Poll::Waiting(format!("waiting for the logs up to the dictionary's SCN {scn}")));
+                    return Ok(Poll::Waiting(format!(
+                        "waiting for the logs up to the dictionary's SCN {scn}"
+                    )));
                 }
                 losses.meet(Loss::Dictionary, look_ahead::fault(end, scn), None, &self.files.0.join(", "))?;
             }
@@ -153,7 +155,7 @@ impl<'a> RedoLogs<'a> {
             watch: (!job.options.until_end).then(|| (files.watcher(), Instant::now())),
             files,
             spill_folder,
-            shelf: Shelf::new(progress.incarnation, dictionary.dbid),
+            index: LogIndex::new(progress.incarnation, dictionary.dbid),
             stream: Stream::new(&progress.threads, &dictionary.threads),
             feed: Feed::new(capture, out, dictionary, &job.params.extract, &progress)?,
             decoder,
@@ -166,11 +168,13 @@ impl<'a> RedoLogs<'a> {
     /// What a run that follows is to wait for.
     fn wait_at(&self, halt: Halt) -> Result<Poll> {
         Ok(Poll::Waiting(match halt {
-            Halt::Gap(gap) if self.shelf.still_for() >= GAP_PATIENCE => return Err(self.shelf.explain(gap)),
+            Halt::Gap(gap) if self.index.still_for() >= GAP_PATIENCE => return Err(self.index.explain(gap)),
             Halt::Gap(gap) => format!("waiting for {gap}, though later logs have arrived"),
-            Halt::Short(short) => format!("waiting for {} from block {} on", short.path.display(), short.block),
+            Halt::Short(short) => {
+                format!("waiting for {} from block {} on", short.path.display(), short.block)
+            }
             // It may be the next log.
-            Halt::NoLogs | Halt::Awaits(_) if let Some(fault) = self.shelf.first_fault() => {
+            Halt::NoLogs | Halt::Awaits(_) if let Some(fault) = self.index.first_fault() => {
                 format!("waiting for a whole log, since {}", fault.message())
             }
             Halt::NoLogs => format!("waiting for a redo log in {}", self.files.0.join(" or ")),
@@ -183,14 +187,14 @@ impl<'a> RedoLogs<'a> {
 
     /// Where the logs end, if DDL may lie between them and a newer dictionary.
     fn end_before_dictionary(&self) -> Option<Scn> {
-        let end = self.shelf.end_scn()?.max(self.progress.last_commit.unwrap_or_default());
+        let end = self.index.end_scn()?.max(self.progress.last_commit.unwrap_or_default());
         (end < self.feed.tables.dictionary_scn).then_some(end)
     }
 
     fn check_start(&mut self) -> Result<()> {
         let wanted = self.feed.capture.unwanted.up_to_scn.filter(|_| self.progress.incarnation.is_none());
         if let Some((skipped, first)) =
-            wanted.zip(self.shelf.first_scn()).filter(|(skipped, first)| first.0 > skipped.0 + 1)
+            wanted.zip(self.index.first_scn()).filter(|(skipped, first)| first.0 > skipped.0 + 1)
         {
             return Err(Error::data(format!(
                 "capture is to begin at SCN {}, but the logs begin at SCN {first}",
@@ -198,11 +202,12 @@ impl<'a> RedoLogs<'a> {
             ))
             .hint("Add the earlier logs, or begin later."));
         }
-        look_ahead::check(&self.shelf, self.stream.fork(), &self.feed, &self.spill_folder)?;
-        self.progress.incarnation = self.shelf.incarnation();
-        if let Some(header) = self.shelf.first_header() {
+        look_ahead::check(&self.index, self.stream.fork(), &self.feed, &self.spill_folder)?;
+        self.progress.incarnation = self.index.incarnation();
+        if let Some(header) = self.index.first_header() {
             let dbid = Some(header.incarnation.dbid.into());
-            self.feed.transaction.source = source_id(&header.database, dbid, Some(header.resetlogs_scn)).into();
+            self.feed.transaction.source =
+                source_id(&header.database, dbid, Some(header.resetlogs_scn)).into();
         }
         Ok(())
     }
@@ -212,9 +217,9 @@ impl<'a> RedoLogs<'a> {
         let run = self.feed.capture.run.clone();
         let mut is_idle = true;
         loop {
-            let Self { stream, shelf, decoder, feed, .. } = self;
+            let Self { stream, index, decoder, feed, .. } = self;
             let keeps_time = feed.clock.can_be_ambiguous() && !stream.is_rereading();
-            let record = match stream.peek(shelf)? {
+            let record = match stream.peek(index)? {
                 Ok(record) => record,
                 Err(halt) => return Ok(Some(halt)),
             };
@@ -226,7 +231,7 @@ impl<'a> RedoLogs<'a> {
             }
             decoder
                 .decode(&record, &mut Feeding { feed, out })
-                .map_err(|error| error.at(shelf.path_of(record.origin).display()))?;
+                .map_err(|error| error.at(index.path_of(record.origin).display()))?;
             stream.advance();
             self.records += 1;
             if self.records.is_multiple_of(RECORDS_BETWEEN_CHECKS) {
@@ -244,19 +249,19 @@ impl<'a> RedoLogs<'a> {
     fn end_at(&self, halt: Halt) -> Result<()> {
         match halt {
             Halt::Short(shortfall) => Err(shortfall.into()),
-            Halt::Gap(gap) => Err(self.shelf.explain(gap)),
-            Halt::NoLogs => Err(self.shelf.first_fault().unwrap_or_else(|| {
+            Halt::Gap(gap) => Err(self.index.explain(gap)),
+            Halt::NoLogs => Err(self.index.first_fault().unwrap_or_else(|| {
                 Error::usage("no input is a redo log, though the tables are given as a JSON dictionary")
                     .hint("Give archived logs. Exported LogMiner rows take CREATE TABLE statements instead.")
             })),
-            Halt::Awaits(log) if log.sequence.is_none() => Err(self.shelf.explain(log)),
+            Halt::Awaits(log) if log.sequence.is_none() => Err(self.index.explain(log)),
             Halt::Awaits(log) => {
                 if self.stream.holds_records() {
                     tracing::warn!(
                         "later commits of the other threads are held back until {log} is given too"
                     );
                 }
-                self.shelf.first_fault().map_or(Ok(()), Err)
+                self.index.first_fault().map_or(Ok(()), Err)
             }
         }
     }

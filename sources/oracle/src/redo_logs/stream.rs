@@ -9,8 +9,8 @@ use redo::{Batch, LogReader, Progress, ReadAhead, Record, Shortfall};
 use trail::model::{Scn, Thread};
 use trail::{Error, Result};
 
+use super::log_index::LogIndex;
 use super::progress::{Place, ThreadMark};
-use super::shelf::Shelf;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct LogName {
@@ -80,8 +80,8 @@ impl Stream {
     }
 
     /// Starts each new thread at its first log, and lets the others look again for what they lacked.
-    pub fn take_up(&mut self, shelf: &Shelf) {
-        for log in shelf.first_logs() {
+    pub fn take_up(&mut self, index: &LogIndex) {
+        for log in index.first_logs() {
             let (thread, sequence) = (log.header.thread, log.header.sequence);
             match self.lanes.iter_mut().find(|lane| lane.mark.thread == thread) {
                 Some(lane) if sequence < lane.mark.first_sequence => {
@@ -108,13 +108,13 @@ impl Stream {
 
     /// The next record, which stays the next until [`Stream::advance`].
     #[inline]
-    pub fn peek(&mut self, shelf: &Shelf) -> Result<Result<Record<'_>, Halt>> {
+    pub fn peek(&mut self, index: &LogIndex) -> Result<Result<Record<'_>, Halt>> {
         let mut earliest: Option<((Scn, u16), usize)> = None;
-        for (index, lane) in self.lanes.iter_mut().enumerate() {
+        for (number, lane) in self.lanes.iter_mut().enumerate() {
             if lane.index == lane.batch.len() && lane.halt.is_none() {
-                lane.fill(shelf)?;
+                lane.fill(index)?;
             }
-            let head = lane.batch.order(lane.index).map(|order| (order, index));
+            let head = lane.batch.order(lane.index).map(|order| (order, number));
             earliest = if earliest.is_none() { head } else { earliest.min(head.or(earliest)) };
         }
         if let Some(halt) = self.obstacle(earliest.map(|((scn, _), _)| scn)) {
@@ -182,10 +182,10 @@ impl Lane {
     }
 
     /// Gets records, or the reason why there are none.
-    fn fill(&mut self, shelf: &Shelf) -> Result<()> {
+    fn fill(&mut self, index: &LogIndex) -> Result<()> {
         while self.index == self.batch.len() && self.halt.is_none() {
             let Some((reader, next_scn)) = &mut self.reader else {
-                self.open(shelf)?;
+                self.open(index)?;
                 continue;
             };
             self.index = 0;
@@ -208,10 +208,10 @@ impl Lane {
         Ok(())
     }
 
-    fn open(&mut self, shelf: &Shelf) -> Result<()> {
+    fn open(&mut self, index: &LogIndex) -> Result<()> {
         let (thread, sequence) = (self.mark.thread, self.next.sequence);
         let name = LogName { thread, sequence: Some(sequence) };
-        let Some(log) = shelf.get(thread, sequence) else {
+        let Some(log) = index.get(thread, sequence) else {
             if self.next < self.mark.read_to {
                 return Err(Error::data(format!(
                     "{name} must be read again for a transaction that was open, but it is gone"
@@ -219,7 +219,7 @@ impl Lane {
                 .hint("Put it back, with the logs that follow it, or name them among the inputs."));
             }
             self.halt =
-                Some(if shelf.has_after(thread, sequence) { Halt::Gap(name) } else { Halt::Awaits(name) });
+                Some(if index.has_after(thread, sequence) { Halt::Gap(name) } else { Halt::Awaits(name) });
             return Ok(());
         };
         let mut reader = match LogReader::open_if_ready(&log.path)? {
@@ -238,7 +238,7 @@ impl Lane {
         }
         // A RAC thread that was closed for a while goes on at a later SCN, with the next sequence.
         let is_linked =
-            |scn: Scn| first_scn == scn || (first_scn > scn && shelf.first_logs().nth(1).is_some());
+            |scn: Scn| first_scn == scn || (first_scn > scn && index.first_logs().nth(1).is_some());
         if let Some((_, scn)) = self.mark.link.filter(|(linked, scn)| *linked == sequence && !is_linked(*scn))
         {
             return Err(Error::data(format!(

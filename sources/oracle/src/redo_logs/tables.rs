@@ -14,8 +14,8 @@ use trail::{Error, Result, Stored};
 
 use crate::capture::Capture;
 use crate::catalog::{Catalog, Table, TableId};
-use ddl::Key;
 use crate::logminer::is_captured;
+use ddl::Key;
 use extract::Emitter;
 
 const NOTE_PREFIX: &str = "redo table:";

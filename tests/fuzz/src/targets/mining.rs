@@ -5,8 +5,8 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use extract::RunOptions;
-use oracle_source::redo_logs::{Inspection, inspect};
 use groups::Home;
+use oracle_source::redo_logs::{Inspection, inspect};
 use params::{Params, Program};
 use redo_writer::{Database, Options};
 use trail::{TrailPath, disk};
@@ -45,7 +45,7 @@ static LOG: LazyLock<(Vec<u8>, String)> = LazyLock::new(|| {
     let dictionary = database.dictionary().to_string();
     workload.export(12);
     database.follow(&mut workload).unwrap();
-    let xid = "9.9.9".parse().unwrap();
+    let xid = workload::Xid { usn: 9, slot: 9, sequence: 9 };
     database.create_object(xid, "ORDERS", 19, 75_000, true);
     database.alter_object(xid, 74_001, [74_001, 75_001], ["CUSTOMERS"; 2]);
     database.ddl(xid, "SHOP", 74_001, "TRUNCATE TABLE customers");
@@ -82,8 +82,12 @@ fn mine(home: &Path, input: &[u8], tables: Option<&[u8]>) -> bool {
     }
     let params = Params::parse(home, Path::new("e.prm"), &text, Program::Extract).unwrap();
     params.check().unwrap();
-    let outcome =
-        extract::mine(&Home::at(home), &params, &RunOptions { until_end: true, ..Default::default() }, &[oracle_source::plan]);
+    let outcome = extract::mine(
+        &Home::at(home),
+        &params,
+        &RunOptions { until_end: true, ..Default::default() },
+        &[oracle_source::plan],
+    );
     read_changes(&disk::os(), &TrailPath::Series(home.join("dirdat/or")), &mut |_| ()).unwrap();
     outcome.is_ok()
 }

@@ -9,7 +9,7 @@ use redo::{
     OpenTransaction, Origin, Record, RowImages, SegmentId, Sink, Version,
 };
 use redo_writer::{Database, Options};
-use trail::model::{DateTime, RedoAddress, Thread};
+use trail::model::{DateTime, LogAddress, Thread};
 use workload::Workload;
 
 use super::{assert_readable, assert_storable};
@@ -57,7 +57,7 @@ pub fn records() -> Vec<Vec<u8>> {
         let mut database = Database::of(&mut workload, folder.path(), options);
         workload.export(40);
         database.follow(&mut workload).unwrap();
-        let xid = "9.9.9".parse().unwrap();
+        let xid = workload::Xid { usn: 9, slot: 9, sequence: 9 };
         database.ddl(xid, "SHOP", 74_001, &"TRUNCATE TABLE customers ".repeat(200));
         database.direct_load(xid, 74_001);
         database.commit(xid);
@@ -125,7 +125,7 @@ pub fn decode_records(input: &[u8]) -> bool {
     let order = [ByteOrder::Little, ByteOrder::Big][choice % 2];
     let format = Format { order, version: VERSIONS[choice / 2 % VERSIONS.len()] };
     let time = DateTime::parse("2024-05-01 10:00:00").unwrap();
-    let origin = Origin { thread: Thread(1), address: RedoAddress::default(), write_block: 2, time };
+    let origin = Origin { thread: Thread(1), address: LogAddress::default(), write_block: 2, time };
     let (mut decoder, mut typist) = (Decoder::new(std::env::temp_dir()), Typist::default());
     let decodes = |part: &&[u8]| {
         let len = part.len().max(4) as u32;

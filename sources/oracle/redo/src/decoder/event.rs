@@ -2,10 +2,10 @@
 
 use std::fmt::{self, Display};
 
+use crate::Xid;
 use bincode::{Decode, Encode};
 use trail::Result;
-use trail::model::{Op, RedoAddress, RowId, Scn, UtcTime};
-use crate::Xid;
+use trail::model::{LogAddress, Op, RowId, Scn, UtcTime};
 
 use super::Image;
 use crate::field::Malformed;
@@ -37,7 +37,7 @@ pub struct RowChange<'a> {
     pub row_id: RowId,
     /// Of its first piece.
     pub scn: Scn,
-    pub address: RedoAddress,
+    pub address: LogAddress,
     pub before: Option<Image<'a>>,
     pub after: Option<Image<'a>>,
     /// An update rewrote or moved a whole piece, so its images list columns that it did not set.

@@ -4,7 +4,7 @@
 //! A change of one piece, which is the usual kind, points into its record. The values of the others are
 //! copied, since their records may be gone before the last piece comes.
 
-use trail::model::{Op, RedoAddress, Scn};
+use trail::model::{LogAddress, Op, Scn};
 
 use super::image::{MAX_COLUMNS, Span};
 use super::{Image, Obstacle};
@@ -57,7 +57,7 @@ struct Tally {
 #[derive(Debug, Default)]
 pub(super) struct Pieces {
     pub scn: Scn,
-    pub address: RedoAddress,
+    pub address: LogAddress,
     op: Option<Op>,
     in_place: bool,
     tally: Tally,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use trail::model::{DateTime, RedoAddress, Scn};
+use trail::model::{DateTime, LogAddress, Scn};
 
 use super::{LogHeader, block};
 use crate::field::{Field, Malformed};
@@ -107,7 +107,7 @@ impl Batch {
             let bytes = contents.part(at, len).ok().filter(|_| len % 4 == 0);
             let bytes = bytes.ok_or((block, Malformed("a record has an impossible length")))?.bytes();
             let offset = (offset + block::HEADER_BYTES) as u16;
-            let address = RedoAddress { sequence: log.sequence, block, offset };
+            let address = LogAddress { sequence: log.sequence, block, offset };
             let origin =
                 Origin { thread: log.thread, address, write_block: part.write_block, time: part.time };
             let record = Record::parse(bytes, log.format, origin).map_err(|cause| (block, cause))?;

@@ -1,7 +1,7 @@
 //! The vectors that begin, end, undo and describe transactions.
 
-use trail::model::{UtcTime};
 use crate::Xid;
+use trail::model::UtcTime;
 
 use super::{Fields, Opcode, RowOp, Vector};
 use crate::field::{Malformed, Parsed};

@@ -5,9 +5,9 @@ use trail::Result;
 use trail::model::{RowBuf, Value};
 
 use super::query::{TableReader, bound};
-use extract::full_rows::{Fetch, Wanted};
 use crate::live::driver::Bind;
 use crate::live::session::{Session, quoted};
+use extract::full_rows::{Fetch, Wanted};
 
 pub(in crate::live) fn fetcher(mut session: Session, settings: &SourceSettings) -> Fetch {
     let without_lobs = SourceSettings { captures_lobs: false, ..settings.clone() };

@@ -203,9 +203,7 @@ impl Live<'_> {
         for (load, (id, table)) in loads.iter().zip(resets) {
             let transaction = self.snapshot_transaction(&load.name, now.scn, now.time);
             let reset = Change::new(Op::Truncate, now.scn);
-            out.write(&transaction, Order::Unordered, |out| {
-                out.change(&table.def, &reset)
-            })?;
+            out.write(&transaction, Order::Unordered, |out| out.change(&table.def, &reset))?;
             self.capture.catalog.set(id, Some(Table { loaded_at: Some(now.scn), ..table }));
             out.set_note(&load.key(), None::<&Load>);
         }

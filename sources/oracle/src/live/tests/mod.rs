@@ -18,9 +18,9 @@ use params::Params;
 use trail::Result;
 
 use super::Connector;
+use extract::Job;
 use extract::RunOptions;
 use extract::group::Checkpoint;
-use extract::Job;
 
 impl Connector for &dyn Connector {
     fn connect(&self) -> Result<Box<dyn super::driver::Connection>> {

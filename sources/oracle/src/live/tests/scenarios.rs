@@ -8,9 +8,9 @@ use super::simulated::engine::Engine;
 use super::simulated::tables::{Table, Type, row_id};
 use super::simulated::views::{CONTAINER, time_at};
 use super::simulated::{Fault, Simulated};
-use extract::group::Begin;
 use crate::live::doctor::diagnose;
 use crate::live::{DbLogin, LoggedColumns};
+use extract::group::Begin;
 
 const ALL: &str = "TABLE RT.*;";
 

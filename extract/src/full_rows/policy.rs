@@ -16,7 +16,7 @@ pub struct Wanted<'a> {
 }
 
 /// What is done about a change that the store cannot vouch for.
-pub(super) trait Judge {
+pub(super) trait MissPolicy {
     /// The row as it was before the change, if it can be had elsewhere.
     fn unknown_row(&mut self) -> Result<Option<RowBuf>>;
     fn contradiction(&mut self, column: &Column) -> Result<()>;
@@ -25,7 +25,7 @@ pub(super) trait Judge {
 /// What is in the trail has been judged before.
 pub(super) struct Replay;
 
-impl Judge for Replay {
+impl MissPolicy for Replay {
     fn unknown_row(&mut self) -> Result<Option<RowBuf>> {
         Ok(None)
     }
@@ -35,7 +35,7 @@ impl Judge for Replay {
     }
 }
 
-pub(super) struct Live<'a> {
+pub(super) struct Enforce<'a> {
     pub transaction: &'a Transaction,
     pub source: &'a TableDef,
     pub target: &'a TableDef,
@@ -44,14 +44,14 @@ pub(super) struct Live<'a> {
     pub fetch: Option<&'a mut Fetch>,
 }
 
-impl Live<'_> {
+impl Enforce<'_> {
     fn row(&self) -> String {
         let row_id = self.change.row_id.map(|row_id| format!(" (ROWID {row_id})")).unwrap_or_default();
         format!("the row of this {} of {}{row_id}", self.change.op, self.source.name)
     }
 }
 
-impl Judge for Live<'_> {
+impl MissPolicy for Enforce<'_> {
     fn unknown_row(&mut self) -> Result<Option<RowBuf>> {
         match (self.options.on_miss, &mut self.fetch) {
             (OnMiss::StayPartial, _) => Ok(None),

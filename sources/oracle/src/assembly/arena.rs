@@ -11,13 +11,13 @@ use super::item::ItemOf;
 type Entry = ItemOf<Range<usize>, usize>;
 
 #[derive(Default)]
-pub(super) struct Held {
+pub(super) struct ItemArena {
     entries: Vec<Entry>,
     text: String,
     images: RowList,
 }
 
-impl Held {
+impl ItemArena {
     pub fn len(&self) -> usize {
         self.entries.len()
     }

@@ -27,7 +27,7 @@ pub(super) struct Log {
     bytes: u64,
 }
 
-pub(super) struct Shelf {
+pub(super) struct LogIndex {
     files: BTreeMap<PathBuf, (Stamp, Contents)>,
     logs: BTreeMap<(Thread, u32), Log>,
     /// With the log that showed it, unless an earlier run did.
@@ -36,7 +36,7 @@ pub(super) struct Shelf {
     last_change: Instant,
 }
 
-impl Shelf {
+impl LogIndex {
     pub fn new(incarnation: Option<Incarnation>, dictionary_dbid: Option<u32>) -> Self {
         let (files, logs, incarnation) =
             (BTreeMap::new(), BTreeMap::new(), incarnation.map(|known| (known, None)));
