@@ -68,7 +68,7 @@ impl Source for Counter {
 }
 
 fn run(disk: SharedDisk, end: u32, seen: Arc<Seen>) -> Result<()> {
-    let text = "EXTRACT e\nSOURCEFILE none\nEXTTRAIL or\nTABLE S.*;\n";
+    let text = "EXTRACT e\nSOURCEFILE none\nEXTTRAIL dirdat/or\nTABLE S.*;\n";
     let params = &Params::parse(Path::new(""), Path::new("e.prm"), text, params::Program::Extract)?;
     let spec = RunSpec { program: Program::Extract, name: None, report_file: None };
     let run = &Run::unreported(&Home::at(""), &spec, Stop::default(), disk);
@@ -82,7 +82,7 @@ fn run(disk: SharedDisk, end: u32, seen: Arc<Seen>) -> Result<()> {
 }
 
 fn commits(disk: &SimDisk) -> Vec<u32> {
-    let mut reader = Reader::new(disk.observer(), TrailPath::Series("or".into()), None, Start::First);
+    let mut reader = Reader::new(disk.observer(), TrailPath::Series("dirdat/or".into()), None, Start::First);
     let mut numbers = Vec::new();
     loop {
         match reader.read().unwrap() {

@@ -56,14 +56,14 @@ fn a_file_that_is_missing_foreign_or_newer_stops_the_replicat_where_it_begins() 
     let ((site, _trail), (other, _other_trail)) = (site(), site());
     let (path, good) = ("dirdat/or000042", read(&site, "dirdat/or000042"));
     let mut newer = good.clone();
-    newer[8] = 2;
+    newer[8] = 3;
     reseal(&mut newer[..52]);
-    for (bytes, cause) in [(read(&other, path), "trail"), (newer, "format version 2")] {
+    for (bytes, cause) in [(read(&other, path), "trail"), (newer, "format version 3")] {
         site.write(path, bytes);
         site.run(RUN).expect(1).says(&[cause, "dirdat/or", "hint:"]);
         assert_eq!(ids(&site.delivered("r1")), [1, 2, 3, 4]);
     }
-    site.run("trail skip-damage dirdat/or").expect(1).says(&["format version 2"]);
+    site.run("trail skip-damage dirdat/or").expect(1).says(&["format version 3"]);
 
     fs::remove_file(site.path(path)).unwrap();
     site.run(RUN).expect(1).says(&["or000042, which is missing"]);

@@ -47,6 +47,8 @@ impl Program {
     ) -> Result<Option<Box<dyn Process>>> {
         let (spec, stop) = (RunSpec { program, name: name.as_ref(), report_file: None }, Stop::default());
         let run = Run::unreported(&Home::at(""), &spec, stop.clone(), disk);
+        // A coroutine takes only a small closure.
+        let work = Box::new(work);
         let coroutine = Coroutine::new(move |way_out: &Yielder<(), ()>, ()| {
             WAY_OUT.set(way_out);
             work(&run)

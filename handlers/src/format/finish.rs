@@ -22,7 +22,7 @@ pub(super) fn wrap(inner: Box<dyn Format>, setup: &Setup) -> Box<dyn Format> {
     let finished = Box::new(Wrapped {
         inner,
         options: setup.options.clone(),
-        schema_files: SchemaFiles::read(setup),
+        schema_files: SchemaFiles::read(setup, &about),
         replacement: Replacement::read(&context.root, "gg.contentreplace"),
         charset,
     });

@@ -1,51 +1,41 @@
 //! The copies of a handler's schemas in `format.schemaDirectory`.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use trail::disk::{self, replace_file};
 use trail::{IoContext, Result};
 
-use super::{Schema, Setup};
+use super::{About, Schema, Setup};
 
-/// The handler that each file belongs to. A group's handlers share the folder, and may differ in their layouts.
-static OWNERS: Mutex<BTreeMap<PathBuf, String>> = Mutex::new(BTreeMap::new());
+/// The handler that writes into a folder itself, for Avro's schemas and for JSON's. Handlers are built in the order
+/// of their list, so that is the first, whichever of their threads meets a table first.
+static OWNERS: Mutex<BTreeMap<(PathBuf, bool), String>> = Mutex::new(BTreeMap::new());
 
 pub(super) struct SchemaFiles {
     folder: PathBuf,
-    handler: String,
     keeps_versions: bool,
 }
 
 impl SchemaFiles {
-    pub fn read(Setup { scope, handler, context, .. }: &Setup) -> Self {
+    /// A later handler's schemas may differ from the first's, so they go into a folder named after it.
+    pub fn read(Setup { scope, handler, context, .. }: &Setup, about: &About) -> Self {
         let folder = scope.parsed("schemaDirectory", |path| disk::refuse_url(path).map(|()| path));
-        let prefix = handler.full_key("");
-        Self {
-            folder: context.home.join(folder.unwrap_or("dirdef")),
-            handler: prefix.trim_end_matches('.').rsplit('.').next().unwrap_or_default().to_owned(),
-            keeps_versions: scope.flag("versionSchemas").unwrap_or(false),
-        }
-    }
-
-    /// A schema that differs from another handler's of the same name goes into a folder named after this one.
-    pub fn store(&self, schema: &Schema) -> Result<()> {
-        let path = self.folder.join(schema.file_name());
+        let (mut folder, prefix) = (context.home.join(folder.unwrap_or("dirdef")), handler.full_key(""));
+        let name = prefix.trim_end_matches('.').rsplit('.').next().unwrap_or_default();
         let mut owners = OWNERS.lock().unwrap_or_else(PoisonError::into_inner);
-        if *owners.entry(path.clone()).or_insert_with(|| self.handler.clone()) == self.handler {
-            return self.store_in(&self.folder, schema);
+        if about.has_schema
+            && owners.entry((folder.clone(), about.is_avro)).or_insert(name.to_owned()) != name
+        {
+            folder.push(crate::template::path_safe(name));
         }
-        if std::fs::read(&path).if_present("read", &path)?.as_deref() == Some(schema.text.as_bytes()) {
-            return Ok(());
-        }
-        let own = self.folder.join(crate::template::path_safe(&self.handler));
-        tracing::info!("{} is another handler's, so this one's is in {}", path.display(), own.display());
-        self.store_in(&own, schema)
+        Self { folder, keeps_versions: scope.flag("versionSchemas").unwrap_or(false) }
     }
 
-    fn store_in(&self, folder: &Path, schema: &Schema) -> Result<()> {
-        let (disk, path) = (disk::os(), folder.join(schema.file_name()));
+    pub fn store(&self, schema: &Schema) -> Result<()> {
+        let (disk, folder) = (disk::os(), &self.folder);
+        let path = folder.join(schema.file_name());
         let old = std::fs::read(&path).if_present("read", &path)?;
         if old.as_deref() == Some(schema.text.as_bytes()) {
             return Ok(());

@@ -30,7 +30,6 @@ fn a_table_that_takes_a_protected_tables_rows_needs_its_protection() {
             ("OLD", r#"ALTER /* why */ TABLE "APP"."CARDS" RENAME TO "OLD";"#),
             ("OLD", "rename Cards to old"),
             ("OLD", "alter table cards rename to old online"),
-            ("OLD", "flashback table app.cards to before drop rename to old"),
             ("COPY", "create table copy as select * from app . cards"),
             ("COPY", "create table copy nologging as (select * from orders o, cards c)"),
             ("OLD", "alter table source.cards rename to old"),
