@@ -42,7 +42,7 @@ impl Fingerprint {
 
     fn add_change(&mut self, transaction: &Transaction, change: &Change<'_>) {
         let images = [change.before, change.after].map(|image| image.map(Row::as_bytes));
-        self.add((transaction.xid, transaction.commit_scn, change.op, images));
+        self.add((transaction.xid.key(), transaction.commit_scn, change.op, images));
     }
 
     /// To be held against [`Fingerprint::add_exactly`].

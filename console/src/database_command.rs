@@ -7,9 +7,9 @@ use groups::text::{plural, printable, shortened};
 use groups::{Folder, GroupName, Home, Program};
 use handlers::Host;
 use handlers::database::{Comparison, Difference, Request, Subscription, Subscriptions, TableVerdict};
-use mapping::{Mapper, Record};
+use mapping::Mapper;
 use params::{Params, Properties};
-use trail::{Error, Event, Header, Position, Reader, Result, Start, TrailId, TrailPath, disk};
+use trail::{Error, Event, Header, Position, Reader, Record, Result, Start, TrailId, TrailPath, disk};
 
 use crate::out::Out;
 use crate::trail_files::file_range;

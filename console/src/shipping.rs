@@ -32,7 +32,7 @@ pub struct ShipOptions {
     /// Stops once the receiver has all that the trail holds now
     #[arg(long)]
     until_end: bool,
-    /// Compresss the bytes on their way
+    /// Compresses the bytes on their way
     #[arg(long)]
     compress: bool,
     /// A file from `trail credentials` [default: dircrd/shipping.key, if it exists]

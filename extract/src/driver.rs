@@ -17,7 +17,7 @@ pub fn drive(job: &Job<'_>, plan: Plan<'_>) -> Result<()> {
     out.claim(plan.method)?;
     run.describe(&plan.description, job.params.extract.outputs.iter().map(|output| &output.trail));
     let source = &mut *(plan.open)(&mut out, begin)?;
-    outbound.alongside(|| {
+    outbound.ship_during(|| {
         let polled = poll_until_end(run, source, &mut out);
         // What came before a fault is still written.
         let saved = if out.has_failed() { Ok(()) } else { settle(source, &mut out, true) };

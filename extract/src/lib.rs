@@ -2,7 +2,7 @@
 //!
 //! A [`Source`] gives whole transactions to the [`Emitter`], which drops those that the trails hold already, applies
 //! `TABLE` and `FULLROWS`, and hands them in batches to the thread that writes and syncs. [`drive`] is the one loop
-//! around every source. `docs/internals/adding-a-source.md` shows a new one.
+//! around every source. `docs/internals/contributing.md` shows a new one.
 //!
 //! What this crate guarantees:
 //! - Each committed transaction is written once and whole, in commit order, however often a run is killed.

@@ -1,4 +1,4 @@
-//! The driver around the smallest source that there can be. `docs/internals/adding-a-source.md` points here.
+//! The driver around the smallest source that there can be. `docs/internals/contributing.md` points here.
 
 use std::path::Path;
 use std::sync::Arc;

@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use mapping::Record;
 use params::Scope;
 use trail::model::{Change, TableDef, Transaction};
-use trail::{Error, Position, Result};
+use trail::{Error, Position, Record, Result};
 
 use crate::StoredPosition;
 

@@ -29,7 +29,7 @@ pub(super) type Changes<'a> = [Option<Change<'a>>; 2];
 
 impl Plan {
     /// Whether it can pass or drop a record without looking at its values.
-    pub fn is_blind(&self) -> bool {
+    pub fn ignores_values(&self) -> bool {
         let rule = &self.rule;
         self.keeps_images && rule.filters.is_empty() && rule.tokens.is_empty() && rule.key.is_none()
     }

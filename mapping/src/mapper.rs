@@ -10,15 +10,15 @@ use foldhash::HashMap;
 use params::expression::Side;
 use params::{DdlFilter, Selection, Switch};
 use trail::model::{Change, Op, Row, TableDef, TableName, UtcTime};
-use trail::{Error, Event, Kind, Position, Reader, Result, Start, TrailPath, disk};
+use trail::{Error, Event, Kind, Position, Reader, Record, Result, Start, TrailPath, disk};
 
 use crate::apply::{Buffers, decode};
 use crate::expression::{Context, Images, Process};
 use crate::heirs::Heirs;
 use crate::moves::{self, Move};
 use crate::plan::Plan;
+use crate::planning;
 use crate::protection::Guard;
-use crate::{Record, planning};
 
 /// One large LOB must not hold its memory for ever.
 const KEPT_ARENA_BYTES: usize = 1 << 20;
@@ -267,7 +267,7 @@ impl<D: FnMut(&Arc<TableDef>, &Change<'_>) -> Result<()>> Pass<'_, '_, D> {
         if let Some(doubt) = plan.doubt.as_ref().filter(|_| change.op == Op::Insert) {
             return Err(doubt.clone());
         }
-        if plan.is_blind() {
+        if plan.ignores_values() {
             self.mapped.delivered += 1;
             return (self.deliver)(&plan.target, change).map(|()| true);
         }

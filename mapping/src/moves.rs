@@ -3,9 +3,8 @@
 use params::Switch;
 use params::expression::Side;
 use trail::model::{Change, Op, Value};
-use trail::{Error, Result};
+use trail::{Error, Record, Result};
 
-use crate::Record;
 use crate::expression::{Context, Images};
 use crate::plan::Plan;
 

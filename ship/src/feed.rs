@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use tokio::sync::mpsc::Sender;
-use trail::mirror::{Held, Piece, Source};
+use trail::mirror::{Held, Original, Piece};
 use trail::model::UtcTime;
 use trail::{Error, Position, Rba, Result, Seqno, Wait, Watcher, disk};
 
@@ -26,7 +26,7 @@ pub enum Item {
 }
 
 pub struct Feed {
-    pub source: Source,
+    pub source: Original,
     pub shipment: Shipment,
     pub ending: Ending,
     pub items: Sender<Result<Item>>,

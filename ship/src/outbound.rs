@@ -72,7 +72,7 @@ impl Outbound {
 
     /// Ships while `work` runs. If that ends by itself, shipping goes on until the receivers have it all.
     /// A shipment that fails stops the run.
-    pub fn alongside<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub fn ship_during<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let (run, ending) = (&self.run, Ending::default());
         if let Some(group) = run.name().map(|name| name.as_str()) {
             let current: Vec<_> = self.shipments.iter().map(|shipment| shipment.hold(Some(group))).collect();

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use groups::{Backoff, Checkpointed, Run};
 use trail::disk::{self, LockGuard, hidden_sibling};
-use trail::mirror::Source;
+use trail::mirror::Original;
 use trail::model::UtcTime;
 use trail::{Error, IoContext, Kind, Position, Result, TrailId, TrailPath, Wait, Watcher};
 
@@ -68,12 +68,12 @@ impl<'a> Sender<'a> {
     }
 
     /// `None` if it is time to end.
-    pub fn wait_for_files(&mut self) -> Result<Option<Source>> {
+    pub fn wait_for_files(&mut self) -> Result<Option<Original>> {
         let Shipment { trail, first, .. } = self.shipment;
         let mut watcher = None;
         while !self.is_overdue() {
             let is_last = self.ending.is_requested();
-            match Source::open(disk::os(), trail.clone(), *first)? {
+            match Original::open(disk::os(), trail.clone(), *first)? {
                 Ok(source) => return Ok(Some(source)),
                 Err(wait) if is_last => return self.end(wait).map(|()| None),
                 Err(wait) => self.idle(&wait),

@@ -10,7 +10,7 @@ use tokio::net::{TcpStream, lookup_host};
 use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio::sync::watch;
 use tokio::time::{interval, timeout};
-use trail::mirror::{Held, Source};
+use trail::mirror::{Held, Original};
 use trail::model::UtcTime;
 use trail::{Error, Position, Result, TrailPath, Wait};
 
@@ -66,7 +66,7 @@ impl Shipment {
 }
 
 /// One connection. Returns `Ok` when it is time to end.
-async fn ship(sender: &mut Sender<'_>, source: Source) -> Result<()> {
+async fn ship(sender: &mut Sender<'_>, source: Original) -> Result<()> {
     let (shipment, ending) = (sender.shipment, sender.ending);
     let at_receiver = |error: Error| error.at(format_args!("the receiver at {}", shipment.to));
     let hello = Hello {

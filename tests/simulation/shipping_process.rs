@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use trail::mirror::{Mirror, Source};
+use trail::mirror::{Mirror, Original};
 use trail::{Digits, Position, Result, Wait};
 
 use crate::world::{Host, Process, Role, Step, World};
@@ -11,7 +11,7 @@ use crate::world::{Host, Process, Role, Step, World};
 const TRAILER_BYTES: usize = 22;
 
 struct Connection {
-    source: Source,
+    source: Original,
     mirror: Mirror,
     in_flight: VecDeque<(Position, Vec<u8>)>,
 }
@@ -21,7 +21,7 @@ pub fn start(world: &World) -> Result<Option<Box<dyn Process>>> {
         return Ok(None);
     }
     let trail = &world.plan.trail;
-    let Ok(mut source) = Source::open(world.attach(Role::Shipping, Host::Source), trail.clone(), None)?
+    let Ok(mut source) = Original::open(world.attach(Role::Shipping, Host::Source), trail.clone(), None)?
     else {
         return Ok(None);
     };

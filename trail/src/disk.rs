@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crate::model::UtcTime;
-use crate::{Error, IoContext, Result};
+use crate::{Error, IoContext, Kind, Result};
 
 pub type SharedDisk = Arc<dyn Disk>;
 
@@ -64,7 +64,7 @@ pub trait Disk: Send + Sync {
 
     /// A name that nothing else has, on any host.
     fn random_id(&self) -> Result<[u8; 16]> {
-        crate::keys::random_bytes()
+        random_bytes()
     }
 }
 
@@ -88,6 +88,13 @@ pub trait DiskFile: Send {
 
     /// Lets the disk work while the caller does, so that the next sync has less to wait for. It promises nothing.
     fn start_writing_back(&self, _offset: u64, _len: usize) {}
+}
+
+pub(crate) fn random_bytes<const N: usize>() -> Result<[u8; N]> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes)
+        .map_err(|cause| Error::new(Kind::Io, format!("the system gave no random bytes: {cause}")))?;
+    Ok(bytes)
 }
 
 /// The host's own file system.

@@ -6,7 +6,8 @@ use std::io::{Read, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use crate::{Error, IoContext, Kind, Result, disk};
+use crate::disk::random_bytes;
+use crate::{Error, IoContext, Result, disk};
 
 const MIN_KEY_BYTES: usize = 16;
 const MAX_NAME_BYTES: usize = 64;
@@ -137,13 +138,6 @@ fn parse_line(line: &str) -> Result<Key> {
         .hint("`trail keygen NAME` adds such a line.")
     })?;
     Ok(Key { name: Key::check_name(name)?, bytes })
-}
-
-pub(crate) fn random_bytes<const N: usize>() -> Result<[u8; N]> {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes)
-        .map_err(|cause| Error::new(Kind::Io, format!("the system gave no random bytes: {cause}")))?;
-    Ok(bytes)
 }
 
 #[cfg(test)]

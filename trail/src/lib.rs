@@ -38,7 +38,7 @@ pub use keys::{Key, KeyFile};
 pub use model::{self, Error, IoContext, Kind, Result};
 pub use names::{Digits, TrailPath};
 pub use position::{Position, Rba, Seqno, TrailId};
-pub use reader::{Entry, Event, Reader, Start};
+pub use reader::{Entry, Event, Reader, Record, Start};
 pub use skips::{Finding, Loss, Skips, skip_damage};
 pub use stage::{Consumer, Stage};
 pub use verify::{Verified, verify};

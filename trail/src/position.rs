@@ -7,6 +7,9 @@ use bincode::{Decode, Encode};
 
 use crate::{Error, Result};
 
+/// A file's first record lies after its header.
+pub(crate) const HEADER_BYTES: usize = 52;
+
 /// Tells one trail from another that has the same name. Chosen at random when a trail begins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct TrailId(pub [u8; 16]);
@@ -91,7 +94,7 @@ pub struct Position {
 impl Position {
     /// Whether no record lies before it in its file.
     pub fn is_start_of_file(self) -> bool {
-        self.rba.0 <= crate::format::HEADER_BYTES as u64
+        self.rba.0 <= HEADER_BYTES as u64
     }
 
     pub fn start_of(seqno: Seqno) -> Self {

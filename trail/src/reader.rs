@@ -50,6 +50,16 @@ pub struct Entry<'a> {
     pub key_name: Option<&'a str>,
 }
 
+/// A change, with its transaction and its table.
+#[derive(Clone, Copy)]
+pub struct Record<'a> {
+    pub transaction: &'a Transaction,
+    pub table: &'a Arc<TableDef>,
+    pub change: &'a Change<'a>,
+    /// Where it lies, if it was read from a trail.
+    pub position: Option<Position>,
+}
+
 pub struct Reader {
     disk: SharedDisk,
     trail: TrailPath,

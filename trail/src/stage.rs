@@ -13,6 +13,9 @@ use crate::{Batch, Error, Kind, Result};
 /// What even an empty batch counts as, since it holds its buffers.
 const LEAST_BYTES: usize = 1 << 10;
 
+/// Fresh memory costs more than filling it does.
+const MOST_SPARES: usize = 32;
+
 pub trait Consumer: Send + 'static {
     type Step: Send + Sync + 'static;
 
@@ -30,7 +33,7 @@ pub struct Stage<C: Consumer> {
     bound: usize,
     consumed: u64,
     has_ended: bool,
-    spare: Option<Batch<C::Step>>,
+    spares: Vec<Batch<C::Step>>,
 }
 
 enum Runner<Step> {
@@ -73,8 +76,8 @@ impl<C: Consumer> Stage<C> {
             Some(scheduler) => Runner::Inline { lag: scheduler.lag() },
             None => Runner::Thread(Self::spawn(name, consumer.clone())?),
         };
-        let (queue, queued_bytes, consumed, has_ended, spare) = Default::default();
-        Ok(Self { consumer, runner, queue, queued_bytes, bound, consumed, has_ended, spare })
+        let (queue, queued_bytes, consumed, has_ended, spares) = Default::default();
+        Ok(Self { consumer, runner, queue, queued_bytes, bound, consumed, has_ended, spares })
     }
 
     fn spawn(name: &str, consumer: Arc<Mutex<C>>) -> Result<Worker<C::Step>> {
@@ -144,7 +147,7 @@ impl<C: Consumer> Stage<C> {
 
     /// An empty batch, with the buffers of one that has been consumed if there is one.
     pub fn spare(&mut self) -> Option<Batch<C::Step>> {
-        self.spare.take()
+        self.spares.pop()
     }
 
     /// The consumer, without the batches that it has not begun.
@@ -170,9 +173,9 @@ impl<C: Consumer> Stage<C> {
         let oldest = self.queue.pop_front().expect("it was just seen");
         self.queued_bytes -= oldest.size().max(LEAST_BYTES);
         self.consumed += 1;
-        if let Some(mut batch) = Arc::into_inner(oldest) {
+        if let Some(mut batch) = Arc::into_inner(oldest).filter(|_| self.spares.len() < MOST_SPARES) {
             batch.reset();
-            self.spare = Some(batch);
+            self.spares.push(batch);
         }
         if !goes_on {
             self.queue.clear();

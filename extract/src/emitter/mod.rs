@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 
 use bincode::{Decode, Encode};
 use groups::{Checkpointed, Run, Secrecy};
-use mapping::{Mapper, Record};
+use mapping::Mapper;
 use marks::Marks;
 pub use marks::Order;
 pub(crate) use output::Target;
@@ -26,7 +26,7 @@ pub use owner::Method;
 use owner::Owner;
 use params::Selection;
 use trail::model::{Change, TableDef, TableName, Transaction, TransactionKind};
-use trail::{Error, Key, Result, Stored, TrailPath};
+use trail::{Error, Key, Record, Result, Stored, TrailPath};
 use writers::{Queue, Step};
 
 use crate::full_rows::{self, Fetch};

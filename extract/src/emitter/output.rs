@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use groups::{Discard, Run, Secrecy, TableCounter};
-use mapping::{Discarded, Mapper, Record};
+use mapping::{Discarded, Mapper};
 use params::Selection;
 use trail::model::{TableDef, Transaction, TransactionKind};
-use trail::{Error, Key, Result, TrailPath, Writer, WriterOptions};
+use trail::{Error, Key, Record, Result, TrailPath, Writer, WriterOptions};
 
 use super::marks::{Marks, Order};
 use super::writers::{Queue, Step};

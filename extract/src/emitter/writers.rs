@@ -15,7 +15,9 @@ const DIRECT_BYTES: usize = 1 << 20;
 /// A call of the [`Writer`] of the trail with that index.
 pub(super) enum Step {
     Begin(usize, Arc<Transaction>),
-    Change(usize, Arc<TableDef>, Packed),
+    /// The definition of the changes that follow, for any trail.
+    Table(Arc<TableDef>),
+    Change(usize, Packed),
     Commit(usize),
     Rollback(usize),
     Note(usize, String, Option<Vec<u8>>),
@@ -25,6 +27,7 @@ pub(super) enum Step {
 
 pub(super) struct Writers {
     pub trails: Vec<(TrailPath, Writer)>,
+    table: Arc<TableDef>,
     run: Run,
     failure: Option<Error>,
 }
@@ -42,7 +45,11 @@ impl Writers {
     fn take(&mut self, step: &Step, batch: &Batch<Step>) -> Result<()> {
         match step {
             Step::Begin(trail, transaction) => self.trails[*trail].1.begin(transaction),
-            Step::Change(trail, table, change) => self.trails[*trail].1.change(table, &batch.unpack(change)),
+            Step::Table(table) => {
+                self.table = table.clone();
+                Ok(())
+            }
+            Step::Change(trail, change) => self.trails[*trail].1.change(&self.table, &batch.unpack(change)),
             Step::Commit(trail) => self.trails[*trail].1.commit(),
             Step::Rollback(trail) => self.trails[*trail].1.rollback(),
             Step::Note(trail, key, value) => {
@@ -65,6 +72,8 @@ impl Writers {
 pub(super) struct Queue {
     stage: Stage<Writers>,
     batch: Batch<Step>,
+    /// That of the last [`Step::Table`].
+    table: Arc<TableDef>,
     /// Sent since the last sync.
     unsynced_bytes: usize,
     /// The number of the batch that ends with the last sync.
@@ -73,9 +82,10 @@ pub(super) struct Queue {
 
 impl Queue {
     pub fn start(run: &Run, trails: Vec<(TrailPath, Writer)>) -> Result<Self> {
-        let writers = Writers { trails, run: run.clone(), failure: None };
+        let table = Arc::<TableDef>::default();
+        let writers = Writers { trails, table: table.clone(), run: run.clone(), failure: None };
         let stage = Stage::start("trail writer", writers, QUEUE_BYTES, &**run.disk())?;
-        Ok(Self { stage, batch: Batch::default(), unsynced_bytes: 0, last_sync: 0 })
+        Ok(Self { stage, batch: Batch::default(), table, unsynced_bytes: 0, last_sync: 0 })
     }
 
     #[inline]
@@ -89,8 +99,12 @@ impl Queue {
             self.unsynced_bytes += change.size();
             return self.drain()?.trails[trail].1.change(table, change);
         }
+        if !Arc::ptr_eq(table, &self.table) {
+            self.table = table.clone();
+            self.push(Step::Table(table.clone()));
+        }
         let change = self.batch.pack(change);
-        self.push(Step::Change(trail, table.clone(), change));
+        self.push(Step::Change(trail, change));
         self.send_if_full()
     }
 

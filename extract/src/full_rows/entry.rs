@@ -7,7 +7,7 @@ use trail::model::{Row, RowId, TxKey};
 use trail::{Error, Result, codec};
 
 use super::store::Store;
-use super::view::Totals;
+use super::totals::Totals;
 
 #[derive(Clone, Copy, Debug, Encode, BorrowDecode)]
 pub(super) struct Version<'a> {

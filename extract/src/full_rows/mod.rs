@@ -11,6 +11,7 @@ mod shape;
 mod store;
 #[cfg(test)]
 mod tests;
+mod totals;
 mod view;
 
 use std::collections::BTreeMap;
@@ -20,16 +21,17 @@ use std::time::{Duration, Instant};
 
 use bincode::{Decode, Encode};
 use foldhash::HashMap;
-use mapping::Record;
 use params::{FullRows, Selection};
 use policy::{Enforce, MissPolicy, Replay};
 pub use policy::{Fetch, Wanted};
 pub(crate) use store::FORMAT_VERSION;
 use store::Store;
+pub use totals::Totals;
 use trail::disk::SharedDisk;
 use trail::model::{Change, Op, TableDef, TableName};
-use trail::{CheckpointFile, Error, Event, Position, Reader, Result, Start, Stored, TrailPath, Writer, disk};
-pub use view::Totals;
+use trail::{
+    CheckpointFile, Error, Event, Position, Reader, Record, Result, Start, Stored, TrailPath, Writer, disk,
+};
 use view::{Subject, TableId, View};
 
 /// The notes that begin so belong to one trail alone.

@@ -15,28 +15,13 @@ use super::layout::Layout;
 use super::policy::MissPolicy;
 use super::shape::{Shape, is_stored};
 use super::store::Store;
+use super::totals::Totals;
 
 const TOTALS_KEY: [u8; 8] = [0; 8];
 
 /// One spell during which a table is followed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 pub(super) struct TableId(pub u64);
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
-pub struct Totals {
-    /// The store holds the effect of all that lies before this in its trail.
-    pub position: Option<Position>,
-    pub rows: u64,
-    /// Updates and deletes that stayed partial.
-    pub misses: u64,
-    last_prefix: u64,
-}
-
-impl Stored for Totals {
-    const NAME: &'static str = "row store's position";
-    const TAG: [u8; 4] = *b"XROW";
-    const VERSION: u16 = 1;
-}
 
 /// A table as it is followed.
 #[derive(Clone, Copy)]

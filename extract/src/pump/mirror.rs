@@ -82,7 +82,7 @@ pub fn run(job: &Job<'_>, source: &TrailPath) -> Result<()> {
             "a mirror has the files of its source, so their size, age and first number have no effect here"
         );
     }
-    outbound.alongside(|| {
+    outbound.ship_during(|| {
         while !job.options.until_end && run.stop().sleep(POLL_INTERVAL) {
             let Some(request) = run.next_request() else { continue };
             let answer = match request.task {

@@ -31,7 +31,7 @@ pub(super) fn wrap(inner: Box<dyn Format>, setup: &Setup) -> Box<dyn Format> {
             .iter()
             .for_each(|key| scope.no_effect(key, "no schema is made"));
     }
-    if !about.blurs_missing && !about.has_one_image && context.destination == Destination::Files {
+    if !about.writes_missing_as_null && !about.has_one_image && context.destination == Destination::Files {
         scope.no_effect(crate::partial_rows::MISSING, "this format keeps a missing column apart from NULL");
     }
     if !about.may_round {

@@ -90,7 +90,7 @@ pub struct About {
     /// Whether no option gives it a schema.
     pub is_schemaless: bool,
     /// Whether consumers take a column that was not logged for NULL.
-    pub blurs_missing: bool,
+    pub writes_missing_as_null: bool,
     /// Whether some of its types are narrower than the source's.
     pub may_round: bool,
     /// Whether `pkUpdateHandling` decides what an update of the key becomes.

@@ -4,10 +4,10 @@ use std::fmt::Display;
 
 use params::expression::date::EPOCH_MICROS;
 use params::expression::{Fact, Side};
+use trail::Record;
 use trail::model::{Op, TransactionKind, Value};
 
 use super::{Context, date, number, text_value};
-use crate::Record;
 
 pub(super) fn read<'a>(fact: Fact, context: &Context<'a>) -> Value<'a> {
     let (Record { transaction, table, change, position }, process) = (context.record, context.process);

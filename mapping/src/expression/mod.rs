@@ -16,10 +16,9 @@ use std::fmt::Display;
 use bumpalo::Bump;
 use params::expression::{Comparison, Expr, Fact, Function, Kind, Side, Slot, State};
 use ring::hmac;
+use trail::Record;
 use trail::model::{DataType, UtcTime, Value};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
-
-use crate::Record;
 
 /// Why an expression has no value.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -13,9 +13,9 @@ use std::sync::Arc;
 use params::{Params, Program, Selection, Verdict};
 use testkit::{TestChange, ddl, delete, insert, read, table, truncate, update};
 use trail::model::{Change, Op, Row, Scn, TableDef};
-use trail::{Position, Rba, Seqno};
+use trail::{Position, Rba, Record, Seqno};
 
-use crate::{Mapper, Planning, Record};
+use crate::{Mapper, Planning};
 
 const NO_HOME: &str = "/no-home";
 

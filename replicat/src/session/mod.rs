@@ -9,10 +9,9 @@ use std::time::Instant;
 use groups::Secrecy;
 use handlers::Occasion;
 use left_out::Follower;
-use mapping::Record;
 use outbox::Outbox;
 use trail::model::Transaction;
-use trail::{Entry, Error, Event, Position, Reader, Result, Wait};
+use trail::{Entry, Error, Event, Position, Reader, Record, Result, Wait};
 
 use crate::checkpoint::Span;
 use crate::delivery::Delivery;

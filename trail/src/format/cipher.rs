@@ -8,7 +8,7 @@ use ring::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce};
 use ring::hkdf::{HKDF_SHA256, Salt};
 
 use super::Header;
-use crate::keys::random_bytes;
+use crate::disk::random_bytes;
 use crate::{Error, Key, KeyFile, Rba, Result};
 
 pub(super) const TAG_BYTES: usize = 16;

@@ -46,17 +46,6 @@ impl FrameKind {
     }
 }
 
-/// A running sum of a file's frame checksums. It ties a file to the one that follows it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Digest(pub u64);
-
-impl Digest {
-    #[must_use]
-    pub fn with(self, body_crc: u32) -> Self {
-        Self((self.0 ^ u64::from(body_crc)).wrapping_mul(0x0100_0000_01b3))
-    }
-}
-
 /// A frame's first bytes, once their checksum has passed.
 #[derive(Clone, Copy)]
 pub(crate) struct Head {

@@ -2,14 +2,25 @@
 
 use std::path::Path;
 
-use super::{Digest, FORMAT_VERSION};
+use super::FORMAT_VERSION;
 use crate::disk::{Access, Disk, DiskFile};
 use crate::model::UtcTime;
+use crate::position::HEADER_BYTES;
 use crate::{Error, IoContext, Result, Seqno, TrailId};
 
-pub(crate) const HEADER_BYTES: usize = 52;
 const MAGIC: &[u8; 8] = b"RDTRAIL\n";
 const FLAG_FIRST: u16 = 1;
+
+/// A running sum of a file's frame checksums. It ties a file to the one that follows it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Digest(pub u64);
+
+impl Digest {
+    #[must_use]
+    pub fn with(self, body_crc: u32) -> Self {
+        Self((self.0 ^ u64::from(body_crc)).wrapping_mul(0x0100_0000_01b3))
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Header {

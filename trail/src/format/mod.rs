@@ -9,14 +9,15 @@ mod frame;
 mod header;
 pub mod v1;
 
+pub(crate) use crate::position::HEADER_BYTES;
 pub(crate) use body::{
     DefinitionBody, ProgressBody, Slot, decode_begin, decode_change, decode_schema, encode_begin,
     encode_change,
 };
 pub(crate) use cipher::{Cipher, KeyBody};
 pub(crate) use cursor::{Cursor, Scan};
-pub(crate) use frame::{Digest, FrameKind, Framer, HEAD_BYTES, MARK_BYTES, OVERHEAD_BYTES, TRAILER_BYTES};
-pub(crate) use header::HEADER_BYTES;
+pub(crate) use frame::{FrameKind, Framer, HEAD_BYTES, MARK_BYTES, OVERHEAD_BYTES, TRAILER_BYTES};
+pub(crate) use header::Digest;
 pub use header::Header;
 
 pub use crate::codec::MAX_BODY_BYTES;

@@ -1,4 +1,4 @@
-//! Writes the bytes that a [`super::Source`] read. Nothing reaches a file before it has been checked.
+//! Writes the bytes that an [`super::Original`] read. Nothing reaches a file before it has been checked.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};

@@ -1,6 +1,6 @@
 //! Byte-for-byte copies of a trail: the two ends of shipping, without the network between them.
 //!
-//! A [`Source`] gives only bytes that its trail's recovery will never replace. So whatever intact frames
+//! An [`Original`] gives only bytes that its trail's recovery will never replace. So whatever intact frames
 //! a [`Mirror`] finds after a crash are right, and whatever it has lost can be fetched again.
 
 mod copy;
@@ -8,7 +8,7 @@ mod source;
 
 use bincode::{Decode, Encode};
 pub use copy::Mirror;
-pub use source::{Piece, Source};
+pub use source::{Original, Piece};
 
 use crate::disk::{Disk, SharedDisk};
 use crate::horizon::{self, Opened};

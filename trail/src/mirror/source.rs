@@ -21,7 +21,7 @@ pub struct Piece {
     pub tables: Vec<TableName>,
 }
 
-pub struct Source {
+pub struct Original {
     disk: SharedDisk,
     trail: TrailPath,
     cursor: Box<Cursor>,
@@ -33,7 +33,7 @@ pub struct Source {
     broken_at: Option<Position>,
 }
 
-impl Source {
+impl Original {
     /// Stands at the start of the oldest file, or of the oldest from `first` on.
     pub fn open(disk: SharedDisk, trail: TrailPath, first: Option<Seqno>) -> Result<Result<Self, Wait>> {
         let Some((oldest, _)) = trail.list(&*disk)?.into_iter().next() else {

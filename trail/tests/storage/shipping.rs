@@ -1,7 +1,7 @@
 //! The two ends of shipping.
 
 use testkit::{SimDisk, insert, transaction, write_transaction};
-use trail::mirror::{Mirror, Source};
+use trail::mirror::{Mirror, Original};
 use trail::{Digits, Writer};
 
 use crate::damage::file;
@@ -9,7 +9,7 @@ use crate::source::{options, series, tables};
 
 /// Ships all that there is, on a new connection.
 fn ship(from: &SimDisk, to: &SimDisk) {
-    let Ok(mut source) = Source::open(from.shared(), series(), None).unwrap() else { panic!("no file") };
+    let Ok(mut source) = Original::open(from.shared(), series(), None).unwrap() else { panic!("no file") };
     let mut mirror = Mirror::open(to.shared(), series(), source.trail_id(), Digits::Six).unwrap();
     mirror.held().iter().for_each(|held| source.resume(held).unwrap());
     mirror.recover().unwrap();

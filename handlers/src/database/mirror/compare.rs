@@ -9,12 +9,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use mapping::Record;
 use params::Properties;
 use tempfile::TempDir;
 use trail::model::{Op, Row, TableDef, TableName, Value};
 use trail::sql::quoted;
-use trail::{Error, IoContext, Kind, Position, Result};
+use trail::{Error, IoContext, Kind, Position, Record, Result};
 
 use super::{Mirror, find_table};
 use crate::database::address::Target;

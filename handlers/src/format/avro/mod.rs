@@ -46,7 +46,7 @@ impl Avro {
             about: About {
                 has_schema: true,
                 has_one_image: !has_both_images,
-                blurs_missing: !has_both_images,
+                writes_missing_as_null: !has_both_images,
                 may_round: true,
                 is_avro: true,
                 ..setup.about("avro")

@@ -45,7 +45,7 @@ fn read(setup: &Setup, has_schemas_by_default: bool) -> (Converter, About) {
         container: if is_avro && is_file { Container::Avro } else { Container::None },
         is_avro,
         has_schema: is_avro,
-        blurs_missing: true,
+        writes_missing_as_null: true,
         may_round: true,
         keyed: true,
         ..setup.about(extension)

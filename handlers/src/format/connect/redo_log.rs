@@ -128,7 +128,8 @@ pub(in crate::format) fn read(setup: &Setup) -> Box<dyn Format> {
     let (converter, about) = super::read(setup, false);
     setup.scope.no_effect("unavailableValueHandling", "such a value is written as `Unsupported Type`");
     let topic = Some("${groupName}-${databaseName}-redo-log".to_owned());
-    let about = About { topic, is_one_stream: true, blurs_missing: false, may_round: false, ..about };
+    let about =
+        About { topic, is_one_stream: true, writes_missing_as_null: false, may_round: false, ..about };
     let takes_snapshot_rows = setup
         .scope
         .choice(SNAPSHOT_ROWS, &[("abend", None), ("insert", Some(true)), ("skip", Some(false))])

@@ -2,7 +2,7 @@
 
 use model::Result;
 
-use super::create::{element, starts_constraint};
+use super::create::{element, starts_clause, starts_constraint};
 use super::tokens::{Tokens, check_items};
 use super::{Alteration, ColumnSpec, Ddl, KeyName};
 
@@ -56,15 +56,6 @@ const HARMLESS: [&str; 45] = [
 ];
 
 const PARTITIONS: [&str; 4] = ["PARTITION", "PARTITIONS", "SUBPARTITION", "SUBPARTITIONS"];
-
-/// Whether a clause that may change columns begins here, and so ends whatever came before it.
-pub(super) fn starts_clause(tokens: &Tokens) -> bool {
-    match (tokens.peek_word(0), tokens.peek_word(1)) {
-        ("DROP", "IDENTITY" | "STORAGE" | "INDEX" | "ALL") => false,
-        ("ADD" | "MODIFY" | "DROP" | "RENAME", _) | ("SET", "UNUSED") => true,
-        _ => false,
-    }
-}
 
 pub(super) fn table(tokens: &mut Tokens) -> Result<Ddl> {
     if tokens.words(&["RENAME", "TO"]) {

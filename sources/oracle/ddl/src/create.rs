@@ -4,7 +4,6 @@ use std::collections::HashSet;
 
 use model::{DataType, Decimal, Result};
 
-use super::alter::starts_clause;
 use super::tokens::{Tokens, check_items};
 use super::{Alteration, ColumnDefault, ColumnSpec, Ddl, Key, Statement};
 
@@ -55,6 +54,15 @@ fn distinct(columns: Vec<String>) -> Result<Vec<String>> {
     match columns.iter().find(|column| !seen.insert(*column)) {
         Some(column) => Err(model::Error::data(format!("a key names column {column} twice"))),
         None => Ok(columns),
+    }
+}
+
+/// Whether a clause that may change columns begins here, and so ends whatever came before it.
+pub(super) fn starts_clause(tokens: &Tokens) -> bool {
+    match (tokens.peek_word(0), tokens.peek_word(1)) {
+        ("DROP", "IDENTITY" | "STORAGE" | "INDEX" | "ALL") => false,
+        ("ADD" | "MODIFY" | "DROP" | "RENAME", _) | ("SET", "UNUSED") => true,
+        _ => false,
     }
 }
 

@@ -6,7 +6,7 @@ use trail::model::RowId;
 use super::Item;
 use super::arena::{ItemArena, decode_items};
 use super::spill::{Extent, Spill};
-use super::undo::{Outcome, Search};
+use super::undo::{Outcome, Search, Spot};
 use crate::catalog::TableId;
 
 /// With its last item, a segment mostly stays below a megabyte, which is the room that spilling gives it.
@@ -23,13 +23,6 @@ struct Span {
     table: TableId,
     /// `None` if an item has no real ROWID, and so might be anyone's.
     bounds: Option<(RowId, RowId)>,
-}
-
-/// Where an item lies.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Spot {
-    segment: usize,
-    item: usize,
 }
 
 /// The segments of transactions that have ended. Fresh memory costs more than filling it does.

@@ -5,7 +5,6 @@
 
 use trail::model::{Op, RowId};
 
-use super::buffer::Spot;
 use super::{Body, Item};
 use crate::catalog::TableId;
 
@@ -118,4 +117,11 @@ impl Search {
             && matches!(self.wanted, Some(Op::Update) | None)
             && !self.restores_plain_column
     }
+}
+
+/// Where an item lies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Spot {
+    pub segment: usize,
+    pub item: usize,
 }

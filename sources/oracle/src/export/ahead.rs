@@ -10,7 +10,7 @@ use std::thread::Scope;
 use trail::Result;
 
 use super::batch::{Batch, Decoder};
-use super::format::{Exported, Flow};
+use super::exported::{Exported, Flow};
 use super::text::Spot;
 use crate::logminer::{BATCHES_AHEAD, typing_threads};
 use crate::publish::{Pretyper, Typing};

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 
 use memchr::memchr;
 
-use super::format::Exported;
+use super::exported::Exported;
 use super::json_line::{LineScanner, PADDING};
 use super::json_row::JsonRow;
 use super::overlap::RowHash;

@@ -3,7 +3,7 @@
 use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
 use trail::{Error, Result};
 
-use super::format::{Ending, Exported, Flow};
+use super::exported::{Ending, Exported, Flow};
 use super::text::{Spot, Text, is_chatter, prompt_len};
 use crate::logminer::{Field, Fields, Raw};
 

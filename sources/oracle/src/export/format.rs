@@ -7,47 +7,16 @@ use trail::{Error, Result};
 
 use super::ahead::Ahead;
 use super::csv::{self, Header};
+use super::exported::{Ending, Exported, Flow};
 use super::json;
-use super::overlap::RowHash;
 use super::text::{Spot, Text, is_chatter};
 use crate::assembly::Pretyped;
-use crate::logminer::{Field, Fields, Row, TypingPool};
+use crate::logminer::{Field, Row, TypingPool};
 use crate::publish::Typing;
 
 /// How many lines of titles and prompts may stand above the rows.
 const MAX_PREAMBLE_LINES: u64 = 200;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Flow {
-    Next,
-    /// The row just given counts as not read.
-    Stop,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Ending {
-    Whole,
-    /// The file ends within a row.
-    Cut,
-    Stopped,
-}
-
-/// A row, with what can be worked out without the rows before it.
-pub(super) struct Exported<'a> {
-    pub row: Row<'a>,
-    /// As the first piece of a statement.
-    pub hash: RowHash,
-    pub pretyped: Option<Pretyped<'a>>,
-}
-
-impl<'a> Exported<'a> {
-    #[inline]
-    pub fn of(fields: &Fields<'a>) -> Result<Self> {
-        let row = fields.row()?;
-        Ok(Self { hash: RowHash::of(&row, RowHash::default()), row, pretyped: None })
-    }
-}
 
 enum Format {
     Json { is_wrapped: bool },

@@ -4,7 +4,7 @@ use memchr::memmem;
 use trail::{Error, Result};
 
 use super::ahead::Ahead;
-use super::format::{Ending, Exported, Flow};
+use super::exported::{Ending, Exported, Flow};
 use super::json_row::JsonRow;
 use super::text::{Spot, Text, is_chatter, prompt_len};
 

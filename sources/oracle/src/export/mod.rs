@@ -5,6 +5,7 @@
 mod ahead;
 mod batch;
 mod csv;
+mod exported;
 mod format;
 mod gap;
 mod inputs;
@@ -20,7 +21,8 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
-use format::{Ending, Flow, read_rows};
+use exported::{Ending, Flow};
+use format::read_rows;
 use gap::Gap;
 use groups::text::plural;
 use inputs::{Fingerprint, Input};

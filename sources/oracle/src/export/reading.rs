@@ -9,7 +9,8 @@ use params::Loss;
 use trail::{Error, Result};
 
 use super::Exports;
-use super::format::{Ending, Exported, Flow, read_rows};
+use super::exported::{Ending, Exported, Flow};
+use super::format::read_rows;
 use super::gap::Gap;
 use super::overlap::RowHash;
 use super::resume::Landmark;

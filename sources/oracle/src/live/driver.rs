@@ -2,7 +2,6 @@
 
 use std::ops::ControlFlow;
 
-use params::Credentials;
 use trail::Result;
 
 #[derive(Clone, Copy, Debug)]
@@ -32,20 +31,4 @@ pub(crate) trait Connector: Sync {
     fn connect(&self) -> Result<Box<dyn Connection>>;
     /// The login, without its password.
     fn describe(&self) -> String;
-}
-
-impl Connector for Credentials {
-    #[cfg(feature = "oracle")]
-    fn connect(&self) -> Result<Box<dyn Connection>> {
-        super::client::connect(self)
-    }
-
-    #[cfg(not(feature = "oracle"))]
-    fn connect(&self) -> Result<Box<dyn Connection>> {
-        Err(trail::Error::not_built("oracle"))
-    }
-
-    fn describe(&self) -> String {
-        self.to_string()
-    }
 }

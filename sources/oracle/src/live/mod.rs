@@ -79,6 +79,22 @@ pub(crate) fn credentials(home: &Home, params: &Params) -> Result<Credentials> {
     CredentialStore::of(home).resolve(login, &params.environment)
 }
 
+impl Connector for Credentials {
+    #[cfg(feature = "oracle")]
+    fn connect(&self) -> Result<Box<dyn driver::Connection>> {
+        client::connect(self)
+    }
+
+    #[cfg(not(feature = "oracle"))]
+    fn connect(&self) -> Result<Box<dyn driver::Connection>> {
+        Err(Error::not_built("oracle"))
+    }
+
+    fn describe(&self) -> String {
+        self.to_string()
+    }
+}
+
 /// Two connections, since a mining session must stay in its container and is busy while it fetches.
 struct Link {
     miner: LogMiner,

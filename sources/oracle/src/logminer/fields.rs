@@ -4,7 +4,7 @@ use redo::Xid;
 use trail::model::{LogAddress, RowId, Scn, Thread};
 use trail::{Error, Result};
 
-use super::{Code, Row};
+use super::{Code, Raw, Row};
 use crate::assembly::TransactionId;
 
 macro_rules! fields {
@@ -63,28 +63,6 @@ impl Field {
 
     pub fn name(self) -> &'static str {
         Self::NAMES[self as usize]
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Raw<Text> {
-    /// The source has no such column.
-    #[default]
-    Missing,
-    Null,
-    Number(u64),
-    Text(Text),
-}
-
-impl<Text> Raw<Text> {
-    #[inline]
-    pub fn map<'a, Other>(&'a self, keep: impl FnOnce(&'a Text) -> Other) -> Raw<Other> {
-        match self {
-            Self::Missing => Raw::Missing,
-            Self::Null => Raw::Null,
-            Self::Number(number) => Raw::Number(*number),
-            Self::Text(text) => Raw::Text(keep(text)),
-        }
     }
 }
 

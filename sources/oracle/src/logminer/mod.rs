@@ -11,9 +11,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use clock::{RowTime, TimeReader};
-pub(crate) use fields::{Field, Fields, Raw};
+pub(crate) use fields::{Field, Fields};
 use params::{Loss, Spelling};
-pub(crate) use row::{Code, Row, RowOf};
+pub(crate) use row::{Code, Raw, Row, RowOf};
 pub(crate) use starts::Starts;
 use tables::Subject;
 pub(crate) use tables::{Objects, SYSTEM_SCHEMAS, Tables, is_captured};

@@ -2,7 +2,6 @@
 
 use trail::model::{LogAddress, Op, RowId, Scn, Thread};
 
-use super::Raw;
 use crate::assembly::TransactionId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,6 +68,29 @@ impl Code {
     /// Whether it is about one table.
     pub fn is_data(self) -> bool {
         !matches!(self, Self::Start | Self::Commit | Self::Rollback | Self::MissingScn | Self::Other)
+    }
+}
+
+/// A column's value as its source gave it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Raw<Text> {
+    /// The source has no such column.
+    #[default]
+    Missing,
+    Null,
+    Number(u64),
+    Text(Text),
+}
+
+impl<Text> Raw<Text> {
+    #[inline]
+    pub fn map<'a, Other>(&'a self, keep: impl FnOnce(&'a Text) -> Other) -> Raw<Other> {
+        match self {
+            Self::Missing => Raw::Missing,
+            Self::Null => Raw::Null,
+            Self::Number(number) => Raw::Number(*number),
+            Self::Text(text) => Raw::Text(keep(text)),
+        }
     }
 }
 

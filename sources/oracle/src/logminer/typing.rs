@@ -98,11 +98,14 @@ impl<Tag: Copy> RowBatch<Tag> {
     }
 }
 
+/// The way to a thread, and the way back.
+type Worker<Tag> = (Sender<RowBatch<Tag>>, Receiver<RowBatch<Tag>>);
+
 /// Its threads start with the first full batch, and end when it is dropped.
 pub(crate) struct TypingPool<Tag> {
     typing: Typing,
     /// They take the batches in turn.
-    workers: Vec<(Sender<RowBatch<Tag>>, Receiver<RowBatch<Tag>>)>,
+    workers: Vec<Worker<Tag>>,
     filling: RowBatch<Tag>,
     sent: usize,
     received: usize,
@@ -177,7 +180,7 @@ impl<Tag: Copy + Send + 'static> TypingPool<Tag> {
         batch
     }
 
-    fn start_worker(&self) -> (Sender<RowBatch<Tag>>, Receiver<RowBatch<Tag>>) {
+    fn start_worker(&self) -> Worker<Tag> {
         let ((sender, untyped), (done, typed)) = (channel::<RowBatch<Tag>>(), channel());
         let mut pretyper = Pretyper::new(&self.typing);
         std::thread::spawn(move || {

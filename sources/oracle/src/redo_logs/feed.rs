@@ -14,7 +14,8 @@ use trail::model::{LogAddress, Op, RowId, Scn, Thread, Transaction};
 use trail::{Error, Result};
 
 use super::follow_ddl::Statement;
-use super::progress::{Place, Progress};
+use super::place::Place;
+use super::progress::Progress;
 use super::system_rows;
 use super::tables::{Described, Entry, Tables};
 use crate::assembly::{Body, Item, Origin, TransactionId, Undo};

@@ -8,8 +8,8 @@ use redo::{Incarnation, LogHeader, Origin, Shortfall};
 use trail::model::{Scn, Thread};
 use trail::{Error, IoContext, Result};
 
+use super::place::LogName;
 use super::start_of;
-use super::stream::LogName;
 
 /// A file's length and the time of its last change.
 type Stamp = (u64, SystemTime);

@@ -9,6 +9,7 @@ mod follow_ddl;
 mod inspect;
 mod log_index;
 mod look_ahead;
+mod place;
 mod progress;
 mod stream;
 mod system_rows;

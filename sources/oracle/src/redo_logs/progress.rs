@@ -1,44 +1,14 @@
 //! Where a restart goes on. It is kept in the trail, with the commits that it accounts for.
 
 use bincode::{Decode, Encode};
-use redo::{Decoder, Incarnation, Origin, TransactionId};
+use redo::{Decoder, Incarnation, TransactionId};
 use trail::Stored;
-use trail::model::{Scn, Thread};
+use trail::model::Scn;
 
-use super::stream::{LogName, Stream};
+use super::place::ThreadMark;
+use super::stream::Stream;
 
 pub(crate) const NOTE: &str = "redo";
-
-/// The start of one write of the log writer.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
-pub(super) struct Place {
-    pub sequence: u32,
-    pub block: u32,
-}
-
-impl From<Origin> for Place {
-    fn from(origin: Origin) -> Self {
-        Self { sequence: origin.address.sequence, block: origin.write_block }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
-pub(super) struct ThreadMark {
-    pub thread: Thread,
-    pub first_sequence: u32,
-    /// No later than any record of a transaction that is open.
-    pub restart: Place,
-    /// All before this has been read once.
-    pub read_to: Place,
-    /// The sequence that follows the last finished log, and the SCN at which it must begin.
-    pub link: Option<(u32, Scn)>,
-}
-
-impl ThreadMark {
-    pub fn restart_log(&self) -> LogName {
-        LogName { thread: self.thread, sequence: Some(self.restart.sequence) }
-    }
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub(super) struct Progress {
@@ -79,6 +49,7 @@ impl Progress {
 
 #[cfg(test)]
 mod tests {
+    use super::super::place::Place;
     use super::super::tables::Described;
     use super::*;
 

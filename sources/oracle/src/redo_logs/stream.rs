@@ -3,30 +3,12 @@
 //! A record is given only when no thread can still bring an earlier one: each of the others has a later
 //! record at hand, or has been read past its SCN.
 
-use std::fmt::{self, Display};
-
 use redo::{Batch, LogReader, Progress, ReadAhead, Record, Shortfall};
 use trail::model::{Scn, Thread};
 use trail::{Error, Result};
 
 use super::log_index::LogIndex;
-use super::progress::{Place, ThreadMark};
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct LogName {
-    pub thread: Thread,
-    /// `None` for a thread of which no log has been seen.
-    pub sequence: Option<u32>,
-}
-
-impl Display for LogName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.sequence {
-            Some(sequence) => write!(f, "log sequence {sequence} of thread {}", self.thread),
-            None => write!(f, "the first log of thread {}", self.thread),
-        }
-    }
-}
+use super::place::{LogName, Place, ThreadMark};
 
 /// Why there is no record now.
 #[derive(Clone, Debug)]

@@ -3,9 +3,10 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use mapping::{Mapper, Record};
+use mapping::Mapper;
 use params::{Params, Program, Selection};
 use testkit::{TestChange, ddl, delete, insert, table, truncate, update};
+use trail::Record;
 use trail::model::Scn;
 
 use super::assert_readable;

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use testkit::{SimDisk, insert, table};
 use trail::disk::SharedDisk;
-use trail::mirror::{Mirror, Source};
+use trail::mirror::{Mirror, Original};
 use trail::{Digits, Entry, Event, Reader, Seqno, Start, TrailPath, Writer, WriterOptions, verify};
 
 use super::parameters::CHANGES;
@@ -129,7 +129,7 @@ pub fn read(input: &[u8]) -> bool {
 
 /// What shipping does at its two ends.
 fn copy(disk: &SharedDisk, trail: &TrailPath) -> trail::Result<()> {
-    let Ok(mut source) = Source::open(disk.clone(), trail.clone(), None)? else { return Ok(()) };
+    let Ok(mut source) = Original::open(disk.clone(), trail.clone(), None)? else { return Ok(()) };
     let mut mirror = Mirror::open(disk.clone(), series("copy/or"), source.trail_id(), Digits::Six)?;
     mirror.recover()?;
     while let Ok(piece) = source.read()? {
