@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use handlers::{Occasion, TableId};
-use trail::model::{TableDef, TableName, Transaction};
+use trail::model::{TableDef, TableName};
 use trail::{Error, Packed, Position};
 
 use crate::checkpoint::Span;
@@ -14,7 +14,8 @@ pub enum Step {
     /// Of the next [`TableId`].
     Define(Arc<Table>),
     Begin {
-        transaction: Arc<Transaction>,
+        /// Its number in the batch.
+        transaction: usize,
         start: Position,
         /// It lies before the time or SCN at which the group was told to begin.
         is_gated: bool,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::model::{Change, Op, RowId, RowList, SchemaChange, Scn};
+use crate::model::{Change, Op, RowId, RowList, SchemaChange, Scn, Transaction};
 
 /// Large enough that handing it over costs little, and small enough to stay in the processor's cache.
 const FULL_BYTES: usize = 128 << 10;
@@ -25,12 +25,15 @@ pub struct Batch<Step> {
     text: String,
     tokens: Vec<[Range<usize>; 2]>,
     statement_bytes: usize,
+    /// The first `transaction_count` are in use.
+    transactions: Vec<Transaction>,
+    transaction_count: usize,
 }
 
 impl<Step> Default for Batch<Step> {
     fn default() -> Self {
-        let (steps, rows, text, tokens) = Default::default();
-        Self { steps, rows, text, tokens, statement_bytes: 0 }
+        let (steps, rows, text, tokens, transactions) = Default::default();
+        Self { steps, rows, text, tokens, statement_bytes: 0, transactions, transaction_count: 0 }
     }
 }
 
@@ -69,10 +72,27 @@ impl<Step> Batch<Step> {
         change
     }
 
+    /// Copies it, and returns its number for [`Batch::transaction`].
+    #[inline]
+    pub fn keep(&mut self, transaction: &Transaction) -> usize {
+        match self.transactions.get_mut(self.transaction_count) {
+            Some(unused) => unused.clone_from(transaction),
+            None => self.transactions.push(transaction.clone()),
+        }
+        self.transaction_count += 1;
+        self.transaction_count - 1
+    }
+
+    #[inline]
+    pub fn transaction(&self, number: usize) -> &Transaction {
+        &self.transactions[number]
+    }
+
     /// About the memory that it uses.
     #[inline]
     pub fn size(&self) -> usize {
-        size_of_val(&self.steps[..]) + self.rows.as_bytes().len() + self.text.len() + self.statement_bytes
+        let fixed = size_of_val(&self.steps[..]) + self.transaction_count * size_of::<Transaction>();
+        fixed + self.rows.as_bytes().len() + self.text.len() + self.statement_bytes
     }
 
     #[inline]
@@ -89,6 +109,6 @@ impl<Step> Batch<Step> {
         self.rows.clear();
         self.text.clear();
         self.tokens.clear();
-        self.statement_bytes = 0;
+        (self.statement_bytes, self.transaction_count) = (0, 0);
     }
 }

@@ -60,7 +60,7 @@ pub struct Emitter {
     notes: Notes,
     sync: SyncNote,
     owner: Owner,
-    open: Option<Open>,
+    open: Open,
     reached: Checkpointed,
     is_dirty: bool,
     last_sync: Instant,
@@ -95,7 +95,7 @@ impl Emitter {
             notes: Notes::new(),
             sync: SyncNote { number: newest, ..sync },
             owner: Owner::default(),
-            open: None,
+            open: Open { transaction: Transaction::default(), order: Order::Unordered, changes: 0 },
             reached: Checkpointed::default(),
             is_dirty,
             last_sync: run.disk().now(),
@@ -221,12 +221,13 @@ impl Emitter {
         if self.owner.admit(&transaction.source).map_err(|error| error.at(transaction))? {
             self.set_note(owner::NOTE, Some(&self.owner.clone()));
         }
-        let open = self.open.insert(Open { transaction: Arc::new(transaction.clone()), order, changes: 0 });
-        self.outputs.iter_mut().for_each(|output| output.begin(open, &mut self.queue));
+        self.open.transaction.clone_from(transaction);
+        (self.open.order, self.open.changes) = (order, 0);
+        self.outputs.iter_mut().for_each(|output| output.begin(&self.open, &mut self.queue));
         let filled = fill(self);
-        let (open, mut ended) = (self.open.take().expect("transactions do not nest"), Ok(()));
+        let (open, mut ended) = (&self.open, Ok(()));
         for output in &mut self.outputs {
-            ended = ended.and(output.end(&open, filled.is_ok(), &mut self.queue));
+            ended = ended.and(output.end(open, filled.is_ok(), &mut self.queue));
         }
         filled?;
         self.sync.processed.advance(transaction, order, open.changes);
@@ -250,7 +251,7 @@ impl Emitter {
         change: &Change<'_>,
         position: Option<trail::Position>,
     ) -> Result<()> {
-        let open = self.open.as_mut().expect("a change belongs to a transaction");
+        let open = &mut self.open;
         open.changes += 1;
         let record = Record { transaction: &open.transaction, table, change, position };
         for output in &mut self.outputs {

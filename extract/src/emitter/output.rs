@@ -43,9 +43,9 @@ pub(super) struct Output {
     has_begun: bool,
 }
 
-/// The transaction that is being written.
+/// The transaction that is being written, or was last.
 pub(super) struct Open {
-    pub transaction: Arc<Transaction>,
+    pub transaction: Transaction,
     pub order: Order,
     pub changes: u64,
 }
@@ -77,7 +77,7 @@ impl Output {
         self.skips = if is_covered { u64::MAX } else { self.published.covered_rows(*order) };
         self.has_begun = !is_covered && transaction.kind == TransactionKind::Heartbeat;
         if self.has_begun {
-            queue.push(Step::Begin(self.index, transaction.clone()));
+            queue.begin(self.index, transaction);
         }
     }
 
@@ -100,7 +100,7 @@ impl Output {
                 return Err(no_longer_encrypted(path));
             }
             if !std::mem::replace(has_begun, true) {
-                queue.push(Step::Begin(*index, open.transaction.clone()));
+                queue.begin(*index, transaction);
             }
             let completed = match completer {
                 Some(completer) => completer.complete(record, target, change, fetch.as_deref_mut())?,

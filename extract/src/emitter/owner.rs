@@ -63,7 +63,7 @@ impl Owner {
             self.source = Some(source.clone());
             return Ok(true);
         };
-        if self.relays || known == source {
+        if self.relays || Arc::ptr_eq(known, source) {
             return Ok(false);
         }
         if !known.may_be(source) {
@@ -79,7 +79,8 @@ impl Owner {
             incarnation: source.incarnation.or(known.incarnation),
         };
         let has_changed = merged != **known;
-        self.source = Some(Arc::new(merged));
+        // If they are equal, the next transaction then compares by address.
+        self.source = Some(if merged == **source { source.clone() } else { Arc::new(merged) });
         Ok(has_changed)
     }
 }

@@ -14,7 +14,8 @@ const DIRECT_BYTES: usize = 1 << 20;
 
 /// A call of the [`Writer`] of the trail with that index.
 pub(super) enum Step {
-    Begin(usize, Arc<Transaction>),
+    /// With the transaction's number in the batch.
+    Begin(usize, usize),
     /// The definition of the changes that follow, for any trail.
     Table(Arc<TableDef>),
     Change(usize, Packed),
@@ -44,7 +45,7 @@ impl Consumer for Writers {
 impl Writers {
     fn take(&mut self, step: &Step, batch: &Batch<Step>) -> Result<()> {
         match step {
-            Step::Begin(trail, transaction) => self.trails[*trail].1.begin(transaction),
+            Step::Begin(trail, transaction) => self.trails[*trail].1.begin(batch.transaction(*transaction)),
             Step::Table(table) => {
                 self.table = table.clone();
                 Ok(())
@@ -91,6 +92,12 @@ impl Queue {
     #[inline]
     pub fn push(&mut self, step: Step) {
         self.batch.steps.push(step);
+    }
+
+    #[inline]
+    pub fn begin(&mut self, trail: usize, transaction: &Transaction) {
+        let transaction = self.batch.keep(transaction);
+        self.push(Step::Begin(trail, transaction));
     }
 
     #[inline]

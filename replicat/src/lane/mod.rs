@@ -60,7 +60,7 @@ pub struct Lane {
 /// The transaction that is being delivered.
 #[derive(Default)]
 struct Open {
-    transaction: Arc<Transaction>,
+    transaction: Transaction,
     start: Position,
     is_gated: bool,
     /// Whether the handler has been told of it.
@@ -127,16 +127,12 @@ impl Lane {
             Step::Begin { .. } if self.should_stop() => {
                 return self.commit(Occasion::Stop).map(ControlFlow::Break);
             }
-            &Step::Begin { ref transaction, start, is_gated } => {
-                self.progress.begin(transaction);
+            &Step::Begin { transaction, start, is_gated } => {
+                let open = &mut self.open;
+                open.transaction.clone_from(batch.transaction(transaction));
+                (open.start, open.is_gated, open.has_begun, open.is_split) = (start, is_gated, false, false);
+                self.progress.begin(&open.transaction);
                 self.grouping.begin_transaction();
-                self.open = Open {
-                    transaction: transaction.clone(),
-                    start,
-                    is_gated,
-                    has_begun: false,
-                    is_split: false,
-                };
             }
             Step::Operation(operation) => {
                 if operation.ordinal == 0 {
@@ -193,7 +189,7 @@ impl Lane {
         let written = match self.refusals.culprits.get(&(position, table_id)) {
             Some(error) => Ok(Written::Rejected(error.clone())),
             None => self.begin().and_then(|()| self.define(table_id)).and_then(|()| {
-                let (transaction, table) = (&*self.open.transaction, &self.tables[table_id.0].target);
+                let (transaction, table) = (&self.open.transaction, &self.tables[table_id.0].target);
                 self.grouping.count_operation();
                 self.handler.write(&Operation {
                     transaction,

@@ -3,7 +3,6 @@
 mod left_out;
 mod outbox;
 
-use std::sync::Arc;
 use std::time::Instant;
 
 use groups::Secrecy;
@@ -116,7 +115,7 @@ impl<'a, 'run> Session<'a, 'run> {
 
     /// Returns between two transactions with the occasion of the last commit, or `None` if a lane was interrupted.
     fn read(&mut self, reader: &mut Reader) -> Result<Option<Occasion>, Interruption> {
-        let mut transaction = Arc::default();
+        let mut transaction = Transaction::default();
         while !self.outbox.has_interrupted_lane() {
             if let Some(occasion) = self.reason_to_end()? {
                 return Ok(Some(occasion));
@@ -127,7 +126,7 @@ impl<'a, 'run> Session<'a, 'run> {
                     if self.delivery.until.commit_time.is_some_and(|end| begun.commit_time > end) {
                         return Ok(Some(Occasion::Finish));
                     }
-                    transaction = Arc::new(begun.clone());
+                    transaction.clone_from(begun);
                     self.begin(&transaction, next_index)?;
                 }
                 Event::Change(entry) => self.change(&entry)?,
@@ -159,7 +158,7 @@ impl<'a, 'run> Session<'a, 'run> {
         })
     }
 
-    fn begin(&mut self, transaction: &Arc<Transaction>, next_index: u64) -> Result<()> {
+    fn begin(&mut self, transaction: &Transaction, next_index: u64) -> Result<()> {
         let (shared, start) = (&*self.delivery.shared, self.boundary);
         if std::mem::take(&mut self.is_idle) {
             shared.board().wait = None;
@@ -180,7 +179,8 @@ impl<'a, 'run> Session<'a, 'run> {
             lane.progress.begin(transaction);
             lane.has_duplicates = false;
         }
-        self.outbox.push(Step::Begin { transaction: transaction.clone(), start, is_gated });
+        let transaction = self.outbox.batch().keep(transaction);
+        self.outbox.push(Step::Begin { transaction, start, is_gated });
         self.open = Some(Open { is_gated, is_cut, ..Open::default() });
         Ok(())
     }

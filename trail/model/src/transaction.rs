@@ -57,7 +57,7 @@ pub enum TransactionKind {
     Heartbeat,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct Transaction {
     pub kind: TransactionKind,
     pub source: Arc<SourceId>,
@@ -72,6 +72,39 @@ pub struct Transaction {
     pub commit_time: UtcTime,
     /// The zone in which the source's clock was read. Empty for UTC.
     pub source_zone: String,
+}
+
+impl Clone for Transaction {
+    fn clone(&self) -> Self {
+        let (container, user, source_zone) =
+            (self.container.clone(), self.user.clone(), self.source_zone.clone());
+        Self { source: self.source.clone(), container, user, source_zone, ..*self }
+    }
+
+    /// It reuses the strings, which the derived one does not. Each stage copies every transaction.
+    #[inline]
+    fn clone_from(&mut self, other: &Self) {
+        let Self {
+            kind,
+            source,
+            container,
+            xid,
+            commit_scn,
+            thread,
+            address,
+            user,
+            commit_time,
+            source_zone,
+        } = other;
+        (self.kind, self.xid, self.commit_scn) = (*kind, *xid, *commit_scn);
+        (self.thread, self.address, self.commit_time) = (*thread, *address, *commit_time);
+        if !Arc::ptr_eq(&self.source, source) {
+            self.source = source.clone();
+        }
+        self.container.clone_from(container);
+        self.user.clone_from(user);
+        self.source_zone.clone_from(source_zone);
+    }
 }
 
 impl Display for Transaction {

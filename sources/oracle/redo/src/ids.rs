@@ -55,6 +55,7 @@ pub fn is_placeholder(row_id: RowId) -> bool {
 }
 
 /// Reads LogMiner's `RS_ID`, such as `0x000024.00000099.0174`, with or without its padding blanks.
+#[inline]
 pub fn parse_address(text: &str) -> Option<LogAddress> {
     let text = text.trim_ascii().strip_prefix("0x")?.as_bytes();
     let (sequence, rest) = text.split_at(text.iter().position(|byte| *byte == b'.')?);

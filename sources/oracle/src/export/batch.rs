@@ -41,8 +41,7 @@ impl Batch {
 
     fn push(&mut self, fields: &Fields<'_>, spot: Spot, pretyper: &mut Pretyper) -> Option<()> {
         let Exported { row, hash, .. } = Exported::of(fields).ok()?;
-        self.rows.push(&row, (spot, hash));
-        self.rows.pretype(self.rows.len() - 1, pretyper);
+        self.rows.push(&row, (spot, hash), Some(pretyper));
         Some(())
     }
 }

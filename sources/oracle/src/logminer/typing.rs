@@ -50,8 +50,10 @@ impl<Tag: Copy> RowBatch<Tag> {
         self.images.clear();
     }
 
+    /// Without a `pretyper`, the row waits for [`RowBatch::pretype`].
     #[inline]
-    pub fn push(&mut self, row: &Row<'_>, tag: Tag) {
+    pub fn push(&mut self, row: &Row<'_>, tag: Tag, pretyper: Option<&mut Pretyper>) {
+        let pretyped = pretyper.and_then(|pretyper| pretype(row, pretyper, &mut self.images));
         let row = row.map(|text| {
             let start = self.text.len() as u32;
             if !text.is_empty() {
@@ -59,18 +61,13 @@ impl<Tag: Copy> RowBatch<Tag> {
             }
             start..self.text.len() as u32
         });
-        self.rows.push(Packed { tag, row, pretyped: None });
+        self.rows.push(Packed { tag, row, pretyped });
     }
 
-    /// Types the rows from that index on, as far as that is possible before their commit.
-    #[inline]
-    pub fn pretype(&mut self, from: usize, pretyper: &mut Pretyper) {
-        for Packed { row, pretyped, .. } in &mut self.rows[from..] {
-            if let RowOf { code: Code::Change(op), is_undo: false, continues: false, .. } = *row {
-                let row = row.map(|span| &self.text[span.start as usize..span.end as usize]);
-                let images = pretyper.images_of(row.pluggable_database(), op, row.sql);
-                *pretyped = images.map(|images| images.map(|image| self.images.push(image)));
-            }
+    fn pretype(&mut self, pretyper: &mut Pretyper) {
+        for Packed { row, pretyped, .. } in &mut self.rows {
+            let row = row.map(|span| &self.text[span.start as usize..span.end as usize]);
+            *pretyped = pretype(&row, pretyper, &mut self.images);
         }
     }
 
@@ -96,6 +93,13 @@ impl<Tag: Copy> RowBatch<Tag> {
     fn is_full(&self) -> bool {
         self.text.len() + size_of_val(&self.rows[..]) >= BATCH_BYTES
     }
+}
+
+/// `None` for a row that can be typed only at its commit.
+#[inline]
+fn pretype(row: &Row<'_>, pretyper: &mut Pretyper, images: &mut RowList) -> Option<PretypedOf<usize>> {
+    let RowOf { code: Code::Change(op), is_undo: false, continues: false, .. } = *row else { return None };
+    Some(pretyper.images_of(row.pluggable_database(), op, row.sql)?.map(|image| images.push(image)))
 }
 
 /// The way to a thread, and the way back.
@@ -143,7 +147,7 @@ impl<Tag: Copy + Send + 'static> TypingPool<Tag> {
 
     #[inline]
     fn push(&mut self, row: &Row<'_>, tag: Tag, visit: &mut impl Visit<Tag>) -> Result<ControlFlow<()>> {
-        self.filling.push(row, tag);
+        self.filling.push(row, tag, None);
         if !self.filling.is_full() {
             return Ok(ControlFlow::Continue(()));
         }
@@ -186,7 +190,7 @@ impl<Tag: Copy + Send + 'static> TypingPool<Tag> {
         std::thread::spawn(move || {
             for mut batch in untyped {
                 pretyper.catalog.refresh();
-                batch.pretype(0, &mut pretyper);
+                batch.pretype(&mut pretyper);
                 if done.send(batch).is_err() {
                     break;
                 }
