@@ -161,7 +161,7 @@ impl Heirs {
             for (rule, own) in
                 self.rules.iter().filter(|(_, own)| own == pattern || *extent == Extent::Unknown)
             {
-                let estate = ProtectionScope { selection, rule, pattern: own, record: &self.record };
+                let scope = ProtectionScope { selection, rule, pattern: own, record: &self.record };
                 let revealing = |is_secret: &dyn Fn(&str) -> bool, spares_named: bool| {
                     let mut plans = bound().filter(|plan| !(spares_named && plan.rule.source.is_exact()));
                     plans.find_map(|plan| {
@@ -172,7 +172,7 @@ impl Heirs {
                     })
                 };
                 let is_known_secret =
-                    |name: &str| fits(rule, table) && estate.is_known_to_withhold(name) == Some(true);
+                    |name: &str| fits(rule, table) && scope.is_known_to_withhold(name) == Some(true);
                 let leak = match extent {
                     Extent::Same => revealing(&|name| rule.withholds(name), false),
                     Extent::Likely => revealing(&is_known_secret, true),
@@ -181,9 +181,7 @@ impl Heirs {
                     Extent::Any => bound()
                         .find(|plan| !plan.rule.source.is_exact() || !plan.rule.withholds_any())
                         .map(|plan| ("any of its columns may hold what is".to_owned(), plan))
-                        .or_else(|| {
-                            revealing(&|name| estate.is_known_to_withhold(name) == Some(true), false)
-                        }),
+                        .or_else(|| revealing(&|name| scope.is_known_to_withhold(name) == Some(true), false)),
                 };
                 if let Some((what, plan)) = leak {
                     let (name, here, there) = (&table.name, &rule.place, &plan.rule.place);

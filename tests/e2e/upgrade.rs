@@ -368,6 +368,8 @@ fn a_transaction_of_which_only_the_start_row_was_read_goes_on() {
     home.write("dirdat/or000000", fs::read(old.join("trail-1-after-start-row")).unwrap());
     home.write("tables.sql", fs::read(old.join("home-1/dirdef/tables.sql")).unwrap());
     let rows = json_lines(&fs::read_to_string(old.join("home-1/dirlog/1.jsonl")).unwrap());
+    let lines = fs::read_to_string(old.join("home-1/dirlog/1.jsonl")).unwrap();
+    home.write("1.jsonl", lines.split_inclusive('\n').take(6).collect::<String>());
     // The slot's next transaction cannot have begun before the upgrade, so its START row is missing.
     let next = rows[6..8].iter().zip(2000..).map(|(row, scn)| {
         let mut row = row.clone();
@@ -379,7 +381,7 @@ fn a_transaction_of_which_only_the_start_row_was_read_goes_on() {
         "2.jsonl",
         rows[6..8].iter().cloned().chain(next).map(|row| format!("{row}\n")).collect::<String>(),
     );
-    let mined = home.run("extract mine 2.jsonl --tables tables.sql --trail dirdat/or");
+    let mined = home.run("extract mine 1.jsonl 2.jsonl --tables tables.sql --trail dirdat/or");
     mined.expect(1).says(&["transaction 1.2.8", "its beginning (the START row) is in no export"]);
     let xids: Vec<_> = home.dump("dirdat/or").iter().map(|change| change["xid"].clone()).collect();
     assert_eq!(xids, ["1.1.7", "1.1.7", "1.1.7", "1.2.7"]);

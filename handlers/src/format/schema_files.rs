@@ -26,7 +26,10 @@ impl SchemaFiles {
         let name = prefix.trim_end_matches('.').rsplit('.').next().unwrap_or_default();
         let mut owners = OWNERS.lock().unwrap_or_else(PoisonError::into_inner);
         if about.has_schema
-            && owners.entry((folder.clone(), about.is_avro)).or_insert(name.to_owned()) != name
+            && owners
+                .entry((std::path::absolute(&folder).unwrap_or(folder.clone()), about.is_avro))
+                .or_insert(name.to_owned())
+                != name
         {
             folder.push(crate::template::path_safe(name));
         }
@@ -48,7 +51,7 @@ impl SchemaFiles {
         }
         disk.create_dir(folder).doing("create", folder)?;
         // Groups share this folder, so each writes under a temporary name of its own.
-        let temporary = disk::hidden_sibling(&path, &std::process::id().to_string());
+        let temporary = disk::hidden_sibling(&path, &hex::encode(disk.random_id()?));
         std::fs::write(&temporary, &schema.text).doing("write", &temporary)?;
         disk.rename(&temporary, &path).doing("rename", &temporary)
     }

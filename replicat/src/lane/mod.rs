@@ -38,8 +38,8 @@ pub struct Lane {
     pub name: String,
     pub progress: Progress,
     pub refusals: Refusals,
-    /// Not in a session that only commits what lies before a fault or a stop.
-    pub heeds_stop: bool,
+    /// In a session that only commits what lies before a fault or a stop, a stop waits for so long.
+    pub halting: Option<Grace>,
     /// Set when it ends.
     pub interruption: Option<Interruption>,
     /// Its place in `gg.handlerlist`.
@@ -99,7 +99,7 @@ impl Lane {
             committed: from.next,
             progress: Progress::new(from),
             refusals,
-            heeds_stop: true,
+            halting: None,
             interruption,
             index,
             handler,
@@ -157,8 +157,8 @@ impl Lane {
     }
 
     #[inline]
-    fn should_stop(&self) -> bool {
-        self.heeds_stop && self.shared.run.should_stop()
+    fn should_stop(&mut self) -> bool {
+        self.shared.run.should_stop() && self.halting.as_mut().is_none_or(Grace::is_over)
     }
 
     /// Before a record's operations: the only place inside a transaction where a commit may fall.

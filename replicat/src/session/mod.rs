@@ -57,7 +57,7 @@ impl<'a, 'run> Session<'a, 'run> {
     ) -> Result<Self> {
         let mut followers = Vec::new();
         for (lane, refusals) in lanes.iter_mut().zip(&mut delivery.refusals) {
-            (lane.refusals, lane.heeds_stop) = (std::mem::take(refusals), halt.is_none());
+            (lane.refusals, lane.halting) = (std::mem::take(refusals), halt.map(|_| Grace::default()));
             let (name, progress) = (lane.name.clone(), lane.progress.clone());
             followers.push(Follower { name, progress, suppressed: Tally::default(), has_duplicates: false });
         }
@@ -93,7 +93,7 @@ impl<'a, 'run> Session<'a, 'run> {
             *refusals = lane.refusals;
             interruptions.extend(lane.interruption);
         }
-        // What a lane has met lies no later in the trail than what the session has.
+        // A lane is never ahead of the session, so its interruption comes first.
         match (interruptions.into_iter().min_by_key(Interruption::rank), outcome) {
             (Some(interruption), _) => Err(interruption),
             (None, Err(Interruption::Unfinished(_, Some(Fault { error, .. })))) if is_between => {

@@ -1,11 +1,11 @@
 //! The zones that a trail's files were mined with. A later run that forgot one would shift times in silence.
 
 use bincode::{Decode, Encode};
+use extract::Emitter;
 use params::ExtractSettings;
 use trail::{Error, Result, Stored};
 
 use crate::commit_clock::zone_name;
-use extract::Emitter;
 
 const NOTE: &str = "zones";
 

@@ -37,3 +37,17 @@ fn another_databases_export_stops_at_its_first_commit() {
     home.run(MINE).expect(1).says(&["comes from oracle database TEST", "mined from oracle database PROD"]);
     assert_eq!(changes(&home), ["insert 1|a"]);
 }
+
+#[test]
+fn containers_with_no_ids_are_not_merged() {
+    let mut rows = Rows::default();
+    rows.insert(1, "a")
+        .commit()
+        .with("SRC_CON_NAME", "P1")
+        .insert(2, "b")
+        .commit()
+        .with("SRC_CON_NAME", "P2");
+    let home = rows.home(NOTES);
+    home.run(MINE).expect(1).says(&["rows.jsonl:4", "export SRC_CON_ID too"]);
+    assert_eq!(changes(&home), ["insert 1|a"]);
+}

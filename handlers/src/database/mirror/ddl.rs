@@ -76,6 +76,11 @@ pub fn apply(
             {
                 retype(connection, target, column)?;
             }
+            SchemaChange::Unknown => {
+                let statement = change.statement.unwrap_or_default();
+                return Err(Error::data(format!("it is not known what this statement does: {statement}"))
+                    .hint(format!("Do the same to {} by hand, then skip its transaction.", target.sql())));
+            }
             _ => {}
         }
     }

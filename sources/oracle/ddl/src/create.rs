@@ -180,7 +180,8 @@ fn default_value(tokens: &mut Tokens) -> ColumnDefault {
     match is_whole {
         false => ColumnDefault::Computed,
         true if value.is_empty() => ColumnDefault::Null,
-        true => ColumnDefault::Literal(value),
+        true if rest.starts_with('\'') => ColumnDefault::Text(value),
+        true => ColumnDefault::Number(value),
     }
 }
 

@@ -64,8 +64,9 @@ pub struct ColumnSpec {
 pub enum ColumnDefault {
     #[default]
     Null,
-    /// A number, or a string without its quotes.
-    Literal(String),
+    Number(String),
+    /// Without its quotes.
+    Text(String),
     Computed,
 }
 

@@ -78,18 +78,21 @@ fn named_columns(query: &str) -> Projection {
     Projection::Naming(names.into_iter().collect())
 }
 
-/// Each name that follows FROM, JOIN or a later comma.
+/// Each name that follows FROM, JOIN, APPLY or a later comma.
 fn sources(query: &str) -> Vec<Name> {
-    let (mut tokens, mut found, mut is_past_from) = (Tokens::new(query), BTreeSet::new(), false);
-    while !tokens.at_end() {
-        is_past_from |= tokens.peek_word(0) == "FROM";
-        if is_past_from && (tokens.any_word(&["FROM", "JOIN"]) || tokens.symbol(',')) {
-            while tokens.symbol('(') {}
+    const BEFORE_A_NAME: [&str; 5] = ["ONLY", "CONTAINERS", "SHARDS", "LATERAL", "TABLE"];
+    let (mut found, mut is_past_from) = (BTreeSet::new(), false);
+    // `Tokens` would end at a semicolon, and a WITH clause may hold functions.
+    let mut scanner = Scanner::new(query);
+    while let Some((_, token)) = scanner.next() {
+        is_past_from |= token.word() == "FROM";
+        if is_past_from && (["FROM", "JOIN", "APPLY"].contains(&token.word()) || token == Token::Symbol(','))
+        {
+            let mut tokens = Tokens::new(&query[scanner.at..]);
+            while tokens.symbol('(') || tokens.peek_symbol(1, '(') && tokens.any_word(&BEFORE_A_NAME) {}
             if !tokens.word("SELECT") {
                 found.extend(tokens.name().ok());
             }
-        } else {
-            tokens.step();
         }
     }
     found.into_iter().collect()

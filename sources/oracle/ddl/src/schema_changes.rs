@@ -47,12 +47,14 @@ impl Statement {
 fn altered(alteration: &Alteration, table: &TableDef) -> Option<SchemaChange> {
     Some(match alteration {
         Alteration::AddColumn(spec) if !spec.is_virtual => {
-            let fill = match &spec.default {
-                ColumnDefault::Null => Fill::Null,
-                ColumnDefault::Literal(text) => (table.column_index(&spec.name))
-                    .and_then(|index| exact_value(text, &table.columns[index]))
-                    .map_or(Fill::Unknown, Fill::Value),
-                ColumnDefault::Computed => Fill::Unknown,
+            let column = table.column_index(&spec.name).map(|index| &table.columns[index]);
+            let fill = match (&spec.default, column) {
+                (ColumnDefault::Null, _) => Fill::Null,
+                (ColumnDefault::Number(text), Some(column)) if is_respelt(text, column) => Fill::Unknown,
+                (ColumnDefault::Number(text) | ColumnDefault::Text(text), Some(column)) => {
+                    exact_value(text, column).map_or(Fill::Unknown, Fill::Value)
+                }
+                _ => Fill::Unknown,
             };
             SchemaChange::AddColumn { name: spec.name.clone(), fill }
         }
@@ -64,6 +66,12 @@ fn altered(alteration: &Alteration, table: &TableDef) -> Option<SchemaChange> {
         Alteration::AddKey(_) | Alteration::DropKey(_) => SchemaChange::Rekey,
         Alteration::AddColumn(_) | Alteration::ModifyColumn(_) | Alteration::RenameKey { .. } => return None,
     })
+}
+
+/// A text column gets a number in the session's spelling, which is known only for a plain whole one.
+fn is_respelt(number: &str, column: &Column) -> bool {
+    !matches!(column.data_type, DataType::Number { .. })
+        && !number.parse::<i64>().is_ok_and(|whole| whole.to_string() == number)
 }
 
 /// `None` if Oracle would round or convert the literal.
@@ -122,6 +130,9 @@ mod tests {
             ("number default null not null", "NULL"),
             ("number references p on delete set null", "NULL"),
             ("number(5,1) default 1.55", "?"),
+            ("varchar2(9) default 70", "70"),
+            ("varchar2(9) default 007", "?"),
+            ("char(9) default 1.50", "?"),
             ("date default sysdate", "?"),
             ("date default '01-JAN-20'", "?"),
             ("number default 1 + 1", "?"),
@@ -189,6 +200,18 @@ mod tests {
                 Projection::SameNames,
             ),
             ("create table u (p) as select x from t", vec![own.clone()], naming("FROM SELECT T X")),
+            (
+                "create table u as with function f return date is begin return 1; end; select * from t",
+                vec![own.clone()],
+                Projection::Unknown,
+            ),
+            ("create table u as select * from only (t)", vec![own.clone()], Projection::SameNames),
+            ("create table u as select * from containers (t)", vec![own.clone()], Projection::SameNames),
+            (
+                "create table u as select * from b.v cross apply t",
+                vec![own.clone(), table(Some("B"), "V")],
+                Projection::SameNames,
+            ),
             ("create table u as select x y from t", vec![own.clone()], naming("FROM SELECT T X Y")),
             (
                 "create table u as select * from (select x from t) join b.v using (x)",

@@ -26,7 +26,7 @@ pub fn sql_of(file: &str, saved: &str) -> Result<String> {
     unquote_cells(&mut lines);
     let sql = lines.join("\n") + "\n";
     // The parser passes over words that it does not know, so a cut one could lose a NOT NULL or a key.
-    let cut = cut_keyword(&lines).into_iter().chain(split_script(&sql).find_map(cut_name)).min();
+    let cut = cut_keyword(&sql).into_iter().chain(split_script(&sql).find_map(cut_name)).min();
     match cut {
         None => Ok(sql),
         Some(line) => Err(Error::usage(format!(
@@ -113,14 +113,23 @@ fn unquote_cells(lines: &mut [Cow<'_, str>]) {
 }
 
 /// The first line whose last word makes a keyword with the start of the next line.
-fn cut_keyword(lines: &[Cow<'_, str>]) -> Option<usize> {
-    let filled = || lines.iter().map(|line| line.trim_end()).zip(1..).filter(|(line, _)| !line.is_empty());
-    filled().zip(filled().skip(1)).find_map(|((line, number), (next, _))| {
-        let end = next.split(|c| !is_word_char(c)).next().filter(|end| !end.is_empty())?;
-        let start = line.rsplit(|c| !is_word_char(c)).next().filter(|start| !start.is_empty())?;
-        let word = format!("{start}{end}").to_ascii_uppercase();
-        (KEYWORDS.split(' ').any(|keyword| keyword == word) || data_type_of(&word).is_ok()).then_some(number)
-    })
+fn cut_keyword(sql: &str) -> Option<usize> {
+    let (mut tokens, mut is_in_view, mut previous) = (Scanner::new(sql), false, None);
+    while let Some((at, token)) = tokens.next() {
+        is_in_view = token.word() == "VIEW" || is_in_view && !["CREATE", "ALTER"].contains(&token.word());
+        let end = sql[at..].split(|c| !is_word_char(c)).next().unwrap_or_default();
+        if let Some((start, end_of_start)) = previous.take().filter(|_| !end.is_empty() && !is_in_view)
+            && sql[end_of_start..at].trim().is_empty()
+            && sql[..at].ends_with('\n')
+        {
+            let word = format!("{}{end}", &sql[start..end_of_start]).to_ascii_uppercase();
+            if KEYWORDS.split(' ').any(|keyword| keyword == word) || data_type_of(&word).is_ok() {
+                return Some(1 + sql[..start].matches('\n').count());
+            }
+        }
+        previous = matches!(token, Token::Word(_)).then_some((at, tokens.at));
+    }
+    None
 }
 
 /// The first line of a table's or key's statement that ends inside a name.
@@ -129,8 +138,9 @@ fn cut_name((first_line, sql): (usize, &str)) -> Option<usize> {
         Scanner::new(sql).take(4).find(|(_, token)| ["TABLE", "UNIQUE"].contains(&token.word()))?;
     // Whether a word that begins a line is the end of the name before it, by what follows that word.
     let mut ends_name: Option<fn(&str) -> bool> = None;
-    let mut tokens = Scanner::new(sql);
+    let (mut tokens, mut depth) = (Scanner::new(sql), 0);
     while let Some((at, token)) = tokens.next() {
+        depth += i32::from(token == Token::Symbol('(')) - i32::from(token == Token::Symbol(')'));
         let is_cut = match &token {
             Token::Quoted(name) => name.contains('\n'),
             Token::Word(_) => {
@@ -142,6 +152,8 @@ fn cut_name((first_line, sql): (usize, &str)) -> Option<usize> {
             return Some(first_line + sql[..at].matches('\n').count());
         }
         ends_name = match (kind.word(), token.word(), &token) {
+            ("UNIQUE", _, Token::Symbol(')')) if depth == 0 => return None,
+            _ if depth > 1 => None,
             ("UNIQUE", "ON", _) | ("UNIQUE", _, Token::Symbol('(' | ',')) => Some(|_| true),
             (_, "ADD", _) | (.., Token::Symbol('(' | ',')) => Some(|rest| data_type_of(rest).is_ok()),
             (_, "TABLE", _) if creates(sql) => Some(|rest| rest.trim_start().starts_with(['(', '.'])),

@@ -58,11 +58,6 @@ impl<'a> Tokens<'a> {
         self.rests.front().copied().unwrap_or("")
     }
 
-    /// Takes one token, even if it opens a bracket.
-    pub fn step(&mut self) {
-        self.advance_if(!self.at_end(), 1);
-    }
-
     pub fn at_end(&self) -> bool {
         self.ahead.is_empty()
     }

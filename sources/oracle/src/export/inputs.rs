@@ -5,10 +5,10 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use bincode::{Decode, Encode};
+use extract::Emitter;
 use trail::{IoContext, Result, Stored};
 
 use super::overlap::Reach;
-use extract::Emitter;
 
 const NOTE_PREFIX: &str = "input:";
 const SAMPLE_BYTES: u64 = 4096;

@@ -86,6 +86,9 @@ impl Exports<'_> {
         {
             self.meet_gap(row, reached, spot)?;
         }
+        if is_read_again && self.lacks_starts {
+            self.miner.starts.iter_mut().for_each(|starts| starts.adopt(row.id));
+        }
         if !is_read_again {
             if self.miner.doubts_time(&self.capture, row) {
                 self.find_first_pass(index, row, spot);

@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
+use extract::Emitter;
+use extract::group::Begin;
 use groups::text::plural;
 use trail::model::{Scn, UtcTime};
 use trail::{Error, Result};
@@ -16,8 +18,6 @@ use super::{Link, Live, logs, snapshot};
 use crate::capture::Unwanted;
 use crate::catalog::{NoDictionary, Table};
 use crate::logminer::{Code, Objects, Row};
-use extract::Emitter;
-use extract::group::Begin;
 
 impl Live<'_> {
     /// Gives the progress of a new trail, or that of an old one with the tables that are newly selected.

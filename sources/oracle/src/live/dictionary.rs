@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use ddl::{Alteration, ColumnSpec, Key};
 use params::Selection;
 use trail::Result;
 use trail::model::{DataType, TableName};
@@ -11,7 +12,6 @@ use super::driver::Bind;
 use super::session::{Record, Session, literal};
 use crate::catalog::{Dictionary, Table};
 use crate::logminer::{SYSTEM_SCHEMAS, is_captured};
-use ddl::{Alteration, ColumnSpec, Key};
 
 /// A table that the selection takes in.
 #[derive(Clone, Debug)]

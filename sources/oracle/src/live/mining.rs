@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 use std::time::Instant;
 
+use extract::{Emitter, Order, Poll};
 use trail::model::{Scn, Transaction, TransactionKind};
 use trail::{Error, Kind, Result};
 
@@ -15,7 +16,6 @@ use super::progress::{OBJECTS_NOTE, PROGRESS_NOTE, Progress, Reached};
 use super::{Link, Live, doctor};
 use crate::assembly::Pretyped;
 use crate::logminer::{Code, Row, TypingPool};
-use extract::{Emitter, Order, Poll};
 
 /// A window that gives more rows than this is halved, since an error in it costs all of them again.
 const MANY_ROWS: u64 = 500_000;

@@ -43,11 +43,11 @@ pub use trandata::{DbLogin, LoggedColumns};
 use crate::capture::{Capture, Unwanted};
 use crate::catalog::{Script, TableId};
 use crate::commit_clock::CommitClock;
+use extract::group::{Begin, Input};
+use extract::{Emitter, Job, Method, Plan, Poll, Source, Uncommitted};
 use std::sync::Arc;
 
 use crate::logminer::Miner;
-use extract::group::{Begin, Input};
-use extract::{Emitter, Job, Method, Plan, Poll, Source, Uncommitted};
 
 const METHOD: Method = Method { name: "logminer", words: "a database", relays: false };
 /// How often in a row an error may be a race before it counts as lasting.

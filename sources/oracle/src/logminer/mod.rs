@@ -21,12 +21,13 @@ use trail::model::{DateTime, Op, SourceId, Transaction, UtcTime};
 use trail::{Error, MAX_BODY_BYTES, Result};
 pub(crate) use typing::{BATCHES_AHEAD, RowBatch, TypingPool, typing_threads};
 
+use extract::UNKNOWN;
+use extract::{Emitter, Order};
+
 use crate::assembly::{Body, DdlStatement, ExportPlace, Item, Open, Origin, Pretyped, TransactionId, Undo};
 use crate::capture::{Capture, source_id};
 use crate::catalog::{Dictionary, TableId};
 use crate::commit_clock::CommitClock;
-use extract::UNKNOWN;
-use extract::{Emitter, Order};
 
 const TEMPORARY_TABLE_ROW: &str = "/* No SQL_REDO for temporary tables */";
 const START_ADVICE: &str = "Mine from an earlier export, into a new trail. If all START rows were left out on purpose and \
@@ -194,6 +195,9 @@ impl Miner {
         pretyped: Option<Pretyped<'_>>,
     ) -> Result<()> {
         let subject = match row.code {
+            Code::Ddl if row.is_undo => {
+                return Err(Error::data("a DDL row is marked as an undo").hint("Check the ROLLBACK column."));
+            }
             Code::Ddl => return self.ddl(capture, row, origin),
             _ if row.sql.starts_with(TEMPORARY_TABLE_ROW) => return Ok(()),
             _ => self.tables.of_change(capture, row, pretyped.map(|images| images.revision.table)),
@@ -336,6 +340,13 @@ impl Miner {
         row.pluggable_database().unwrap_or("").clone_into(&mut transaction.container);
         let database = if row.id.container == 0 { row.container } else { "" };
         if !self.knows_database && transaction.source.database != database {
+            let earlier = &transaction.source.database;
+            if !earlier.is_empty() && !database.is_empty() && out.written() > 0 {
+                return Err(Error::data(format!("this commit is of {database}, and earlier ones are of {earlier}")).hint(
+                    "If they are containers of one database, export SRC_CON_ID too, and mine into a new trail. \
+                     Mine each database into a trail of its own.",
+                ));
+            }
             transaction.source = Arc::new(source_id(database, None, None));
         }
         let lacks_start = self.starts.as_ref().is_some_and(|starts| {

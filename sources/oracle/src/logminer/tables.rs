@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use bincode::{Decode, Encode};
+use ddl::{Ddl, Statement};
+use extract::UNKNOWN;
 use foldhash::HashMap;
 use params::Selection;
 use trail::Stored;
@@ -12,8 +14,6 @@ use super::Row;
 use crate::capture::Capture;
 use crate::catalog::TableId;
 use crate::sql_redo::head_of;
-use ddl::{Ddl, Statement};
-use extract::UNKNOWN;
 
 /// Oracle's own schemas. A wildcard does not select them.
 pub(crate) const SYSTEM_SCHEMAS: [&str; 21] = [

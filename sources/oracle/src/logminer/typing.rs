@@ -3,8 +3,8 @@
 use std::ops::{ControlFlow, Range};
 use std::sync::mpsc::{Receiver, Sender, channel};
 
-use trail::Result;
 use trail::model::RowList;
+use trail::{Error, Kind, Result};
 
 use super::row::{Code, Row, RowOf};
 use crate::assembly::{Pretyped, PretypedOf};
@@ -46,6 +46,10 @@ impl<Tag: Copy> RowBatch<Tag> {
 
     pub fn clear(&mut self) {
         self.rows.clear();
+        if self.text.len() > 4 * BATCH_BYTES {
+            // One large row must not hold its memory for ever.
+            (self.text, self.images) = Default::default();
+        }
         self.text.clear();
         self.images.clear();
     }
@@ -151,8 +155,14 @@ impl<Tag: Copy + Send + 'static> TypingPool<Tag> {
         if !self.filling.is_full() {
             return Ok(ControlFlow::Continue(()));
         }
+        if self.filling.text.len() > BATCHES_AHEAD * BATCH_BYTES {
+            // A queue of such rows would not be bounded in bytes.
+            let flow = self.finish(visit);
+            self.filling.clear();
+            return flow;
+        }
         if self.workers.is_empty() {
-            self.workers = (0..typing_threads()).map(|_| self.start_worker()).collect();
+            self.workers = (0..typing_threads()).map(|_| self.start_worker()).collect::<Result<_>>()?;
         }
         let (sender, _) = &self.workers[self.sent % self.workers.len()];
         sender.send(std::mem::take(&mut self.filling)).expect("a worker ends only with the pool");
@@ -184,10 +194,10 @@ impl<Tag: Copy + Send + 'static> TypingPool<Tag> {
         batch
     }
 
-    fn start_worker(&self) -> Worker<Tag> {
+    fn start_worker(&self) -> Result<Worker<Tag>> {
         let ((sender, untyped), (done, typed)) = (channel::<RowBatch<Tag>>(), channel());
         let mut pretyper = Pretyper::new(&self.typing);
-        std::thread::spawn(move || {
+        let started = std::thread::Builder::new().name("typing".into()).spawn(move || {
             for mut batch in untyped {
                 pretyper.catalog.refresh();
                 batch.pretype(&mut pretyper);
@@ -196,7 +206,8 @@ impl<Tag: Copy + Send + 'static> TypingPool<Tag> {
                 }
             }
         });
-        (sender, typed)
+        started.map_err(|cause| Error::new(Kind::Io, format!("cannot start a thread: {cause}")))?;
+        Ok((sender, typed))
     }
 }
 

@@ -13,6 +13,8 @@ mod window;
 use std::sync::Arc;
 
 pub(crate) use convert::Converter;
+use extract::Emitter;
+use extract::{Losses, UNKNOWN};
 use foldhash::HashSet;
 use groups::Run;
 use images::Images;
@@ -30,8 +32,6 @@ use crate::assembly::{Body, DdlStatement, Item, Open, Pretyped};
 use crate::catalog::{Catalog, Dictionary, Known, Table, TableId};
 use crate::sql_redo::Parser;
 use crate::sql_redo::lob::{Data, Edit};
-use extract::Emitter;
-use extract::{Losses, UNKNOWN};
 
 /// How many LOBs back a rollback to a savepoint can reach.
 const REMEMBERED_LOCATORS: usize = 1 << 20;

@@ -3,6 +3,7 @@
 //! What cannot be decoded is held with its transaction as a fault. It stops the group at the commit, after
 //! all that committed earlier, and not at all if the transaction is rolled back or was published before.
 
+use extract::{Emitter, Order};
 use foldhash::HashMap;
 use jiff::tz::TimeZone;
 use params::{ExtractSettings, Loss};
@@ -22,7 +23,6 @@ use crate::assembly::{Body, Item, Origin, TransactionId, Undo};
 use crate::capture::Capture;
 use crate::catalog::{NoDictionary, TableId};
 use crate::commit_clock::CommitClock;
-use extract::{Emitter, Order};
 
 pub(super) struct Feed {
     pub capture: Capture,

@@ -2,6 +2,7 @@
 //!
 //! The text alone must settle that. Where it does not, the group stops until it is given a new dictionary.
 
+use ddl::{Alteration, ColumnSpec, Ddl};
 use redo::{Storage, StoredColumn};
 use trail::model::{DataType, Scn, TableName};
 use trail::{Error, Result};
@@ -9,7 +10,6 @@ use trail::{Error, Result};
 use super::tables::{Described, Tables};
 use crate::assembly::DdlStatement;
 use crate::catalog::Table;
-use ddl::{Alteration, ColumnSpec, Ddl};
 
 const PARTITIONS: [&str; 4] = ["PARTITION", "PARTITIONS", "SUBPARTITION", "SUBPARTITIONS"];
 

@@ -20,6 +20,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use extract::{Emitter, GAP_PATIENCE, Job, Method, Poll, Source, SourceFiles, Uncommitted};
 use feed::{Feed, Feeding};
 use groups::text::plural;
 pub use inspect::{Inspection, inspect};
@@ -33,7 +34,6 @@ use trail::model::Scn;
 use trail::{Error, IoContext, Result, Watcher};
 
 use crate::capture::{Capture, source_id, spill_folder};
-use extract::{Emitter, GAP_PATIENCE, Job, Method, Poll, Source, SourceFiles, Uncommitted};
 
 pub(crate) const METHOD: Method = Method { name: "redo", words: "redo logs", relays: false };
 const RECORDS_BETWEEN_CHECKS: u64 = 256;

@@ -7,6 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bincode::{Decode, Encode};
+use ddl::Key;
+use extract::Emitter;
 use foldhash::HashMap;
 use redo::{Container, Dictionary, Encodings, Layout, Obstacle, Storage};
 use trail::model::{DataType, Scn, TableDef, TableName};
@@ -15,8 +17,6 @@ use trail::{Error, Result, Stored};
 use crate::capture::Capture;
 use crate::catalog::{Catalog, Table, TableId};
 use crate::logminer::is_captured;
-use ddl::Key;
-use extract::Emitter;
 
 const NOTE_PREFIX: &str = "redo table:";
 

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use ddl::{Ddl, Statement};
 use trail::model::{TableDef, TableName};
 use trail::{Error, Kind, Result, Stored};
 
 use super::Table;
-use ddl::{Ddl, Statement};
 
 const MAX_SCRIPT_BYTES: u64 = 256 << 20;
 const HOW_TO_MEND: &str = "Mend the statement. Only names, types, NOT NULL and keys matter, so the rest may go. \

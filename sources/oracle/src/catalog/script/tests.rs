@@ -67,6 +67,19 @@ fn a_spool_file_gives_the_same_table_wherever_its_pages_end() {
 }
 
 #[test]
+fn a_line_break_between_whole_words_is_no_wrap() {
+    for statement in [
+        "create table app.u (d date, check (d\nbetween date '2020-01-01' and date '2030-01-01'))",
+        "comment on table app.t is 'the changed in\nterval'",
+        "create view app.v as select * from app.t\no where o.id = 1",
+        "create unique index i on app.t (id) local (partition\np1)",
+    ] {
+        let text = format!("create table app.t (id number);\n{statement};\n");
+        Script::default().add("t.sql", &text).unwrap();
+    }
+}
+
+#[test]
 fn a_wrapped_line_gives_the_same_table_or_names_the_setting_that_wrapped_it() {
     let typed = "create table app.orders (order_date date not null, id number(10) references p on delete set null, \
         wait interval day to second, rate double precision, name char varying(20), a1 raw(8), b date); \

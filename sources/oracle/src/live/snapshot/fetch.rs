@@ -1,5 +1,6 @@
 //! Reads single rows by flashback query, for `FULLROWS (MISSING FETCH)`.
 
+use extract::full_rows::{Fetch, Wanted};
 use params::SourceSettings;
 use trail::Result;
 use trail::model::{RowBuf, Value};
@@ -7,7 +8,6 @@ use trail::model::{RowBuf, Value};
 use super::query::{TableReader, bound};
 use crate::live::driver::Bind;
 use crate::live::session::{Session, quoted};
-use extract::full_rows::{Fetch, Wanted};
 
 pub(in crate::live) fn fetcher(mut session: Session, settings: &SourceSettings) -> Fetch {
     let without_lobs = SourceSettings { captures_lobs: false, ..settings.clone() };

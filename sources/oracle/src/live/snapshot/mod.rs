@@ -13,6 +13,7 @@ use std::sync::mpsc::{RecvTimeoutError, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
 use bincode::{Decode, Encode};
+use extract::{Emitter, Order};
 pub(super) use fetch::fetcher;
 use groups::text::plural;
 use params::SourceSettings;
@@ -27,7 +28,6 @@ use super::progress::OBJECTS_NOTE;
 use super::session::Session;
 use super::{Connector, Link, Live};
 use crate::catalog::Table;
-use extract::{Emitter, Order};
 
 const NOTE_PREFIX: &str = "load:";
 const REPORT_EVERY: Duration = Duration::from_secs(30);

@@ -13,14 +13,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use std::sync::Arc;
 
+use extract::Job;
+use extract::RunOptions;
+use extract::group::Checkpoint;
 use groups::{Home, Program, RunSpec};
 use params::Params;
 use trail::Result;
 
 use super::Connector;
-use extract::Job;
-use extract::RunOptions;
-use extract::group::Checkpoint;
 
 impl Connector for &dyn Connector {
     fn connect(&self) -> Result<Box<dyn super::driver::Connection>> {

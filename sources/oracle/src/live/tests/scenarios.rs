@@ -1,5 +1,6 @@
 //! One test for each way in which live capture begins, goes on or stops.
 
+use extract::group::Begin;
 use trail::model::{Scn, UtcTime};
 
 use super::Site;
@@ -10,7 +11,6 @@ use super::simulated::views::{CONTAINER, time_at};
 use super::simulated::{Fault, Simulated};
 use crate::live::doctor::diagnose;
 use crate::live::{DbLogin, LoggedColumns};
-use extract::group::Begin;
 
 const ALL: &str = "TABLE RT.*;";
 
