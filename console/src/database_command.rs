@@ -59,7 +59,7 @@ pub fn compare(options: &CompareOptions, home: &Home, out: &mut Out) -> Result<(
     let (params, properties, host) = options.target.load(home)?;
     let mut comparison =
         Comparison::open(&properties, &host, handler.as_deref(), &home.folder(Folder::Temporary)?)?;
-    let (id, end) = (comparison.position().trail, comparison.position().next);
+    let (id, end) = (comparison.position().at.trail, comparison.position().at.next);
 
     let allows_plain = params.allows_plain_changes();
     let mut mapper = Mapper::new(params.replicat.selection, group.as_str());

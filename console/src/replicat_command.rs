@@ -32,6 +32,8 @@ pub enum Command {
         input: Input,
         #[command(flatten)]
         place: Place,
+        #[command(flatten)]
+        overrides: Overrides,
     },
     /// Repositions a stopped group, and says what that skips or repeats
     Alter {
@@ -41,8 +43,10 @@ pub enum Command {
         input: Input,
         #[command(flatten)]
         place: Place,
+        #[command(flatten)]
+        overrides: Overrides,
         /// Goes back to where the group was before the last alter
-        #[arg(long, conflicts_with_all = ["Input", "Place"])]
+        #[arg(long, conflicts_with_all = ["Input", "Place", "Overrides"])]
         undo: bool,
     },
     /// Runs a group in the foreground, with dirprm/NAME.prm
@@ -103,6 +107,16 @@ pub struct Place {
 }
 
 #[derive(Args)]
+pub struct Overrides {
+    /// Starts even if changes are missing between a target's last one and the start (ACCEPTGAP)
+    #[arg(long)]
+    accept_gap: bool,
+    /// Takes the targets of another site's group of this name (TAKEOVER)
+    #[arg(long)]
+    take_over: bool,
+}
+
+#[derive(Args)]
 pub struct Start {
     /// Stops at the end of what is there now, with everything delivered and output files finished
     #[arg(long)]
@@ -136,14 +150,16 @@ pub fn execute(command: Command, home: &Home, out: &mut Out) -> Result<()> {
         Command::Run { name, report_file, start } => {
             return replicat::run(home, &name, &start.options(report_file));
         }
-        Command::Add { name, input, place } => {
+        Command::Add { name, input, place, overrides } => {
             let trail = input.trail(home).ok_or_else(|| Error::usage("give --trail or --file"))?;
-            replicat::add(home, &name, trail, place.from()?.unwrap_or(From::First))?
+            replicat::add(home, &name, trail, place.from()?.unwrap_or(From::First), overrides.given())?
         }
         Command::Alter { name, undo: true, .. } => replicat::undo_alter(home, &name)?,
-        Command::Alter { name, input, place, .. } => {
-            replicat::alter(home, &name, Alteration { trail: input.trail(home), from: place.from()? })?
-        }
+        Command::Alter { name, input, place, overrides, .. } => replicat::alter(
+            home,
+            &name,
+            Alteration { trail: input.trail(home), from: place.from()?, overrides: overrides.given() },
+        )?,
         Command::Info(info) => match info.detail() {
             Some(detail) => replicat::info(home, &info.name, detail)?,
             None => replicat::info_json(home, &info.name)?.to_string(),
@@ -159,6 +175,12 @@ impl Input {
     fn trail(self, home: &Home) -> Option<TrailPath> {
         let series = self.trail.map(|prefix| TrailPath::Series(home.path(prefix)));
         series.or(self.file.map(|file| TrailPath::Single(home.path(file))))
+    }
+}
+
+impl Overrides {
+    fn given(self) -> replicat::Overrides {
+        replicat::Overrides { accepts_gap: self.accept_gap, takes_over: self.take_over }
     }
 }
 

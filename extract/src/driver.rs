@@ -7,8 +7,7 @@ use crate::emitter::Emitter;
 use crate::job::Job;
 use crate::source::{Plan, Poll, Source};
 
-pub(crate) const NO_OPEN_TRANSACTIONS: &str =
-    "A pump reads only committed transactions, so none is open.";
+pub(crate) const NO_OPEN_TRANSACTIONS: &str = "A pump reads only committed transactions, so none is open.";
 
 /// Opens the trails, and ships them while the source runs.
 pub fn drive(job: &Job<'_>, plan: Plan<'_>) -> Result<()> {
@@ -21,6 +20,7 @@ pub fn drive(job: &Job<'_>, plan: Plan<'_>) -> Result<()> {
         let polled = poll_until_end(run, source, &mut out);
         // What came before a fault is still written.
         let saved = if out.has_failed() { Ok(()) } else { settle(source, &mut out, true) };
+        out.report_idle_statements();
         let outcome = polled.and_then(|has_ended| saved.map(|()| has_ended));
         let finished = source.finish(&out, outcome.is_ok());
         let has_ended = outcome?;
@@ -49,6 +49,7 @@ fn poll_until_end(run: &Run, source: &mut dyn Source, out: &mut Emitter) -> Resu
             Poll::More => {}
             Poll::CaughtUp | Poll::Waiting(_) => {
                 settle(source, out, false)?;
+                out.report_idle_statements();
                 if let Poll::Waiting(reason) = poll {
                     run.waiting(reason)
                 } else {

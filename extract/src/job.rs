@@ -9,10 +9,8 @@ use ship::Outbound;
 use trail::model::UtcTime;
 use trail::{Error, Result, Seqno, Stored, WriterOptions};
 
-use crate::emitter::{Emitter, Target};
+use crate::emitter::{Emitter, PLACEMENT_NOTE, Target};
 use crate::group::{Begin, Checkpoint};
-
-const PLACEMENT_NOTE: &str = "placement";
 
 #[derive(Clone, Debug, Default)]
 pub struct RunOptions {

@@ -23,7 +23,7 @@ mod start;
 mod tests;
 
 pub use driver::{checkpoint, drive};
-pub use emitter::{Emitter, Method, Order};
+pub use emitter::{Emitter, Method, Order, Unselected};
 pub use files::{GAP_PATIENCE, SourceFiles};
 pub use job::{Job, RunOptions};
 pub use losses::{Losses, UNKNOWN, discard};

@@ -11,7 +11,7 @@ use testkit::{SimDisk, insert, table, transaction, wait_for};
 use trail::disk::SharedDisk;
 use trail::{Event, Reader, Result, Start, Stored, TrailPath};
 
-use crate::{Emitter, Job, Method, Order, Plan, Poll, RunOptions, Source, checkpoint, drive};
+use crate::{Emitter, Job, Method, Order, Plan, Poll, RunOptions, Source, Unselected, checkpoint, drive};
 
 #[derive(Encode, Decode)]
 struct Last(u32);
@@ -76,7 +76,7 @@ fn run(disk: SharedDisk, end: u32, seen: Arc<Seen>) -> Result<()> {
         let last = out.note("counter")?.map_or(0, |Last(last)| last);
         Ok(Box::new(Counter { last, saved: last, end, seen }))
     };
-    let method = Method { name: "counter", words: "a counter", relays: false };
+    let method = Method { name: "counter", words: "a counter", relays: false, unselected: Unselected::Gone };
     let job = Job { run, params, options: &RunOptions::default(), checkpoint: Default::default() };
     drive(&job, Plan { method, description: String::new(), open: Box::new(open) })
 }

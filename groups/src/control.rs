@@ -19,7 +19,7 @@ const STATUS_TIMEOUT: Duration = Duration::from_secs(2);
 const TASK_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_ASK_BYTES: u64 = 4096;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub enum Ask {
     Status,
     Stop,
@@ -28,6 +28,15 @@ pub enum Ask {
     /// Begin the "Latest" statistics anew.
     ResetLatest,
     Task(Task),
+    Collisions(CollisionOrder),
+}
+
+/// `SEND ... [NO]HANDLECOLLISIONS`. It overrides the parameter file until the replicat stops.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct CollisionOrder {
+    pub are_handled: bool,
+    /// By their source's or their target's name.
+    pub tables: params::Coverage,
 }
 
 /// What only an extract's own loop can do.

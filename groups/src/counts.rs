@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use bincode::{Decode, Encode};
 use trail::model::{Op, UtcTime};
 
-use crate::text::local_time;
+use crate::text::{local_time, plural, printable};
 
 const DISCARDS: usize = Op::ALL.len();
 const SLOTS: usize = DISCARDS + 1;
@@ -89,7 +89,8 @@ impl TableCounts {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct Statistics {
     since: [UtcTime; 4],
-    pub tables: Vec<TableCounts>,
+    /// A table that no statement selects has an empty target.
+    tables: Vec<TableCounts>,
 }
 
 impl Statistics {
@@ -97,8 +98,35 @@ impl Statistics {
         self.since[period as usize]
     }
 
+    pub fn tables(&self) -> impl Iterator<Item = &TableCounts> {
+        self.tables.iter().filter(|table| !table.target.is_empty())
+    }
+
+    /// The tables whose changes were read and that no statement selects.
+    pub fn unselected(&self) -> impl Iterator<Item = &TableCounts> {
+        self.tables.iter().filter(|table| table.target.is_empty())
+    }
+
+    /// `12 changes of APP.T, 1 of APP.U and 30 of 9 more tables`, the busiest first.
+    pub fn unselected_listing(&self, named: usize) -> Option<String> {
+        let count = |table: &TableCounts| table.during(Period::Total).operations();
+        let mut tables: Vec<_> =
+            self.unselected().map(|table| (count(table), printable(&table.source))).collect();
+        tables.sort_by_key(|(count, _)| std::cmp::Reverse(*count));
+        let ((most, first), others) = tables.split_first()?;
+        let (listed, rest) = others.split_at(others.len().min(named - 1));
+        let mut text = format!("{} of {first}", plural(*most, "change"));
+        text.extend(listed.iter().map(|(count, table)| format!(", {count} of {table}")));
+        let changes: u64 = rest.iter().map(|(count, _)| count).sum();
+        text.extend(
+            (!rest.is_empty())
+                .then(|| format!(" and {changes} of {}", plural(rest.len() as u64, "more table"))),
+        );
+        Some(text)
+    }
+
     pub fn total(&self) -> Counts {
-        self.tables.iter().map(|table| table.during(Period::Total)).sum()
+        self.tables().map(|table| table.during(Period::Total)).sum()
     }
 }
 
@@ -118,7 +146,8 @@ impl Counters {
     }
 
     pub fn operations(&self) -> u64 {
-        self.tables.values().map(|(counter, _)| counter.read().operations()).sum()
+        let selected = self.tables.iter().filter(|((_, target), _)| !target.is_empty());
+        selected.map(|(_, (counter, _))| counter.read().operations()).sum()
     }
 
     pub fn restart(&mut self, period: Period, now: UtcTime) {

@@ -30,7 +30,7 @@ pub mod text;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use backoff::Backoff;
-pub use control::{Ask, Request, Task, send};
+pub use control::{Ask, CollisionOrder, Request, Task, send};
 pub use counts::{Counts, Period, Statistics, TableCounter, TableCounts};
 pub use discard::Discard;
 pub use home::{Folder, Home};

@@ -128,6 +128,9 @@ impl Observed {
         {
             text.extend((count > 0).then(|| labelled(label, &count.to_string())));
         }
+        text.extend(
+            status.statistics.unselected_listing(5).map(|listing| labelled("Not Selected", &listing)),
+        );
         text.extend(status.details.iter().map(|(label, detail)| labelled(label, detail)));
         text
     }
@@ -137,13 +140,16 @@ impl Observed {
         let (never_started, known) = (Status::default(), self.status.as_ref());
         let status = known.unwrap_or(&never_started);
         let position = |at: &Position| json!({"seqno": at.seqno.signed(), "rba": at.rba.0, "pos": at.pos()});
-        let tables = status.statistics.tables.iter().map(|table| {
+        let tables = status.statistics.tables().map(|table| {
             let counts = table.during(Period::Total);
             let mut object = json!({"source": table.source, "target": table.target});
             Op::ALL.into_iter().for_each(|op| object[op.name()] = counts.of(op).into());
             object["discards"] = counts.discards().into();
             object
         });
+        let unselected: serde_json::Map<_, _> = (status.statistics.unselected())
+            .map(|table| (table.source.clone(), table.during(Period::Total).operations().into()))
+            .collect();
         let outputs: serde_json::Map<_, _> =
             status.outputs.iter().map(|(to, at)| (to.clone(), position(at))).collect();
         json!({
@@ -167,6 +173,7 @@ impl Observed {
             "operations": status.statistics.total().operations(),
             "discards": status.statistics.total().discards(),
             "tables": tables.collect::<Vec<_>>(),
+            "not_selected": unselected,
             "details": status.details,
         })
     }

@@ -63,7 +63,7 @@ pub(crate) fn summary(status: &Status) -> String {
             size(status.shipped_bytes / elapsed.as_secs().max(1))
         );
     }
-    for table in &status.statistics.tables {
+    for table in status.statistics.tables() {
         let counts = table.during(Period::Total);
         text += &format!("From table {} to {}:\n", table.source, table.target);
         let ops = Op::ALL.map(|op| (format!("{op}s"), counts.of(op)));
@@ -71,6 +71,9 @@ pub(crate) fn summary(status: &Status) -> String {
             text.extend((count > 0).then(|| format!("       # {what:>12}: {count:>12}\n")));
         }
     }
+    text.extend(
+        status.statistics.unselected_listing(usize::MAX).map(|listing| format!("Not selected: {listing}\n")),
+    );
     text
 }
 

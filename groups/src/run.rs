@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fmt::Display;
-use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -17,8 +17,8 @@ use crate::discard::DiscardFile;
 use crate::log::RunLog;
 use crate::report::{ReportCount, summary};
 use crate::{
-    Activity, Ask, Checkpointed, Discard, Folder, GroupName, Home, OpenTransactions, Period, Program,
-    Request, RunSpec, State, Status, Stop, TableCounter, locked,
+    Activity, Ask, Checkpointed, CollisionOrder, Discard, Folder, GroupName, Home, OpenTransactions, Period,
+    Program, Request, RunSpec, State, Status, Stop, TableCounter, locked,
 };
 
 /// Where the values of rows must not be shown. Each level includes the one before.
@@ -48,6 +48,8 @@ struct Shared {
     discards: Mutex<DiscardFile>,
     requests: Mutex<VecDeque<Request>>,
     has_requests: AtomicBool,
+    collision_orders: Mutex<Vec<CollisionOrder>>,
+    collision_order_count: AtomicUsize,
     /// The highest [`Secrecy`] so far, or 0.
     secrecy: AtomicU8,
 }
@@ -81,6 +83,8 @@ impl Run {
             discards: Mutex::new(DiscardFile::new(discards, None)),
             requests: Mutex::default(),
             has_requests: AtomicBool::new(false),
+            collision_orders: Mutex::default(),
+            collision_order_count: AtomicUsize::new(0),
             secrecy: AtomicU8::new(0),
         }))
     }
@@ -189,6 +193,28 @@ impl Run {
         locked(&self.0.counters).counter(source.to_string(), target.to_string())
     }
 
+    /// For a table that no statement selects.
+    pub fn unselected_counter(&self, table: &TableName) -> TableCounter {
+        locked(&self.0.counters).counter(table.to_string(), String::new())
+    }
+
+    /// For when these statements have selected nothing, and were probably meant for tables that none selects.
+    pub fn warn_of_typo(&self, statements: &str) {
+        let tables = self.status().statistics.unselected_listing(5);
+        let tables = tables.map(|tables| format!(", and no statement selects {tables}")).unwrap_or_default();
+        tracing::warn!(
+            "nothing was selected by {statements}{tables}. If that is a typo, keep the input, mend it within 7 days \
+             and start again: what it has missed then follows"
+        );
+    }
+
+    /// All that operators have sent, oldest first, if there are more than `known`.
+    #[inline]
+    pub fn collision_orders(&self, known: usize) -> Option<Vec<CollisionOrder>> {
+        let are_new = self.0.collision_order_count.load(Ordering::Relaxed) > known;
+        are_new.then(|| locked(&self.0.collision_orders).clone())
+    }
+
     /// `REPORTCOUNT`
     pub(crate) fn report_count(&self, every: Every, with_rate: bool) {
         locked(&self.0.report_counts).push(ReportCount::new(every, with_rate, Instant::now()));
@@ -282,6 +308,18 @@ impl Run {
             Ask::Stop => self.0.stop.request(),
             Ask::Report => self.report(&summary(&self.status())),
             Ask::ResetLatest => locked(&self.0.counters).restart(Period::Latest, UtcTime::now()),
+            Ask::Collisions(_) if self.0.program != Program::Replicat => {
+                return Answer::Failed("only a replicat takes this request".to_owned());
+            }
+            Ask::Collisions(order) => {
+                let word = if order.are_handled { "HANDLECOLLISIONS" } else { "NOHANDLECOLLISIONS" };
+                let mut orders = locked(&self.0.collision_orders);
+                orders.push(order);
+                self.0.collision_order_count.store(orders.len(), Ordering::Relaxed);
+                let text = format!("{word} holds from the next transaction until the group stops.");
+                self.report(&text);
+                return Answer::Done(text);
+            }
             Ask::Task(_) if self.0.program != Program::Extract => {
                 return Answer::Failed("only an extract takes this request".to_owned());
             }

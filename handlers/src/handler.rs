@@ -14,7 +14,7 @@ use crate::StoredPosition;
 /// A target. One thread calls it, in this order:
 ///
 /// ```text
-/// recover resume { begin { define | write | commit } end | commit } commit(Occasion::Finish | Stop)
+/// [peek] recover resume { begin { define | write | commit } end | commit } commit(Occasion::Finish | Stop)
 /// ```
 ///
 /// After any `Err` the handler is dropped, as if its process had been killed. If the error is
@@ -22,6 +22,17 @@ use crate::StoredPosition;
 pub trait Handler: Send {
     /// Where it delivers, in a few words and without passwords.
     fn describe(&self) -> String;
+
+    /// What else than `MAP` decides where in the target its rows go, such as a schema.
+    fn destination(&self) -> String {
+        String::new()
+    }
+
+    /// The position that the target holds for a group of this name. It disturbs no instance that is running, since
+    /// that may be another site's.
+    fn peek(&mut self) -> Result<Option<StoredPosition>> {
+        Ok(None)
+    }
 
     /// Connects, fences older instances, undoes what a crash left half done, and reports what the target holds.
     /// Where that differs by output file, it reports the lowest.
@@ -37,12 +48,18 @@ pub trait Handler: Send {
     /// plan here, but leave the target alone: this handler may already hold all of the table's changes.
     fn define(&mut self, id: TableId, table: &Arc<TableDef>) -> Result<()>;
 
-    /// Comes after [`Handler::define`] for a table under `HANDLECOLLISIONS`.
-    fn allow_collisions(&mut self, _id: TableId) {}
+    /// Comes after [`Handler::define`], and again between transactions if an operator changes it.
+    fn set_policy(&mut self, _id: TableId, _policy: TablePolicy) {}
 
-    /// Comes after [`Handler::resume`] if an earlier instance named a [`Handler::culprit`]. More may follow, and
+    /// Comes after [`Handler::resume`] if an earlier instance blamed an operation. More may follow, and
     /// each that is found late costs a new start.
     fn expect_rejects(&mut self) {}
+
+    /// An earlier instance has failed with this error for the next transaction alone, and could not say for which
+    /// operation. This one should find out, and fail with that [`Blame`]. A commit comes before it and after it.
+    fn examine(&mut self, _failure: &Error) -> Result<()> {
+        Ok(())
+    }
 
     /// Comes for each transaction and heartbeat, whether or not an operation follows. After a start inside
     /// a transaction, only its remaining operations do.
@@ -70,11 +87,27 @@ pub trait Handler: Send {
     /// operations that have one position.
     fn commit(&mut self, reached: &StoredPosition, occasion: Occasion) -> Result<StoredPosition>;
 
-    /// After an `Err`: the earlier operation that alone caused it, if the handler found out late, as in a batch.
-    /// The loop then treats that one as [`Written::Rejected`], and delivers the others again.
-    fn culprit(&self) -> Option<(Position, TableId)> {
+    /// After an `Err`: what caused it, if that is something that the handler took earlier.
+    fn blame(&self) -> Option<Blame> {
         None
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Blame {
+    /// The loop treats this one as [`Written::Rejected`], and delivers the others again.
+    Operation(Position, TableId),
+    /// One of those since the last commit. The loop delivers them again in smaller groups, until one
+    /// transaction is left to [`Handler::examine`].
+    Uncommitted,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TablePolicy {
+    /// `HANDLECOLLISIONS`
+    pub handles_collisions: bool,
+    /// It takes the records that another table has refused, which may be partial and of several shapes.
+    pub holds_exceptions: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

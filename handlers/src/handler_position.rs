@@ -1,10 +1,15 @@
 //! What a target remembers of a replicat's progress.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
+use std::sync::Arc;
 
 use bincode::{Decode, Encode};
-use trail::model::{CommitMark, Scn, Transaction, TransactionKind, TxKey, UtcTime};
-use trail::{Position, Stored, TrailId};
+use params::PatternId;
+use trail::model::{Scn, TableName, TxKey, UtcTime};
+use trail::{Bookmark, Position, Result, Stored, TrailId, codec};
+
+use crate::v1;
 
 /// Counts a group's repositionings. Of two positions the one with the higher epoch wins, so a rewind
 /// overrides what a target remembers.
@@ -29,112 +34,91 @@ impl Display for Epoch {
 /// ([`Stored::to_bytes`], or inside a record of its own) and gives it back.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct StoredPosition {
-    pub trail: TrailId,
     pub epoch: Epoch,
-    /// Where reading goes on: every change that starts before it is delivered. It may lie inside a transaction.
-    pub next: Position,
-    pub history: History,
+    /// Every selected change before it is delivered, but for those of `catching_up`.
+    pub at: Bookmark,
+    /// When the source committed the last transaction or heartbeat that was read.
+    pub last_commit: Option<(Scn, UtcTime)>,
+    /// `None` if an earlier release stored it.
+    pub owner: Option<Arc<Owner>>,
+    pub unselected: Option<Box<Unselected>>,
+    pub catching_up: Vec<Backlog>,
+}
+
+/// Tells a group from one of the same name at another site.
+#[derive(Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct Owner {
+    pub added: UtcTime,
+    /// `host:/folder`
+    pub home: String,
+    /// A checksum of its `MAP` statements' names and of [`crate::Handler::destination`].
+    pub purpose: u32,
+}
+
+/// Changes that lie before a position, and that the target has not had.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Backlog {
+    pub from: Bookmark,
+    pub tables: BTreeMap<TableName, PassedTable>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct PassedTable {
+    /// The commit SCN, the XID and the index of its first change that was passed over.
+    pub first: (Scn, TxKey, u64),
+    /// The idle statement that looks like a misspelling of its name.
+    pub meant_by: Option<PatternId>,
+}
+
+/// What no statement has selected while some had never selected anything. If one of those is mended, it is due.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Unselected {
+    pub backlog: Backlog,
+    pub since: UtcTime,
+    pub idle: BTreeSet<PatternId>,
+    pub are_all_idle: bool,
+}
+
+impl Unselected {
+    /// Whether a typo is likely enough to keep the backlog's files from being purged.
+    pub fn holds_trail(&self) -> bool {
+        let is_meant = |table: &PassedTable| table.meant_by.is_some_and(|id| self.idle.contains(&id));
+        self.are_all_idle || self.backlog.tables.values().any(is_meant)
+    }
 }
 
 impl Stored for StoredPosition {
     const NAME: &'static str = "stored position";
     const TAG: [u8; 4] = *b"SPOS";
-    const VERSION: u16 = 1;
+    const VERSION: u16 = 2;
+
+    fn upgrade(version: u16, body: &[u8]) -> Result<Self> {
+        match version {
+            1 => codec::decode::<v1::StoredPosition>(body).map(Self::from),
+            _ => Err(Self::unknown_version(version)),
+        }
+    }
 }
 
 impl StoredPosition {
     /// A point with nothing delivered before it.
     pub fn new(trail: TrailId, epoch: Epoch, next: Position) -> Self {
-        Self { trail, epoch, next, history: History::default() }
+        Self::at(epoch, Bookmark::new(trail, next.into()))
+    }
+
+    pub fn at(epoch: Epoch, at: Bookmark) -> Self {
+        Self { epoch, at, last_commit: None, owner: None, unselected: None, catching_up: Vec::new() }
+    }
+
+    /// Where reading goes on. It may lie inside a transaction.
+    #[inline]
+    pub fn next(&self) -> Position {
+        self.catching_up.iter().fold(self.at.next, |lowest, backlog| lowest.min(backlog.from.next))
     }
 
     /// Whether the sequences and RBAs of the two can be compared.
     pub fn is_comparable(&self, other: &Self) -> bool {
-        (self.trail, self.epoch) == (other.trail, other.epoch)
-    }
-}
-
-/// The most that was ever delivered, in any epoch. Duplicate suppression goes by it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
-pub struct History {
-    /// The source whose SCNs these are.
-    database: String,
-    commits: CommitMark,
-    /// A transaction of which only the first changes are delivered.
-    partial: Option<Partial>,
-    /// The furthest point reached, by which snapshot rows are suppressed.
-    furthest: Option<(TrailId, Position)>,
-    /// Set by a repositioning, until the first commit that is new.
-    pub is_suppressing: bool,
-    /// When the source committed the last transaction or heartbeat that was read.
-    pub last_commit: Option<(Scn, UtcTime)>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-struct Partial {
-    commit_scn: Scn,
-    container: String,
-    xid: TxKey,
-    changes: u64,
-}
-
-impl History {
-    /// The newest commit that was delivered whole.
-    pub fn delivered_scn(&self) -> Option<Scn> {
-        self.commits.scn()
-    }
-
-    /// How far this trail has ever been delivered.
-    pub fn furthest_in(&self, trail: TrailId) -> Option<Position> {
-        self.furthest.filter(|(id, _)| *id == trail).map(|(_, position)| position)
-    }
-
-    /// How many of a committed transaction's first changes were delivered before. `u64::MAX` stands for all.
-    pub fn changes_delivered(&self, transaction: &Transaction) -> u64 {
-        let is_it = |partial: &&Partial| {
-            (partial.commit_scn, partial.xid, &partial.container)
-                == (transaction.commit_scn, transaction.xid.key(), &transaction.container)
-        };
-        if self.database != transaction.source.database {
-            0
-        } else if self.commits.covers(transaction) {
-            u64::MAX
-        } else {
-            self.partial.as_ref().filter(is_it).map_or(0, |partial| partial.changes)
-        }
-    }
-
-    /// Records that the transaction was read to its end. Only a committed one moves the mark.
-    pub fn pass(&mut self, transaction: &Transaction) {
-        self.last_commit = Some((transaction.commit_scn, transaction.commit_time));
-        if transaction.kind == TransactionKind::Committed {
-            self.follow_source(transaction);
-            if !self.commits.covers(transaction) {
-                self.commits.advance(transaction);
-                (self.partial, self.is_suppressing) = (None, false);
-            }
-        }
-    }
-
-    /// Records that the transaction's first `changes` are delivered.
-    pub fn pass_part(&mut self, transaction: &Transaction, changes: u64) {
-        if transaction.kind == TransactionKind::Committed && changes > self.changes_delivered(transaction) {
-            self.follow_source(transaction);
-            let Transaction { commit_scn, container, xid, .. } = transaction.clone();
-            self.partial = Some(Partial { commit_scn, container, xid: xid.key(), changes });
-        }
-    }
-
-    pub fn reach(&mut self, trail: TrailId, position: Position) {
-        self.furthest = Some((trail, self.furthest_in(trail).map_or(position, |known| known.max(position))));
-    }
-
-    /// Another database's SCNs say nothing of this one's.
-    fn follow_source(&mut self, transaction: &Transaction) {
-        if self.database != transaction.source.database {
-            self.database.clone_from(&transaction.source.database);
-            (self.commits, self.partial) = (CommitMark::default(), None);
-        }
+        (self.at.trail, self.epoch) == (other.at.trail, other.epoch)
     }
 }
 
@@ -148,20 +132,25 @@ mod tests {
     fn the_first_format_is_still_read() {
         let bytes = std::fs::read(repository().join("tests/data/formats/stored-position-1")).unwrap();
         let position = StoredPosition::from_bytes(&bytes).unwrap();
-        assert_eq!(position.next.pos(), "00000000420000000607");
-        assert_eq!(position.history.delivered_scn(), Some(Scn(1020)));
+        assert_eq!(position.next().pos(), "00000000420000000607");
+        assert_eq!(position.at.newest_scn(), Some(Scn(1020)));
+        assert_eq!(position.at.last().unwrap().to_string(), "transaction 1.1.2 (commit SCN 1020)");
     }
 
     #[test]
-    fn a_part_of_a_transaction_counts_until_its_end_or_a_later_commit() {
-        let mut history = History::default();
-        history.pass(&transaction(1));
-        history.pass_part(&transaction(2), 7);
-        // A rewind reads both again.
-        history.pass(&transaction(1));
-        history.pass_part(&transaction(2), 3);
-        assert_eq!([1, 2, 3].map(|number| history.changes_delivered(&transaction(number))), [u64::MAX, 7, 0]);
-        history.pass(&transaction(2));
-        assert_eq!(history.changes_delivered(&transaction(2)), u64::MAX);
+    fn the_sample_of_version_2_is_read() {
+        let mut position = StoredPosition::new(TrailId([7; 16]), Epoch(3), "41:52".parse().unwrap());
+        let idle = params::Selection::from_patterns(&["APX.*"]).unwrap().rules[0].source.id();
+        let table = TableName { catalog: None, owner: "APP".into(), name: "T".into() };
+        let tables =
+            [(table, PassedTable { first: (Scn(1010), transaction(1).xid.key(), 2), meant_by: Some(idle) })]
+                .into();
+        let backlog = Backlog { from: position.at.clone(), tables };
+        position.at.pass_part(&transaction(2), None, 7, "42:607".parse::<Position>().unwrap().into());
+        position.owner = Some(Owner { added: UtcTime(5), home: "host:/ogg".into(), purpose: 9 }.into());
+        position.catching_up.push(backlog.clone());
+        position.unselected =
+            Some(Unselected { backlog, since: UtcTime(6), idle: [idle].into(), are_all_idle: true }.into());
+        testkit::assert_sample("stored-position-2", &[position]);
     }
 }

@@ -27,10 +27,13 @@ mod operation;
 mod partial_rows;
 mod template;
 mod text;
+pub mod v1;
 
 pub use files::{LocalStore, Store as FileStore, file_handler, forget_files};
-pub use handler::{Context, Handler, Host, Occasion, Operation, Recovered, TableId, Urgency, Written};
-pub use handler_position::{Epoch, History, StoredPosition};
+pub use handler::{
+    Blame, Context, Handler, Host, Occasion, Operation, Recovered, TableId, TablePolicy, Urgency, Written,
+};
+pub use handler_position::{Backlog, Epoch, Owner, PassedTable, StoredPosition, Unselected};
 pub use handler_table::{Named, build};
 #[cfg(feature = "kafka")]
 pub use kafka::check_producer;

@@ -30,6 +30,10 @@ const KEPT_ARENA_BYTES: usize = 1 << 20;
 pub struct Mapped {
     /// How many changes were handed on.
     pub delivered: usize,
+    /// Whether any statement names its table.
+    pub is_selected: bool,
+    /// Whether it is the first record with this definition.
+    pub is_first: bool,
     /// What `REPERROR` set aside. Show no values of a table that [`Selection::protects`].
     pub discarded: Vec<Discarded>,
 }
@@ -134,6 +138,11 @@ impl Mapper {
         Ok(())
     }
 
+    /// Sets what `@GETENV ('LASTERR', ...)` tells of.
+    pub fn set_refusal(&mut self, error: Error) {
+        self.process.refusal = Some(error);
+    }
+
     /// Hands each change that the record becomes to `deliver`, with its target's definition.
     ///
     /// An error of its own names the statement and the table, but neither the record's place nor its values.
@@ -144,6 +153,7 @@ impl Mapper {
     ) -> Result<Mapped> {
         let Record { table, change, .. } = record;
         self.follow_ddl(table, change)?;
+        let mut is_first = false;
         let (_, plans) = match self.plans.entry(Arc::as_ptr(table).addr()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
@@ -152,6 +162,7 @@ impl Mapper {
                 self.heirs.observe(table, &plans);
                 self.heirs.check(&self.selection, table, &plans)?;
                 self.guard.check_table(table, &plans)?;
+                is_first = true;
                 new.insert((table.clone(), plans))
             }
         };
@@ -161,7 +172,8 @@ impl Mapper {
         self.arena.reset();
         let (now, images) = (OnceCell::new(), OnceCell::new());
         let input = Input { record, process: &self.process, arena: &self.arena, now: &now, images: &images };
-        let mut pass = Pass { input, buffers: &mut self.buffers, deliver, mapped: Mapped::default() };
+        let mapped = Mapped { is_selected: !plans.is_empty(), is_first, ..Mapped::default() };
+        let mut pass = Pass { input, buffers: &mut self.buffers, deliver, mapped };
         // The plans of one target are neighbours.
         for plans in plans.chunk_by(|one, other| one.target.name == other.target.name) {
             pass.target(plans)?;
@@ -290,7 +302,7 @@ impl<D: FnMut(&Arc<TableDef>, &Change<'_>) -> Result<()>> Pass<'_, '_, D> {
 
     /// Stops at the record, unless `REPERROR` has the plan take it for the discard file.
     fn refuse(&mut self, plan: &Plan, error: Error) -> Result<bool> {
-        if !plan.rule.switches.is_on(Switch::DiscardErrors) {
+        if !plan.rule.switches.responses.discards_unmapped() {
             return Err(error);
         }
         self.mapped

@@ -54,7 +54,9 @@ impl Plan {
         };
         let bindings = rule.names.iter().enumerate().map(bind).collect::<Result<Vec<_>>>()?;
         let (mut columns, sources): (Vec<_>, Vec<_>) = planner.columns(&bindings)?.into_iter().unzip();
-        let key = planner.key(&columns, &sources, &bindings)?;
+        // A row may be refused more than once.
+        let is_log = rule.is_exception && rule.switches.is_on(Switch::InsertAll) && rule.key.is_none();
+        let key = if is_log { Vec::new() } else { planner.key(&columns, &sources, &bindings)? };
         for column in &key {
             if let (ColumnSource::Computed(..), [input]) = (&sources[*column], sources[*column].inputs()) {
                 columns[*column].nullable = table.columns[*input].nullable;

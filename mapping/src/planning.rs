@@ -27,6 +27,9 @@ pub trait Planning {
 
     /// What each statement makes of `tables`.
     fn matches(&self, tables: &[Arc<TableDef>]) -> Vec<Matches>;
+
+    /// The exceptions tables of a source table. It fails if one would show what the table's own statement protects.
+    fn exceptions_tables(&self, table: &Arc<TableDef>) -> Result<Vec<Arc<TableDef>>>;
 }
 
 impl Planning for Selection {
@@ -67,7 +70,19 @@ impl Planning for Selection {
                 tables: fired.remove(&Arc::as_ptr(rule)).into_iter().flatten().map(outcome).collect(),
             }
         };
-        self.rules.iter().map(of_rule).collect()
+        let of_exceptions = self.exceptions.iter().flat_map(|exceptions| exceptions.matches(tables));
+        self.rules.iter().map(of_rule).chain(of_exceptions).collect()
+    }
+
+    fn exceptions_tables(&self, table: &Arc<TableDef>) -> Result<Vec<Arc<TableDef>>> {
+        let Some(exceptions) = &self.exceptions else { return Ok(Vec::new()) };
+        let plans = plans(exceptions, table)?;
+        for rule in self.rules_for(&table.name).into_iter().filter(|rule| rule.protects()) {
+            if let Some((column, plan)) = leak(rule, table, plans.iter()) {
+                return Err(passed_on(rule, table, column, plan));
+            }
+        }
+        Ok(plans.into_iter().map(|plan| plan.target).collect())
     }
 }
 
@@ -102,12 +117,14 @@ fn check_displaced(selection: &Selection, table: &TableDef, plans: &[Plan]) -> R
             plan.target.name == target && !Arc::ptr_eq(&plan.rule, rule) && !has_own_list(plan)
         });
         if let Some((column, plan)) = leak(rule, table, rivals) {
-            let (here, name, there) = (&rule.place, &table.name, &plan.rule.place);
-            return Err(Error::usage(format!(
-                "{here}: {name}: {column} is protected here, but {there} passes it on in the clear"
-            ))
-            .hint("Protect it there too. To let it pass, end that statement with UNPROTECTED."));
+            return Err(passed_on(rule, table, column, plan));
         }
     }
     Ok(())
+}
+
+fn passed_on(rule: &Rule, table: &TableDef, column: &str, plan: &Plan) -> Error {
+    let (here, name, there) = (&rule.place, &table.name, &plan.rule.place);
+    Error::usage(format!("{here}: {name}: {column} is protected here, but {there} passes it on in the clear"))
+        .hint("Protect it there too. To let it pass, end that statement with UNPROTECTED.")
 }

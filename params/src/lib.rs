@@ -42,7 +42,8 @@ pub use properties::{Properties, Scope};
 pub use remote_host::{DEFAULT_PORT, RemoteHost};
 pub use secret::Secret;
 pub use selection::{
-    DdlFilter, Filter, FullRows, OnMiss, Pattern, Rule, Selection, Switch, without_comments,
+    Coverage, DdlFilter, Filter, FullRows, OnMiss, Pattern, PatternId, Response, Responses, Rule, Selection,
+    Switch, without_comments,
 };
 pub use text::{decode_text, read_private_text, read_text, read_text_up_to};
 pub use units::{parse_duration, parse_size};

@@ -6,40 +6,60 @@ use params::{Params, Properties};
 use trail::model::UtcTime;
 use trail::{Error, Kind, Result, TrailPath};
 
-use crate::checkpoint::{self, Checkpoint, Input, Placement, load};
+use crate::checkpoint::{self, Checkpoint, Consent, Input, Placement, load};
 use crate::origin::{From, Origin};
-use crate::survey;
+use crate::survey::{self, Effects};
 
 /// What is `None` stays as it is. Another trail alone is read from its first file.
 #[derive(Clone, Debug, Default)]
 pub struct Alteration {
     pub trail: Option<TrailPath>,
     pub from: Option<From>,
+    pub overrides: Overrides,
 }
 
-pub fn add(home: &Home, name: &GroupName, trail: TrailPath, from: From) -> Result<String> {
+/// What a group refuses to do unless it is told to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Overrides {
+    /// Start though changes are missing between a target's last one and the start.
+    pub accepts_gap: bool,
+    /// Take the place of another group of this name, whose position a target holds.
+    pub takes_over: bool,
+}
+
+impl Overrides {
+    fn consent(self) -> Consent {
+        Consent { accepts_gap: self.accepts_gap, takes_over: self.takes_over, ..Consent::default() }
+    }
+}
+
+pub fn add(
+    home: &Home,
+    name: &GroupName,
+    trail: TrailPath,
+    from: From,
+    overrides: Overrides,
+) -> Result<String> {
     let origin = Origin::new(from, &trail, None)?;
     let remark = check(&trail, origin)?;
-    create(home, name, Input::of(&trail)?, origin)?;
+    create(home, name, Input::of(&trail)?, origin, overrides)?;
     Ok(format!("REPLICAT added.\n{remark}"))
 }
 
 /// Adds a group whose parameter file names its input, and that keeps no position.
 pub fn add_special(home: &Home, name: &GroupName) -> Result<String> {
-    create(home, name, Input::SpecialRun, Origin::default()).map(|()| "REPLICAT added.\n".to_owned())
+    create(home, name, Input::SpecialRun, Origin::default(), Overrides::default())
+        .map(|()| "REPLICAT added.\n".to_owned())
 }
 
-fn create(home: &Home, name: &GroupName, input: Input, origin: Origin) -> Result<()> {
+fn create(home: &Home, name: &GroupName, input: Input, origin: Origin, overrides: Overrides) -> Result<()> {
     home.ensure_unused(name)?;
     let lock = GroupLock::take(home, name)?;
     home.ensure_unused(name)?;
     groups::forget(home, name, &lock)?;
-    let placement = Placement { input, epoch: Epoch::default().next(), origin, ..Placement::default() };
-    checkpoint::file(trail::disk::os(), home, name).store(&Checkpoint {
-        added: UtcTime::now(),
-        placement,
-        undo: None,
-    })
+    let (epoch, consent) = (Epoch::default().next(), overrides.consent());
+    let placement = Placement { input, epoch, origin, consent, ..Placement::default() };
+    checkpoint::file(trail::disk::os(), home, name).store(&Checkpoint::new(UtcTime::now(), placement))
 }
 
 /// It also takes the place of a checkpoint that is lost or damaged.
@@ -53,15 +73,27 @@ pub fn alter(home: &Home, name: &GroupName, alteration: Alteration) -> Result<St
         return Err(Error::usage(format!("REPLICAT {name} is a SPECIALRUN, which keeps no position"))
             .hint("Give BEGIN and END in its parameter file."));
     };
-    if alteration.trail.is_none() && alteration.from.is_none() {
-        return Err(
-            Error::usage("there is nothing to alter").hint("Give a position, a time, an SCN or a trail.")
-        );
+    let Alteration { trail, from, mut overrides } = alteration;
+    // An override that no start has used yet still holds, so that two can be given one after the other.
+    let unused = if old.has_started() { Consent::default() } else { old.consent };
+    if trail.is_none() && from.is_none() {
+        if overrides == Overrides::default() {
+            return Err(
+                Error::usage("there is nothing to alter").hint("Give a position, a time, an SCN or a trail.")
+            );
+        }
+        overrides.accepts_gap |= unused.accepts_gap;
     }
-    let trail = alteration.trail.unwrap_or_else(|| old_trail.clone());
-    let reading = old.lowest().filter(|_| trail == old_trail).map(|position| position.seqno);
-    let origin = Origin::new(alteration.from.unwrap_or(From::First), &trail, reading)?;
-    reposition(home, name, checkpoint, &trail, origin)
+    overrides.takes_over |= unused.takes_over;
+    let (stays, trail) = (trail.is_none() && from.is_none(), trail.unwrap_or_else(|| old_trail.clone()));
+    let origin = if stays {
+        let here = Origin { position: old.reading(), ..old.origin };
+        if here.check(&trail).is_ok() { here } else { Origin { position: None, ..here } }
+    } else {
+        let reading = old.reading().filter(|_| trail == old_trail).map(|position| position.seqno);
+        Origin::new(from.unwrap_or(From::First), &trail, reading)?
+    };
+    reposition(home, name, checkpoint, &trail, origin, overrides)
 }
 
 fn replace_lost(home: &Home, name: &GroupName, alteration: Alteration, loss: Error) -> Result<String> {
@@ -72,7 +104,8 @@ fn replace_lost(home: &Home, name: &GroupName, alteration: Alteration, loss: Err
         last_read.map(|path| if path.is_file() { TrailPath::Single(path) } else { TrailPath::Series(path) });
     let is_known = last_read.is_some() || home.parameter_file(name).exists();
     let is_lost = is_known && matches!(loss.kind(), Kind::Usage | Kind::Damaged);
-    let Some((trail, from)) = alteration.trail.or(last_read).zip(alteration.from).filter(|_| is_lost) else {
+    let from = alteration.from.or(alteration.trail.is_some().then_some(From::First));
+    let Some((trail, from)) = alteration.trail.or(last_read).zip(from).filter(|_| is_lost) else {
         return Err(loss);
     };
     let origin = Origin::new(from, &trail, None)?;
@@ -80,7 +113,7 @@ fn replace_lost(home: &Home, name: &GroupName, alteration: Alteration, loss: Err
     if loss.kind() == Kind::Damaged {
         delete(home, name)?;
     }
-    create(home, name, Input::of(&trail)?, origin)?;
+    create(home, name, Input::of(&trail)?, origin, alteration.overrides)?;
     Ok(format!(
         "REPLICAT altered.\nIt had no checkpoint that could be read, and now starts at {origin} of {trail}.\n{remark}\
          Duplicate suppression goes by what its targets remember; one that keeps no position gets everything \
@@ -98,10 +131,10 @@ pub fn undo_alter(home: &Home, name: &GroupName) -> Result<String> {
             "REPLICAT {name} has not been altered, so there is nothing to undo"
         )));
     };
-    let origin = Origin { position: earlier.lowest(), ..earlier.origin };
+    let origin = Origin { position: earlier.reading(), ..earlier.origin };
     if checkpoint.placement.has_started() {
         // Targets have seen the newer epoch, so only a still newer one can override it.
-        return reposition(home, name, checkpoint, &trail, origin);
+        return reposition(home, name, checkpoint, &trail, origin, Overrides::default());
     }
     check(&trail, origin)?;
     checkpoint.undo = Some(std::mem::replace(&mut checkpoint.placement, earlier));
@@ -115,21 +148,28 @@ fn reposition(
     checkpoint: Checkpoint,
     trail: &TrailPath,
     origin: Origin,
+    overrides: Overrides,
 ) -> Result<String> {
     let remark = check(trail, origin)?;
     let old = checkpoint.placement;
-    let effects = survey::effects(name, &old, trail, origin)?;
+    let Effects { text: effects, is_counted } =
+        survey::effects(name, &old, trail, origin, overrides.accepts_gap)?;
+    // Before its first start a group does not know where its targets are.
+    let skips_from = if old.has_started() { old.reading() } else { old.consent.skips_from };
+    let consent =
+        Consent { is_altered: true, skips_from: skips_from.filter(|_| is_counted), ..overrides.consent() };
     let placement = Placement {
         input: Input::of(trail)?,
         epoch: old.epoch.next(),
         origin,
+        consent,
         marks: old.marks.clone(),
         ..Placement::default()
     };
     checkpoint::file(trail::disk::os(), home, name).store(&Checkpoint {
-        added: checkpoint.added,
         placement,
         undo: Some(old),
+        ..checkpoint
     })?;
     let undo = format!("To take this back: replicat alter {} --undo", name.lower());
     Ok(format!("REPLICAT altered.\nIt starts at {origin} of {trail}.\n{remark}{effects}{undo}\n"))

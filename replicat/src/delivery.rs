@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use mapping::Mapper;
+use mapping::{IdleStatements, Mapper};
 use params::ReplicatSettings;
 use trail::model::UtcTime;
 use trail::{Position, Result, TrailPath, Watcher};
 
 use crate::board::Shared;
 use crate::lane::Refusals;
-use crate::origin::identify;
 use crate::resume::another_trail;
 use crate::tables::Tables;
 
@@ -28,7 +27,12 @@ pub struct Delivery<'a> {
     pub allows_plain_changes: bool,
     pub mapper: Mapper,
     pub tables: Tables,
+    pub idle: IdleStatements,
+    /// The unselected changes before this are in the statistics.
+    pub unselected_to: Position,
     pub watcher: Watcher,
+    /// Whether the targets' positions are known to be no other site's.
+    pub is_vetted: bool,
     /// `SKIPTRANSACTION`, until its transaction is found.
     pub skips_next: bool,
     /// By lane.
@@ -41,12 +45,12 @@ impl Delivery<'_> {
         let Shared { run, trail, .. } = &*self.shared;
         let (expected, lowest) = {
             let board = self.shared.board();
-            (board.ledger.placement().trail_id, board.ledger.placement().lowest())
+            (board.ledger.placement().trail_id, board.ledger.placement().reading())
         };
         let files = trail.list(&**run.disk())?;
         let own_file = files.iter().find(|(seqno, _)| Some(*seqno) == lowest.map(|at| at.seqno));
         let looked_at = own_file.map_or(trail.clone(), |(_, path)| TrailPath::Single(path.clone()));
-        match expected.zip(identify(&**run.disk(), &looked_at)?) {
+        match expected.zip(looked_at.identify(&**run.disk())?) {
             Some((expected, found)) if expected != found => {
                 Err(another_trail(&self.shared.group(), expected, found).at(trail))
             }

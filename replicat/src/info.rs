@@ -16,6 +16,9 @@ pub fn info(home: &Home, name: &GroupName, detail: Detail) -> Result<String> {
     let mut text = observed.info_heading(checkpoint.added);
     text += &labelled("Log Read Checkpoint", &read_checkpoint(placement)?);
     text.extend(placement.origin.gate.map(|gate| labelled("Begins At", &gate.to_string())));
+    text.extend(placement.held().map(|from| {
+        labelled("Holds Trail From", &format!("{from}, for a statement that has selected nothing"))
+    }));
     text += &observed.info_footer();
     match detail {
         Detail::Brief => {}
@@ -51,11 +54,11 @@ fn read_checkpoint(placement: &Placement) -> Result<String> {
 
 fn reading(placement: &Placement, trail: &TrailPath) -> Result<Position> {
     let oldest = trail.list(&*disk::os())?.first().map(|(seqno, _)| Position::start_of(*seqno));
-    Ok(placement.lowest().or(oldest).unwrap_or_default())
+    Ok(placement.reading().or(oldest).unwrap_or_default())
 }
 
 fn last_commit(placement: &Placement) -> Option<UtcTime> {
-    placement.slowest()?.history.last_commit.map(|(_, time)| time)
+    placement.slowest()?.last_commit.map(|(_, time)| time)
 }
 
 fn checkpoints(placement: &Placement, undo: Option<&Placement>) -> String {
@@ -63,15 +66,15 @@ fn checkpoints(placement: &Placement, undo: Option<&Placement>) -> String {
     text += &format!("\n  Startup Checkpoint: {}\n  Epoch: {}\n", placement.origin, placement.epoch);
     text.extend(placement.trail_id.map(|id| format!("  Trail Identity: {id}\n")));
     for mark in placement.marks.iter().filter(|_| placement.has_started()) {
-        let (Position { seqno, rba }, history) = (mark.position.next, &mark.position.history);
+        let (Position { seqno, rba }, position) = (mark.position.next(), &mark.position);
         text += &format!("\n  Current Checkpoint (handler {}):\n", mark.handler);
         text += &format!("    Sequence #: {seqno}\n    RBA: {rba}\n");
         text.extend(
-            history.last_commit.map(|(_, time)| format!("    Timestamp: {}\n", local_time_exact(time))),
+            position.last_commit.map(|(_, time)| format!("    Timestamp: {}\n", local_time_exact(time))),
         );
-        text.extend(history.delivered_scn().map(|scn| format!("    Latest CSN delivered: {scn}\n")));
+        text.extend(position.at.newest_scn().map(|scn| format!("    Latest CSN delivered: {scn}\n")));
     }
-    let before = undo.and_then(|undo| undo.trail().zip(undo.lowest()));
+    let before = undo.and_then(|undo| undo.trail().zip(undo.reading()));
     text.extend(
         before.map(|(trail, position)| format!("\n  Before the last alter: {position} of {trail}\n")),
     );
@@ -85,11 +88,12 @@ pub fn info_json(home: &Home, name: &GroupName) -> Result<Value> {
     let trail = placement.trail();
     object["position"] = trail.as_ref().map(|trail| reading(&placement, trail)).transpose()?.map(json).into();
     object["trail"] = trail.map(|trail| trail.to_string()).into();
+    object["holds_trail_from"] = placement.held().map(json).into();
     object["epoch"] = placement.epoch.0.into();
     object["begins_at"] = placement.origin.gate.map(|gate| gate.to_string()).into();
     object["delivered_scn"] = placement.delivered_scn().map(|scn| scn.0).into();
     let marks = placement.marks.iter().filter(|_| placement.has_started());
     object["handlers"] =
-        Value::Object(marks.map(|mark| (mark.handler.clone(), json(mark.position.next))).collect());
+        Value::Object(marks.map(|mark| (mark.handler.clone(), json(mark.position.next()))).collect());
     Ok(object)
 }

@@ -1,9 +1,12 @@
 //! Keeps a running group's checkpoint and status in step with its handlers.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use groups::{Checkpointed, Run};
 use handlers::StoredPosition;
+use params::PatternId;
+use trail::model::UtcTime;
 use trail::{CheckpointFile, Result};
 
 use crate::checkpoint::{Checkpoint, Placement};
@@ -29,10 +32,25 @@ impl Ledger {
         &self.checkpoint.placement
     }
 
-    /// The change is durable when this returns. One that fails leaves no trace.
-    pub fn amend(&mut self, change: impl FnOnce(&mut Placement) -> Result<()>) -> Result<()> {
+    pub fn added(&self) -> UtcTime {
+        self.checkpoint.added
+    }
+
+    /// The statements that have selected a change.
+    pub fn active(&self) -> &BTreeSet<PatternId> {
+        &self.checkpoint.active
+    }
+
+    /// A crash may lose this. The statements are then taken for idle until their next change.
+    pub fn activate(&mut self, statements: &[PatternId]) {
+        self.checkpoint.active.extend(statements);
+        self.is_stored = false;
+    }
+
+    /// The change is durable when this returns.
+    pub fn amend(&mut self, change: impl FnOnce(&mut Placement)) -> Result<()> {
         let mut placement = self.placement().clone();
-        change(&mut placement)?;
+        change(&mut placement);
         self.is_stored &= placement == *self.placement();
         self.checkpoint.placement = placement;
         self.publish();
@@ -43,15 +61,20 @@ impl Ledger {
     pub fn advance(&mut self, lane: usize, durable: StoredPosition, keeps_position: bool) -> Result<()> {
         let placement = &mut self.checkpoint.placement;
         let mark = &mut placement.marks[lane];
-        if !durable.is_comparable(&mark.position) || durable.next <= mark.position.next {
+        if !durable.is_comparable(&mark.position) || durable.next() < mark.position.next() {
             return Ok(());
         }
-        (mark.position, mark.is_kept, self.is_stored) = (durable, keeps_position, false);
-        let lowest = placement.lowest();
+        let was = (mark.is_kept, mark.has_entered);
+        if durable == mark.position && was == (keeps_position, true) {
+            return Ok(());
+        }
+        (mark.position, mark.is_kept, mark.has_entered, self.is_stored) =
+            (durable, keeps_position, true, false);
+        let lowest = placement.reading();
         placement.skipped.retain(|span| Some(span.last) >= lowest);
         placement.stuck.take_if(|span| Some(span.last) < lowest);
         self.publish();
-        if keeps_position { self.store_if_due() } else { self.store() }
+        if keeps_position && was == (true, true) { self.store_if_due() } else { self.store() }
     }
 
     /// Two syncs after each commit of a target that keeps its own position would only delay the next.
@@ -68,9 +91,9 @@ impl Ledger {
     }
 
     fn publish(&self) {
-        let last = self.placement().slowest().and_then(|position| position.history.last_commit);
+        let last = self.placement().slowest().and_then(|position| position.last_commit);
         self.run.checkpointed(Checkpointed {
-            position: self.placement().lowest(),
+            position: self.placement().reading(),
             scn: last.map(|(scn, _)| scn),
             commit_time: last.map(|(_, time)| time),
             address: None,

@@ -5,6 +5,7 @@
 //!
 //! What this crate guarantees:
 //! - Each handler gets, in trail order, exactly the changes that lie after the position which it reports.
+//! - That position is recognised in the trail, or the group stops.
 //! - No checkpoint passes what a handler has called durable, or a discard that is not on disk.
 //! - A change is left out only on request, and is then counted. Any other that cannot be delivered stops
 //!   the group, after the transactions before it are committed.
@@ -30,7 +31,7 @@ mod tables;
 mod tests;
 
 pub use checkpoint::{Checkpoint, load};
-pub use commands::{Alteration, add, add_special, alter, delete, undo_alter};
+pub use commands::{Alteration, Overrides, add, add_special, alter, delete, undo_alter};
 pub use info::{info, info_json};
 pub use origin::From;
 pub use start::{RunOptions, Targets, deliver_to, run, run_paramfile};

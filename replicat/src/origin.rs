@@ -5,9 +5,7 @@ use std::fmt::{self, Display};
 use bincode::{Decode, Encode};
 use groups::text::{local_time, plural};
 use trail::model::{Scn, Transaction, UtcTime};
-use trail::{
-    Error, Event, Header, Position, Rba, Reader, Result, Seqno, Start, TrailId, TrailPath, Wait, disk,
-};
+use trail::{Error, Event, Position, Rba, Reader, Result, Seqno, Start, TrailPath, Wait, disk};
 
 /// What an operator asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,19 +58,22 @@ pub struct Origin {
 }
 
 impl Origin {
+    pub fn at(position: Position) -> Self {
+        Self { position: Some(position), gate: None }
+    }
+
     /// `reading` is the file to which an RBA alone refers.
     pub fn new(from: From, trail: &TrailPath, reading: Option<Seqno>) -> Result<Self> {
         let gated = |gate| Self { position: None, gate: Some(gate) };
-        let at = |position| Self { position: Some(position), gate: None };
         Ok(match from {
             From::First => Self::default(),
-            From::Position(position) => at(position),
+            From::Position(position) => Self::at(position),
             From::Rba(rba) => {
                 let oldest = trail.list(&*disk::os())?.first().map(|(seqno, _)| *seqno);
                 let seqno = reading.or(oldest).ok_or_else(|| {
                     Error::usage(format!("an RBA needs a sequence number, as {trail} has no files yet"))
                 })?;
-                at(Position { seqno, rba })
+                Self::at(Position { seqno, rba })
             }
             From::Now => gated(Gate::Time(UtcTime::now())),
             From::Time(time) => gated(Gate::Time(time)),
@@ -91,7 +92,7 @@ impl Origin {
         match (reader.seek()?, self.position, reader.reached()) {
             (Some(Wait::Short { file, .. }), Some(wanted), Some(end)) => {
                 Err(Error::data(format!("{wanted} lies past the end of {}", file.display()))
-                    .hint(format!("The nearest valid position is {end}.")))
+                    .hint(format!("That file ends at {end}. `trail dump` shows each change's position.")))
             }
             (Some(wait), ..) => Ok(format!("When started, it will be {wait}.\n")),
             // A fault further on is for the run to report.
@@ -113,11 +114,4 @@ impl Display for Origin {
             (None, None) => f.write_str("the first file that exists"),
         }
     }
-}
-
-/// The identity of the trail whose files lie there now. `None` while it has none.
-pub fn identify(disk: &dyn disk::Disk, trail: &TrailPath) -> Result<Option<TrailId>> {
-    // The reader reports a bad header when it gets there, after delivering what lies before it.
-    let header = |(_, path): &(Seqno, std::path::PathBuf)| Header::of_file(disk, path).ok().flatten();
-    Ok(trail.list(disk)?.iter().rev().find_map(header).map(|header| header.trail))
 }

@@ -1,14 +1,15 @@
 //! A run as a whole: it opens the handlers, and opens them again after whatever can be got over.
 
+use std::sync::Arc;
 use std::time::Instant;
 
-use handlers::{Named, Recovered};
-use trail::{Position, Reader, Result, Start, TrailId};
+use handlers::{Named, Owner, Recovered};
+use trail::{IoContext, Position, Reader, Result, Start, TrailId};
 
 use crate::board::Shared;
 use crate::delivery::Delivery;
 use crate::lane::Lane;
-use crate::resume;
+use crate::resume::{Claimant, Finder, Resumer};
 use crate::session::Session;
 use crate::step::Interruption;
 
@@ -28,10 +29,7 @@ pub fn deliver(delivery: &mut Delivery<'_>, build: &mut dyn FnMut() -> Result<Ve
             Err(Interruption::Culprit) => {}
             Err(Interruption::Unfinished(start, found)) => {
                 if let Some(span) = found.as_ref().and_then(|found| found.span) {
-                    shared.board().ledger.amend(|placement| {
-                        placement.stuck = Some(span);
-                        Ok(())
-                    })?;
+                    shared.board().ledger.amend(|placement| placement.stuck = Some(span))?;
                 }
                 fault = found.map(|found| found.error).or(fault);
                 if halt.is_some_and(|halt| halt <= start) {
@@ -62,7 +60,7 @@ fn run_session(
 ) -> Result<Option<trail::Error>, Interruption> {
     let Some((id, first)) = await_trail(delivery)? else { return Ok(None) };
     let lanes = open_lanes(delivery, handlers, id, first)?;
-    let start = lanes.iter().map(|lane| lane.progress.reached.next).min().unwrap_or(first);
+    let start = lanes.iter().map(|lane| lane.progress.reached.next()).min().unwrap_or(first);
     let Shared { run, trail, .. } = &*delivery.shared;
     let reader = Reader::new(run.disk().clone(), trail.clone(), Some(id), Start::At(start))
         .allowing_plain_changes(delivery.allows_plain_changes);
@@ -72,10 +70,10 @@ fn run_session(
     Session::new(delivery, lanes, start, halt)?.deliver(reader)
 }
 
-/// The trail's identity and the start of its oldest file. `None` if the run ends before it has one.
+/// The trail's identity and the position of the group's origin. `None` if the run ends before it has one.
 fn await_trail(delivery: &mut Delivery<'_>) -> Result<Option<(TrailId, Position)>> {
     let placement = delivery.shared.board().ledger.placement().clone();
-    if let Some(known) = placement.trail_id.zip(placement.lowest()) {
+    if let Some(known) = placement.trail_id.zip(placement.origin.position.or(placement.reading())) {
         return delivery.check_identity().map(|()| Some(known));
     }
     let Shared { run, trail, .. } = &*delivery.shared;
@@ -99,17 +97,39 @@ fn open_lanes(
     id: TrailId,
     first: Position,
 ) -> Result<Vec<Lane>> {
-    let (shared, mut recovered) = (&delivery.shared, Vec::new());
-    for Named { name, handler } in &mut handlers {
-        recovered.push((&**name, handler.recover().map_err(|error| error.at(format!("handler {name}")))?));
-    }
-    let keep: Vec<_> = recovered.iter().map(|(_, recovered)| *recovered != Recovered::NotKept).collect();
-    let marks = {
-        let mut board = shared.board();
-        board.ledger.amend(|placement| resume::settle(placement, &shared.group(), (id, first), recovered))?;
-        board.begin_session(keep.len());
-        board.ledger.placement().marks.clone()
+    let (shared, selection) = (&delivery.shared, &delivery.settings.selection);
+    let (mut placement, added) = {
+        let board = shared.board();
+        (board.ledger.placement().clone(), board.ledger.added())
     };
+    let home = home_address(shared)?;
+    let claimant = |Named { name, handler }: &Named| {
+        let purpose = selection.checksum_of_names(&handler.destination());
+        Claimant { name: name.clone(), owner: Arc::new(Owner { added, home: home.clone(), purpose }) }
+    };
+    let claimants: Vec<_> = handlers.iter().map(claimant).collect();
+    let may_wait = !delivery.ends_when_idle();
+    let finder = Finder::new(shared, &mut delivery.watcher, id, may_wait);
+    let mut resumer = Resumer { finder, selection, idle: &delivery.idle, origin: first };
+    for (Named { name, handler }, claimant) in
+        handlers.iter_mut().zip(&claimants).filter(|_| !delivery.is_vetted)
+    {
+        if let Some(held) = handler.peek().map_err(|error| error.at(format!("handler {name}")))? {
+            resumer.vet(&placement, claimant, &held)?;
+        }
+    }
+    delivery.is_vetted = true;
+    let recover = |Named { name, handler }: &mut Named| {
+        handler.recover().map_err(|error| error.at(format!("handler {name}")))
+    };
+    let recovered = handlers.iter_mut().map(recover).collect::<Result<Vec<_>>>()?;
+    let keep: Vec<_> = recovered.iter().map(|recovered| *recovered != Recovered::NotKept).collect();
+    resumer.settle(&mut placement, &claimants, recovered)?;
+    let marks = placement.marks.clone();
+    let mut board = shared.board();
+    board.ledger.amend(|stored| *stored = placement)?;
+    board.begin_session(keep.len());
+    drop(board);
     delivery.refusals.resize_with(keep.len(), Default::default);
     let lanes = handlers.into_iter().enumerate().zip(marks).map(|((index, mut named), mark)| {
         let Named { name, handler } = &mut named;
@@ -117,8 +137,15 @@ fn open_lanes(
         if !delivery.refusals[index].culprits.is_empty() {
             handler.expect_rejects();
         }
-        tracing::info!("handler {name} starts at {} of {}", mark.position.next, shared.trail);
+        tracing::info!("handler {name} starts at {} of {}", mark.position.next(), shared.trail);
         Ok(Lane::new(shared, delivery.settings, (index, named), mark.position, keep[index]))
     });
     lanes.collect()
+}
+
+/// `host:/folder`
+fn home_address(shared: &Shared) -> Result<String> {
+    let home = shared.run.home().path(".");
+    let folder = home.canonicalize().or_else(|_| std::path::absolute(&home)).doing("find", &home)?;
+    Ok(format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), folder.display()))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use groups::{GroupName, Home, Program, Run, RunSpec, Secrecy};
 use handlers::{Host, Named};
-use mapping::Mapper;
+use mapping::{IdleStatements, Mapper};
 use params::{End, Params, Properties};
 use trail::disk::{Access, Disk};
 use trail::model::{Scn, UtcTime};
@@ -52,7 +52,7 @@ pub fn run_paramfile(home: &Home, file: &Path, options: &RunOptions) -> Result<(
     if let Some(name) = name.as_ref().filter(|name| !is_added(name)) {
         params.check()?;
         let trail = settings.input.clone().ok_or_else(|| checkpoint::missing(name))?;
-        crate::add(home, name, trail, settings.begin.map_or(From::First, From::Time))?;
+        crate::add(home, name, trail, settings.begin.map_or(From::First, From::Time), Default::default())?;
     }
     groups::run(home, spec(name.as_ref(), options), |run| deliver(run, &params, options))
 }
@@ -121,6 +121,9 @@ pub fn deliver_to(run: &Run, params: &Params, options: &RunOptions, targets: &mu
         run.handles(Secrecy::Masked);
     }
     let mut delivery = Delivery {
+        idle: IdleStatements::new(&settings.selection, ledger.active()),
+        unselected_to: Position::default(),
+        is_vetted: false,
         watcher: Watcher::on(run.disk(), [trail.folder()]),
         shared: Arc::new(Shared::new(run, trail, activity, ledger)),
         settings,
@@ -164,7 +167,7 @@ fn open_ledger(run: &Run, params: &Params) -> Result<(Ledger, TrailPath, bool)> 
     })?;
     let origin = Origin { position: None, gate: settings.begin.map(Gate::Time) };
     let placement = Placement { input: Input::SpecialRun, origin, ..Placement::default() };
-    let checkpoint = Checkpoint { added: UtcTime::now(), placement, undo: None };
+    let checkpoint = Checkpoint::new(UtcTime::now(), placement);
     Ok((Ledger::new(run, None, checkpoint), trail, true))
 }
 
@@ -173,10 +176,18 @@ fn apply(options: &RunOptions, ledger: &mut Ledger) -> Result<bool> {
     let skips_next = options.skip_transaction && ledger.placement().stuck.is_none();
     ledger.amend(|placement| {
         let gate = options.at_scn.map(Gate::AtScn).or(options.after_scn.map(Gate::AfterScn));
-        placement.origin.gate = gate.or(placement.origin.gate);
-        placement.repeats_duplicates |= options.no_filter_duplicates;
+        if gate.is_some() {
+            (placement.origin.gate, placement.gate_from) = (gate, placement.reading().unwrap_or_default());
+            placement.consent.skips_from = Some(Position::default());
+        }
+        if !placement.has_started() {
+            placement.consent.repeats_duplicates |= options.no_filter_duplicates;
+        } else if options.no_filter_duplicates && !placement.consent.repeats_duplicates {
+            tracing::warn!(
+                "NOFILTERDUPTRANSACTIONS counts only for the first start after `replicat add` or `alter`"
+            );
+        }
         placement.skipped.extend(placement.stuck.take_if(|_| options.skip_transaction));
-        Ok(())
     })?;
     Ok(skips_next)
 }

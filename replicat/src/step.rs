@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use handlers::{Occasion, TableId};
+use params::PatternId;
 use trail::model::{TableDef, TableName};
-use trail::{Error, Packed, Position};
+use trail::{ChangeHash, Error, Packed, Place, Position};
 
 use crate::checkpoint::Span;
+use crate::progress::PassedOver;
 use crate::tables::Table;
 
 /// A transaction's last operation lies in one batch with its end, so that a lane knows it for the last.
@@ -19,32 +21,38 @@ pub enum Step {
         start: Position,
         /// It lies before the time or SCN at which the group was told to begin.
         is_gated: bool,
+        first_change: Option<ChangeHash>,
     },
     Operation(Mapped),
     /// The first lane to get here writes it to the discard file.
     Discard(Box<LeftOut>),
+    PassedOver(Box<PassedOver>),
+    /// These statements have selected their first change.
+    Active(Box<[PatternId]>),
     /// All operations before this record have been sent. A handler that must commit can do so here.
     Reached {
-        position: Position,
+        place: Place,
         index: u64,
     },
     /// With the position after the transaction.
-    End(Position),
+    End(Place),
     /// No transaction lies between the last one and this position.
-    PassTo(Position),
+    PassTo(Place),
     /// The same, and the trail has nothing after it.
-    Idle(Position),
+    Idle(Place),
     Last(Occasion),
 }
 
 /// One of the operations that a trail record was mapped to.
 pub struct Mapped {
-    pub position: Position,
+    pub place: Place,
     pub index: u64,
     /// Counts the record's operations from 0.
     pub ordinal: u32,
     pub table: TableId,
     pub change: Packed,
+    /// The record's own change, if its table has an exceptions table.
+    pub source: Option<Box<Packed>>,
 }
 
 /// A record that `MAP` or an operator has set aside.
@@ -64,7 +72,7 @@ pub enum Interruption {
     Failed(Error),
     /// The transaction that starts here is not finished, for a fault or a stop. Those before it can be.
     Unfinished(Position, Option<Fault>),
-    /// A handler has named an earlier operation that it cannot take.
+    /// A handler has failed for something that it took earlier. The next session knows more of it.
     Culprit,
 }
 

@@ -7,7 +7,7 @@ use groups::text::plural;
 use trail::{Event, Position, Reader, Result, Start, TrailPath, disk};
 
 use crate::checkpoint::Placement;
-use crate::origin::{Origin, identify};
+use crate::origin::Origin;
 
 /// An operator waits no longer than this for the counts.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -25,22 +25,36 @@ impl std::fmt::Display for Tally {
 }
 
 #[derive(Default)]
-struct Survey {
-    skipped: Tally,
+pub struct Survey {
+    pub skipped: Tally,
     repeated: Tally,
+    ends_at_a_skip: bool,
 }
 
-/// One line for each consequence.
-pub fn effects(name: &GroupName, old: &Placement, trail: &TrailPath, new: Origin) -> Result<String> {
+/// What an `alter` does, in one line for each consequence.
+pub struct Effects {
+    pub text: String,
+    /// Whether that says what is skipped from where the group was.
+    pub is_counted: bool,
+}
+
+pub fn effects(
+    name: &GroupName,
+    old: &Placement,
+    trail: &TrailPath,
+    new: Origin,
+    accepts_gap: bool,
+) -> Result<Effects> {
     let is_same = match old.trail_id {
-        Some(id) => identify(&*disk::os(), trail)? == Some(id),
+        Some(id) => trail.identify(&*disk::os())? == Some(id),
         None => old.trail().as_ref() == Some(trail),
     };
-    let mut text = String::new();
+    let (mut text, mut is_counted) = (String::new(), false);
     if is_same {
-        let was = Origin { position: old.lowest(), ..old.origin };
+        let was = Origin { position: old.reading(), ..old.origin };
+        let start = was.position.min(new.position).map_or(Start::First, Start::At);
         let mut survey = Survey::default();
-        let outcome = survey.count(trail, was, new);
+        let outcome = survey.count(Reader::new(disk::os(), trail.clone(), None, start), was, new);
         let least = if matches!(outcome, Ok(true)) { "" } else { "at least " };
         if survey.skipped.changes > 0 {
             text += &format!("That skips {least}{}, not yet delivered.\n", survey.skipped);
@@ -49,13 +63,14 @@ pub fn effects(name: &GroupName, old: &Placement, trail: &TrailPath, new: Origin
             let again = if old.has_started() { "again" } else { "more" };
             text += &format!("That reads {least}{} {again}.\n", survey.repeated);
         }
+        is_counted = outcome.is_ok();
         match outcome {
             Ok(true) if text.is_empty() => text += "That neither skips nor repeats a change.\n",
             Ok(true) => {}
             Ok(false) => text += &format!("It was at {was}. Not all between the two could be counted.\n"),
             Err(error) => {
-                let cause = error.message();
-                text += &format!("It was at {was}. What cannot be read from there on is skipped: {cause}.\n");
+                text +=
+                    &format!("It was at {was}, and what lies between cannot be read: {}.\n", error.message());
             }
         }
     } else {
@@ -63,23 +78,35 @@ pub fn effects(name: &GroupName, old: &Placement, trail: &TrailPath, new: Origin
     }
     if let Some(scn) = old.delivered_scn() {
         text += &format!(
-            "Duplicate suppression passes over commits up to SCN {scn}, the last one delivered. To deliver \
-             them again, start with NOFILTERDUPTRANSACTIONS: replicat run {} --no-filter-duplicates\n",
+            "Duplicate suppression passes over what each handler has had, up to SCN {scn}. To deliver it \
+             again, start with NOFILTERDUPTRANSACTIONS: replicat run {} --no-filter-duplicates\n",
             name.lower()
         );
     }
-    Ok(text)
+    if accepts_gap {
+        text += "Whatever lies between a target's last change and that start is given up.\n";
+    } else if !is_counted && !old.marks.is_empty() {
+        text += "If the trail does not lead from a target's last change to that start, the group stops.\n";
+    }
+    Ok(Effects { text, is_counted })
 }
 
 impl Survey {
-    /// Says whether the counts are complete.
-    fn count(&mut self, trail: &TrailPath, mut old: Origin, mut new: Origin) -> Result<bool> {
-        let start = old.position.min(new.position).map_or(Start::First, Start::At);
-        let mut reader = Reader::new(disk::os(), trail.clone(), None, start).allowing_plain_changes(true);
+    /// One that only finds out whether anything is skipped, however long that takes.
+    pub fn until_a_skip() -> Self {
+        Self { ends_at_a_skip: true, ..Self::default() }
+    }
+
+    /// `reader` starts at the earlier of the two. Says whether the counts are complete.
+    pub fn count(&mut self, reader: Reader, mut old: Origin, mut new: Origin) -> Result<bool> {
+        let mut reader = reader.allowing_plain_changes(true);
         let (began, mut is_counted) = (Instant::now(), false);
         let is_past = |origin: Origin, at: Position| origin.gate.is_none() && origin.position <= Some(at);
-        while began.elapsed() < PATIENCE {
+        while if self.ends_at_a_skip { self.skipped.changes == 0 } else { began.elapsed() < PATIENCE } {
             let at = reader.position();
+            if at.is_some_and(|at| is_past(old, at) && is_past(new, at)) {
+                return Ok(true);
+            }
             match reader.read()? {
                 Event::Begin { transaction, .. } => {
                     is_counted = false;

@@ -33,7 +33,7 @@ pub struct Record {
 }
 
 fn is_finished(path: &std::path::Path) -> bool {
-    path.starts_with("out") && path.extension().is_none_or(|extension| extension != "open")
+    path.starts_with("out") && !path.file_name().unwrap().to_string_lossy().starts_with('.')
 }
 
 fn finished_files(world: &World) -> Files {

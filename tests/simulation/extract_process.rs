@@ -4,7 +4,7 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
-use extract::{Emitter, Job, Method, Order, Plan, Poll, RunOptions, Source};
+use extract::{Emitter, Job, Method, Order, Plan, Poll, RunOptions, Source, Unselected};
 use params::Params;
 use testkit::{TestChange, transaction};
 use trail::disk::Scheduler;
@@ -14,7 +14,8 @@ use crate::program::{Coroutines, Program};
 use crate::world::{Host, Process, Role, World, current};
 use crate::{audit, sqlite};
 
-const METHOD: Method = Method { name: "script", words: "a script", relays: false };
+const METHOD: Method =
+    Method { name: "script", words: "a script", relays: false, unselected: Unselected::Gone };
 
 /// The number of the next transaction.
 #[derive(bincode::Encode, bincode::Decode)]

@@ -98,9 +98,13 @@ impl Handler for Checked {
         self.inner.describe()
     }
 
+    fn peek(&mut self) -> Result<Option<StoredPosition>> {
+        self.inner.peek()
+    }
+
     fn recover(&mut self) -> Result<Recovered> {
         let (world, recovered) = (current(), self.inner.recover()?);
-        let next = if let Recovered::At(kept) = &recovered { Some(kept.next) } else { None };
+        let next = if let Recovered::At(kept) = &recovered { Some(kept.next()) } else { None };
         let promised = world.record.borrow().delivered[self.lane];
         world.ensure(next >= promised, || {
             format!("the handler was durable up to {promised:?}, and is at {next:?}")
@@ -143,7 +147,7 @@ impl Handler for Checked {
 
     fn commit(&mut self, reached: &StoredPosition, occasion: Occasion) -> Result<StoredPosition> {
         let (world, durable) = (current(), self.inner.commit(reached, occasion)?);
-        world.record.borrow_mut().delivered[self.lane] = Some(durable.next);
+        world.record.borrow_mut().delivered[self.lane] = Some(durable.next());
         if world.plan.is_collected && world.one_in(2) {
             audit::collect(&world);
         }

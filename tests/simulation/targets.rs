@@ -76,6 +76,15 @@ impl FileStore for Remote {
         Ok(current().record.borrow().remote.contains_key(Path::new(path)))
     }
 
+    fn read(&mut self, path: &str) -> Result<Option<Vec<u8>>> {
+        Ok(current().record.borrow().remote.get(Path::new(path)).cloned())
+    }
+
+    fn replace(&mut self, path: &str, content: &[u8]) -> Result<()> {
+        current().record.borrow_mut().remote.insert(path.into(), content.to_vec());
+        reply(())
+    }
+
     fn rename(&mut self, from: &str, to: &str, replaces: bool) -> Result<bool> {
         if !replaces && self.exists(to)? {
             return Ok(false);

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use bincode::{BorrowDecode, Encode};
 
-use crate::disk::{Access, SharedDisk, folder_of, replace_file};
-use crate::{Error, IoContext, MAX_BODY_BYTES, Result, codec};
+use crate::disk::{SharedDisk, folder_of, read_file, replace_file};
+use crate::{Error, IoContext, Result, codec};
 
 const MAGIC: &[u8; 4] = b"RDTC";
 
@@ -78,13 +78,8 @@ impl<T: Stored> CheckpointFile<T> {
 
     /// `None` only if there is no such file. A damaged one is an error, never a first start.
     pub fn load(&self) -> Result<Option<T>> {
-        let Some(file) = self.disk.open(&self.path, Access::Read).if_present("open", &self.path)? else {
-            return Ok(None);
-        };
-        let len = file.stamp().doing("read", &self.path)?.len.min(MAX_BODY_BYTES as u64);
-        let mut bytes = vec![0; len as usize];
-        let filled = file.read_at(0, &mut bytes).doing("read", &self.path)?;
-        T::from_bytes(&bytes[..filled]).map(Some).map_err(|error| error.at(self.path.display()))
+        let record = read_file(&*self.disk, &self.path)?.map(|bytes| T::from_bytes(&bytes));
+        record.transpose().map_err(|error| error.at(self.path.display()))
     }
 
     /// The caller must already have made durable whatever `record` describes.

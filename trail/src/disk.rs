@@ -246,3 +246,13 @@ pub fn replace_file(disk: &dyn Disk, path: &Path, content: &[u8]) -> Result<()> 
     disk.rename(&temporary, path).doing("rename", &temporary)?;
     disk.sync_dir(folder_of(path)).doing("sync", folder_of(path))
 }
+
+/// All of a small file, if it exists.
+pub fn read_file(disk: &dyn Disk, path: &Path) -> Result<Option<Vec<u8>>> {
+    let Some(file) = disk.open(path, Access::Read).if_present("open", path)? else { return Ok(None) };
+    let len = file.stamp().doing("read", path)?.len.min(crate::MAX_BODY_BYTES as u64);
+    let mut bytes = vec![0; len as usize];
+    let filled = file.read_at(0, &mut bytes).doing("read", path)?;
+    bytes.truncate(filled);
+    Ok(Some(bytes))
+}

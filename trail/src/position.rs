@@ -1,6 +1,7 @@
 //! Where a record lies: which trail, which file, which byte.
 
 use std::fmt::{self, Display};
+use std::num::NonZeroU32;
 use std::str::FromStr;
 
 use bincode::{Decode, Encode};
@@ -117,6 +118,43 @@ impl Position {
         let mut bytes = Vec::with_capacity(20);
         self.write_pos(&mut bytes);
         bytes.into_iter().map(char::from).collect()
+    }
+}
+
+/// Sums up a file's header and the transactions that begin in it before some position. A trail that was restored
+/// and written on keeps its identity, and this tells it from the one that a reader knew. No row's value goes into it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Fingerprint(NonZeroU32);
+
+impl Fingerprint {
+    pub(crate) const EMPTY: Self = Self(NonZeroU32::MAX);
+
+    #[must_use]
+    #[inline]
+    pub(crate) fn with(self, value: u64) -> Self {
+        let mixed = (u64::from(self.0.get()).rotate_left(32) ^ value).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        Self(NonZeroU32::new(((mixed >> 32) ^ mixed) as u32).unwrap_or(NonZeroU32::MIN))
+    }
+}
+
+/// A position, as a reader found it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct Place {
+    pub position: Position,
+    /// `None` if no reader has been there, or damage before it was skipped.
+    pub fingerprint: Option<Fingerprint>,
+}
+
+impl Place {
+    /// Whether nothing shows that other transactions lie before the two.
+    pub fn may_be(self, other: Self) -> bool {
+        self.fingerprint.zip(other.fingerprint).is_none_or(|(one, other)| one == other)
+    }
+}
+
+impl From<Position> for Place {
+    fn from(position: Position) -> Self {
+        Self { position, fingerprint: None }
     }
 }
 

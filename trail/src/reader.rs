@@ -14,8 +14,8 @@ use crate::horizon::{self, Ahead, Horizon, Opened};
 use crate::model::{Change, Op, TableDef, Transaction};
 use crate::recovery::DurableEnd;
 use crate::{
-    Error, KeyFile, Position, Rba, Result, Seqno, Skips, TrailId, TrailPath, Wait, codec,
-    is_encrypted_before, mirror,
+    Error, Fingerprint, Header, KeyFile, Place, Position, Rba, Result, Seqno, Skips, TrailId, TrailPath,
+    Wait, codec, is_encrypted_before, mirror,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +40,7 @@ pub enum Event<'a> {
 /// A change, with all that is known of it.
 pub struct Entry<'a> {
     pub position: Position,
+    fingerprint: Option<Fingerprint>,
     pub transaction: &'a Transaction,
     /// Counts the transaction's changes from 0.
     pub index: u64,
@@ -48,6 +49,12 @@ pub struct Entry<'a> {
     pub change: Change<'a>,
     /// The key that it was encrypted with, if any.
     pub key_name: Option<&'a str>,
+}
+
+impl Entry<'_> {
+    pub fn place(&self) -> Place {
+        Place { position: self.position, fingerprint: self.fingerprint }
+    }
 }
 
 /// A change, with its transaction and its table.
@@ -67,6 +74,9 @@ pub struct Reader {
     /// Until the reader has got there.
     start: Option<Start>,
     cursor: Option<Box<Cursor>>,
+    fingerprint: Option<Fingerprint>,
+    /// The end and the checksum of this file's last frame that another writer would not have put there too.
+    landmark: Option<(Rba, u32)>,
     horizon: Horizon,
     durable: Position,
     known_end: Option<DurableEnd>,
@@ -124,6 +134,8 @@ impl Reader {
             id,
             start: Some(start),
             cursor: None,
+            fingerprint: None,
+            landmark: None,
             horizon: Horizon::default(),
             durable: Position::default(),
             known_end,
@@ -168,6 +180,12 @@ impl Reader {
             Some(Start::At(position)) => Some(position),
             _ => self.cursor.as_ref().map(|cursor| cursor.position()),
         }
+    }
+
+    /// Like [`Reader::position`]. It has a fingerprint once the reader has got to its start.
+    pub fn place(&self) -> Option<Place> {
+        let fingerprint = self.fingerprint.filter(|_| self.start.is_none());
+        self.position().map(|position| Place { position, fingerprint })
     }
 
     /// Goes to the start, or says what that waits for. A start that can never be reached is an error
@@ -281,6 +299,7 @@ impl Reader {
         let (trail, from, to) = (&self.trail, stretch.from, stretch.to);
         tracing::warn!("passing over {trail} from {from} to {to}, which `trail skip-damage` has given up");
         self.cursor.as_mut().expect("it was just used").jump(to.rba);
+        self.fingerprint = None;
         self.key = stretch.key.map(|key| (key, None)).or(self.key.take());
         for definition in stretch.definitions {
             self.define(definition, to.rba)?;
@@ -302,11 +321,8 @@ impl Reader {
         };
         if seqno < first {
             let (trail, first_path) = (&self.trail, first_path.display());
-            return Err(Error::data(format!("sequence {seqno} of the trail {trail} is gone")).hint(format!(
-                "The nearest valid position is {}, the start of {first_path}. Starting there skips what lay \
-                 before it; to keep that, restore the missing files.",
-                Position::start_of(first)
-            )));
+            return Err(Error::data(format!("sequence {seqno} of the trail {trail} is gone"))
+                .hint(format!("Restore the missing files. The oldest that is there is {first_path}.")));
         }
         let id = self.id;
         let mut wait = self.open(seqno)?;
@@ -331,7 +347,10 @@ impl Reader {
     fn open(&mut self, seqno: Seqno) -> Result<Option<Wait>> {
         match horizon::open(&*self.disk, &self.trail, self.id, seqno)? {
             Opened::File(cursor) => {
-                self.id = Some(cursor.header.trail);
+                let Header { trail, created, previous, .. } = cursor.header;
+                let fingerprint = Fingerprint::EMPTY.with(created.0.cast_unsigned());
+                self.fingerprint = Some(fingerprint.with(previous.unwrap_or_default().0));
+                (self.id, self.landmark) = (Some(trail), None);
                 self.slots.clear();
                 self.key = None;
                 self.cursor = Some(cursor);
@@ -354,6 +373,9 @@ impl Reader {
             Ahead::Nothing(wait) => return Ok(Some(self.explain(wait))),
         };
         match horizon::open(&*self.disk, &self.trail, self.id, header.seqno)? {
+            Opened::File(reopened) if reopened.header != header || !reopened.has_frame(self.landmark)? => {
+                return Err(replaced(reopened.path()));
+            }
             Opened::File(reopened) => self.cursor.as_mut().expect("it was just used").adopt(*reopened),
             Opened::Nothing(wait) => return Ok(Some(wait)),
         }
@@ -392,7 +414,11 @@ impl Reader {
         let cursor = self.cursor.as_mut().expect("it was just used");
         if self.durable.seqno > at.seqno && cursor.is_at_trailer(limit)? {
             // The cursor stays before the trailer until the next file is open, so that this can be repeated.
+            let digest = self.fingerprint.map(|_| cursor.digest());
             let wait = self.open(at.seqno.next())?;
+            if wait.is_none() && digest.is_some() && self.cursor().header.previous != digest {
+                return Err(replaced(self.cursor().path()));
+            }
             return Ok(wait.map_or(Step::Passed, Step::Wait));
         }
         match cursor.next(limit)? {
@@ -417,7 +443,11 @@ impl Reader {
     }
 
     fn take(&mut self, kind: FrameKind, at: Position) -> Result<Step> {
-        let body = self.cursor.as_ref().expect("it was just used").body();
+        let cursor = self.cursor.as_ref().expect("it was just used");
+        let body = cursor.body();
+        if matches!(kind, FrameKind::Begin | FrameKind::Progress) {
+            self.landmark = Some((cursor.position().rba, cursor.checksum()));
+        }
         match (kind, self.next_index) {
             (FrameKind::Key, Some(_)) => {
                 self.key = Some((codec::decode(body)?, None));
@@ -428,6 +458,8 @@ impl Reader {
             }
             (FrameKind::Change, Some(_)) => Ok(Step::Change(at)),
             (FrameKind::Begin, open) => {
+                self.fingerprint =
+                    self.fingerprint.map(|sum| sum.with(at.rba.0 << 32 ^ u64::from(cursor.checksum())));
                 let unended = open.map(|index| (index, self.transaction.clone()));
                 let index = decode_begin(body, &mut self.transaction)?;
                 if let Some((_, earlier)) =
@@ -517,13 +549,26 @@ impl Reader {
             change.schema = decode_schema(rest, change.statement, table).map_err(malformed)?;
         }
         self.next_index = Some(index.saturating_add(1));
-        Ok(Entry { position, transaction: &self.transaction, index, table, change, key_name })
+        Ok(Entry {
+            position,
+            fingerprint: self.fingerprint,
+            transaction: &self.transaction,
+            index,
+            table,
+            change,
+            key_name,
+        })
     }
 }
 
+/// A new reader can find the true place with its [`crate::Bookmark`].
+fn replaced(file: &std::path::Path) -> Error {
+    Error::unreachable(format!("{} is no longer the file that was being read", file.display()))
+        .hint("The trail was restored or copied over. Read it again from its start.")
+}
+
 fn not_a_record(target: Position, before: Position, after: Position) -> Error {
-    let after = if after.seqno == target.seqno { after } else { Position::start_of(after.seqno) };
     let place = if after.seqno == target.seqno { "inside a record" } else { "past the file's last record" };
     Error::data(format!("{target} lies {place}"))
-        .hint(format!("The nearest valid positions are {before} and {after}."))
+        .hint(format!("The record before it begins at {before}. `trail dump` shows each change's position."))
 }

@@ -65,10 +65,16 @@ pub const COMMANDS: &[Command] = &[
     },
     Command {
         verb: "SEND",
-        forms: &[(
-            "SEND groups STATUS|GETLAG|STATS|REPORT|SHOWTRANS|ROLLOVER|STOP|FORCESTOP",
-            "asks a running group",
-        )],
+        forms: &[
+            (
+                "SEND groups STATUS|GETLAG|STATS|REPORT|SHOWTRANS|ROLLOVER|STOP|FORCESTOP",
+                "asks a running group",
+            ),
+            (
+                "SEND groups HANDLECOLLISIONS|NOHANDLECOLLISIONS [tables]",
+                "overrides the parameter until the replicat stops",
+            ),
+        ],
         run: control::send,
     },
     Command {
@@ -103,6 +109,8 @@ pub const COMMANDS: &[Command] = &[
                 "repositions, and says what that skips or repeats",
             ),
             ("ALTER group EXTTRAIL trail|EXTTRAILSOURCE trail", "reads another trail"),
+            ("ALTER REPLICAT group ACCEPTGAP", "starts even if changes are missing before its start"),
+            ("ALTER REPLICAT group TAKEOVER", "takes the targets of another site's group of this name"),
             ("ALTER group UNDO", "goes back to the position before the last ALTER"),
             ("ALTER EXTRACT group ETROLLOVER", "begins the next trail file"),
             (

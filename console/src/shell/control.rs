@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use groups::{Ask, Observed, Program, State, Status, Task, observe};
+use groups::{Ask, CollisionOrder, Observed, Program, State, Status, Task, observe};
+use params::{Coverage, Selection};
 use trail::model::Scn;
 use trail::{Error, Result};
 
@@ -156,7 +157,12 @@ pub fn send(shell: &mut Shell<'_>, words: &mut Words) -> Result<()> {
         "ROLLOVER",
         "STOP",
         "FORCESTOP",
+        "HANDLECOLLISIONS",
+        "NOHANDLECOLLISIONS",
     ])?;
+    if request.ends_with("COLLISIONS") {
+        return send_collision_order(shell, &groups, request, words);
+    }
     if request == "STATS" {
         return stats::of(shell, &groups, words);
     }
@@ -176,5 +182,22 @@ pub fn send(shell: &mut Shell<'_>, words: &mut Words) -> Result<()> {
         };
         shell.request(request, group)?;
         shell.out.line(groups::send(shell.home, &group.name, ask)?)
+    })
+}
+
+fn send_collision_order(
+    shell: &mut Shell<'_>,
+    groups: &[Group],
+    request: &str,
+    words: &mut Words,
+) -> Result<()> {
+    let named = words.rest();
+    let patterns = Some(named.trim()).filter(|pattern| !pattern.is_empty());
+    let tables = Coverage::of(&Selection::from_patterns(patterns.as_slice())?);
+    let order = CollisionOrder { are_handled: !request.starts_with("NO"), tables };
+    shell.record();
+    shell.for_each(groups, |shell, group| {
+        shell.request(request, group)?;
+        shell.out.line(groups::send(shell.home, &group.name, Ask::Collisions(order.clone()))?)
     })
 }

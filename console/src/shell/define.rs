@@ -75,9 +75,17 @@ pub fn delete(shell: &mut Shell<'_>, words: &mut Words) -> Result<()> {
 /// The options of `ADD` and `ALTER`, as the program's own command line has them.
 fn flags(program: Program, words: &mut Words) -> Result<Vec<String>> {
     let own: &[&str] = match program {
-        Program::Replicat => {
-            &["EXTTRAIL", "EXTFILE", "SPECIALRUN", "POS", "CHECKPOINTTABLE", "NODBCHECKPOINT", "PARALLEL"]
-        }
+        Program::Replicat => &[
+            "EXTTRAIL",
+            "EXTFILE",
+            "SPECIALRUN",
+            "POS",
+            "CHECKPOINTTABLE",
+            "NODBCHECKPOINT",
+            "PARALLEL",
+            "ACCEPTGAP",
+            "TAKEOVER",
+        ],
         _ => &["TRANLOG", "EXTTRAILSOURCE", "EXTFILESOURCE", "SOURCEISTABLE", "ETROLLOVER", "THREADS"],
     };
     let options = [&["BEGIN", "EXTSEQNO", "EXTRBA", "SCN", "UNDO", "INTEGRATED", "DESC"], own].concat();
@@ -97,6 +105,8 @@ fn flags(program: Program, words: &mut Words) -> Result<Vec<String>> {
             "SOURCEISTABLE" => "--source-is-table".to_owned(),
             "SPECIALRUN" => "--special-run".to_owned(),
             "ETROLLOVER" => "--etrollover".to_owned(),
+            "ACCEPTGAP" => "--accept-gap".to_owned(),
+            "TAKEOVER" => "--take-over".to_owned(),
             "UNDO" => "--undo".to_owned(),
             "TRANLOG" => continue,
             _ => {

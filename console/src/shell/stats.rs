@@ -77,7 +77,7 @@ impl Request {
             };
             self.tables.as_ref().is_none_or(matches)
         };
-        let tables: Vec<_> = status.statistics.tables.iter().filter(is_asked).collect();
+        let tables: Vec<_> = status.statistics.tables().filter(is_asked).collect();
         let mut text = format!("\nStart of Statistics at {}.\n\n", local_time(status.updated));
         if program == Program::Extract {
             text.extend(status.outputs.keys().map(|trail| format!("Output to {}:\n\n", printable(trail))));
@@ -96,6 +96,10 @@ impl Request {
                     &format!("{verb} from {} to {}:\n\n", printable(&table.source), printable(&table.target));
                 text += &self.blocks(status, |period| table.during(period));
             }
+        }
+        for table in status.statistics.unselected().filter(is_asked).filter(|_| !self.totals_only) {
+            text += &format!("Passing over {}, which no statement selects:\n\n", printable(&table.source));
+            text += &self.blocks(status, |period| table.during(period));
         }
         text + "End of Statistics."
     }

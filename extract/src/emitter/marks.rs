@@ -45,6 +45,14 @@ impl Marks {
         }
     }
 
+    /// Whether it covers every commit that `other` does.
+    pub fn includes(&self, other: &Self) -> bool {
+        let has_reached = |(thread, (address, commits)): (&Thread, &(Option<LogAddress>, CommitMark))| {
+            self.threads.get(thread).is_some_and(|own| own.0 >= *address && own.1.scn() >= commits.scn())
+        };
+        self.counted >= other.counted && other.threads.iter().all(has_reached)
+    }
+
     /// How many of a snapshot batch's first rows are covered.
     pub fn covered_rows(&self, order: Order) -> u64 {
         let Order::Rows { stream, first } = order else { return 0 };

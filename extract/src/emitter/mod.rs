@@ -6,24 +6,28 @@
 //!
 //! All that can refuse a row runs on the source's thread, so a fault reaches the source at its own transaction.
 
+mod backlog;
 mod marks;
 mod output;
 mod owner;
+mod statements;
 mod writers;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use backlog::WayBack;
 use bincode::{Decode, Encode};
-use groups::{Checkpointed, Run, Secrecy};
+use foldhash::HashMap;
+use groups::{Checkpointed, Run, Secrecy, TableCounter};
 use mapping::Mapper;
 use marks::Marks;
 pub use marks::Order;
 pub(crate) use output::Target;
 use output::{Open, Output};
-pub use owner::Method;
 use owner::Owner;
+pub use owner::{Method, Unselected};
 use params::Selection;
 use trail::model::{Change, TableDef, TableName, Transaction, TransactionKind};
 use trail::{Error, Key, Record, Result, Stored, TrailPath};
@@ -33,8 +37,10 @@ use crate::full_rows::{self, Fetch};
 
 const SYNC_BYTES: usize = 8 << 20;
 const SYNC_INTERVAL: Duration = Duration::from_millis(200);
+/// Where the group was told to begin.
+pub(crate) const PLACEMENT_NOTE: &str = "placement";
 const SYNC_NOTE: &str = "sync";
-/// It differs from trail to trail, as only those of `FULLROWS` also do.
+/// It differs from trail to trail, as those of the statements and of `FULLROWS` also do.
 const PUBLISHED_NOTE: &str = "published";
 
 type Notes = BTreeMap<String, Vec<u8>>;
@@ -60,11 +66,14 @@ pub struct Emitter {
     notes: Notes,
     sync: SyncNote,
     owner: Owner,
+    way_back: WayBack,
     open: Open,
     reached: Checkpointed,
     is_dirty: bool,
     last_sync: Instant,
     written: u64,
+    /// By the definition's address, which the entry keeps from being reused.
+    unselected: HashMap<usize, (TableCounter, Arc<TableDef>)>,
     fetch: Option<Fetch>,
 }
 
@@ -72,11 +81,9 @@ impl Emitter {
     pub(crate) fn open(run: &Run, targets: Vec<Target>) -> Result<Self> {
         let (mut outputs, mut writers, mut syncs) = (Vec::new(), Vec::new(), Vec::new());
         for (index, target) in targets.into_iter().enumerate() {
-            let (mut output, writer) = Output::open(run, index, target)?;
+            let (output, writer) = Output::open(run, index, target)?;
             let in_trail = |error: Error| error.at(&output.path);
             let sync = read_note::<SyncNote>(writer.notes(), SYNC_NOTE).map_err(in_trail)?;
-            output.published =
-                read_note(writer.notes(), PUBLISHED_NOTE).map_err(in_trail)?.unwrap_or_default();
             syncs.extend(sync.map(|sync| (index, sync)));
             writers.push((output.path.clone(), writer));
             outputs.push(output);
@@ -95,21 +102,24 @@ impl Emitter {
             notes: Notes::new(),
             sync: SyncNote { number: newest, ..sync },
             owner: Owner::default(),
+            way_back: WayBack::default(),
             open: Open { transaction: Transaction::default(), order: Order::Unordered, changes: 0 },
             reached: Checkpointed::default(),
             is_dirty,
             last_sync: run.disk().now(),
             written: 0,
+            unselected: HashMap::default(),
             fetch: None,
         };
         this.replace_notes(notes)?;
-        this.sync()?;
+        this.sync_notes()?;
         this.await_sync().map(|()| this)
     }
 
     fn replace_notes(&mut self, mut notes: Notes) -> Result<()> {
         let is_shared = |key: &String| {
-            key != SYNC_NOTE && key != PUBLISHED_NOTE && !key.starts_with(full_rows::NOTE_PREFIX)
+            ![SYNC_NOTE, PUBLISHED_NOTE, statements::NOTE].contains(&key.as_str())
+                && !key.starts_with(full_rows::NOTE_PREFIX)
         };
         notes.retain(|key, _| is_shared(key));
         for (_, writer) in &mut self.queue.drain()?.trails {
@@ -128,8 +138,9 @@ impl Emitter {
     pub(crate) fn start_over(&mut self) -> Result<()> {
         self.replace_notes(Notes::new())?;
         (self.sync.processed, self.is_dirty) = (Marks::default(), true);
-        self.outputs.iter_mut().try_for_each(|Output { published, completer, .. }| {
+        self.outputs.iter_mut().try_for_each(|Output { published, statements, completer, .. }| {
             *published = Marks::default();
+            statements.forget_all();
             completer.iter_mut().try_for_each(|completer| completer.start_over())
         })
     }
@@ -137,7 +148,7 @@ impl Emitter {
     /// Fails if the trails were captured in another way.
     pub(crate) fn claim(&mut self, method: Method) -> Result<()> {
         self.owner = Owner::claim(&self.notes, method)?;
-        Ok(())
+        self.go_back_if_mended(method.unselected)
     }
 
     pub fn run(&self) -> &Run {
@@ -184,11 +195,7 @@ impl Emitter {
     }
 
     pub fn notes<T: Stored>(&self, prefix: &str) -> Result<Vec<T>> {
-        self.notes
-            .iter()
-            .filter(|(key, _)| key.starts_with(prefix))
-            .map(|(_, bytes)| T::from_bytes(bytes))
-            .collect()
+        read_notes(&self.notes, prefix)
     }
 
     /// Sets or removes a note. It becomes durable with the next sync.
@@ -200,10 +207,11 @@ impl Emitter {
         self.is_dirty = true;
         (0..self.outputs.len())
             .for_each(|trail| self.queue.push(Step::Note(trail, key.into(), bytes.clone())));
-        match bytes {
+        let before = match bytes {
             Some(bytes) => self.notes.insert(key.to_owned(), bytes),
             None => self.notes.remove(key),
         };
+        self.way_back.note_change(key, before);
     }
 
     /// Whether an earlier run, or this one, has dealt with the transaction.
@@ -254,9 +262,15 @@ impl Emitter {
         let open = &mut self.open;
         open.changes += 1;
         let record = Record { transaction: &open.transaction, table, change, position };
+        let mut is_selected = false;
         for output in &mut self.outputs {
-            self.written +=
-                output.record(record, (open, &self.run), &mut self.queue, self.fetch.as_mut())? as u64;
+            let written = output.record(record, (open, &self.run), &mut self.queue, self.fetch.as_mut())?;
+            self.written += written.unwrap_or(0) as u64;
+            is_selected |= written.is_some();
+        }
+        if !is_selected {
+            let new = || (self.run.unselected_counter(&table.name), table.clone());
+            self.unselected.entry(Arc::as_ptr(table).addr()).or_insert_with(new).0.add(change.op, 1);
         }
         Ok(())
     }
@@ -298,6 +312,18 @@ impl Emitter {
 
     /// The source must first have saved its position.
     pub(crate) fn sync(&mut self) -> Result<()> {
+        self.keep_way_back();
+        for Output { index, statements, .. } in &mut self.outputs {
+            if let Some(note) = statements.take_changed_note() {
+                self.queue.push(Step::Note(*index, statements::NOTE.to_owned(), Some(note.to_bytes())));
+                self.is_dirty = true;
+            }
+        }
+        self.sync_notes()
+    }
+
+    /// It leaves the statements' notes as they were, since the source may yet refuse to go back for them.
+    fn sync_notes(&mut self) -> Result<()> {
         let is_dirty = std::mem::take(&mut self.is_dirty);
         self.sync.number += u64::from(is_dirty);
         for Output { index, published, completer, .. } in &mut self.outputs {
@@ -355,4 +381,8 @@ impl Emitter {
 
 fn read_note<T: Stored>(notes: &Notes, key: &str) -> Result<Option<T>> {
     notes.get(key).map(|bytes| T::from_bytes(bytes)).transpose()
+}
+
+fn read_notes<T: Stored>(notes: &Notes, prefix: &str) -> Result<Vec<T>> {
+    notes.iter().filter(|(key, _)| key.starts_with(prefix)).map(|(_, bytes)| T::from_bytes(bytes)).collect()
 }

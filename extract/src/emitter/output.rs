@@ -10,7 +10,9 @@ use trail::model::{TableDef, Transaction, TransactionKind};
 use trail::{Error, Key, Record, Result, TrailPath, Writer, WriterOptions};
 
 use super::marks::{Marks, Order};
+use super::statements::{self, Statements};
 use super::writers::{Queue, Step};
+use super::{PUBLISHED_NOTE, read_note};
 use crate::full_rows::{Completer, Fetch};
 
 /// One trail to write, and what goes to it.
@@ -34,6 +36,7 @@ pub(super) struct Output {
     pub completer: Option<Completer>,
     /// The transactions that this trail has been offered.
     pub published: Marks,
+    pub statements: Statements,
     /// Whether the trail is encrypted, and the parameters say neither `ENCRYPTTRAIL` nor `NOENCRYPTTRAIL`.
     pub lacks_key: bool,
     /// By the addresses of the source's and the target's definitions.
@@ -63,11 +66,26 @@ impl Output {
             writer.encrypt_with(key);
         }
         let completer = Completer::open(&path, &mut writer, &selection)?;
+        let published =
+            read_note(writer.notes(), PUBLISHED_NOTE).map_err(|error| error.at(&path))?.unwrap_or_default();
+        let stored = read_note(writer.notes(), statements::NOTE).map_err(|error| error.at(&path))?;
+        let statements = Statements::new(&selection, stored, &published);
         let mut mapper = Mapper::new(selection, run.name().map_or("", |name| name.as_str()));
         run.heirs_file().map(|file| mapper.keep_heirs_in(file)).transpose()?;
-        let (published, counters, skips, has_begun) = Default::default();
+        let (counters, skips, has_begun) = Default::default();
         Ok((
-            Self { index, path, mapper, completer, published, lacks_key, counters, skips, has_begun },
+            Self {
+                index,
+                path,
+                mapper,
+                completer,
+                published,
+                statements,
+                lacks_key,
+                counters,
+                skips,
+                has_begun,
+            },
             writer,
         ))
     }
@@ -75,13 +93,14 @@ impl Output {
     pub fn begin(&mut self, Open { transaction, order, .. }: &Open, queue: &mut Queue) {
         let is_covered = self.published.covers(transaction, *order);
         self.skips = if is_covered { u64::MAX } else { self.published.covered_rows(*order) };
-        self.has_begun = !is_covered && transaction.kind == TransactionKind::Heartbeat;
+        let is_read_again = self.statements.begin(transaction, *order);
+        self.has_begun = !is_covered && !is_read_again && transaction.kind == TransactionKind::Heartbeat;
         if self.has_begun {
             queue.begin(self.index, transaction);
         }
     }
 
-    /// Returns how many changes the record has become.
+    /// Returns how many changes the record has become, or `None` if no statement selects its table.
     #[inline]
     pub fn record(
         &mut self,
@@ -89,9 +108,9 @@ impl Output {
         (open, run): (&Open, &Run),
         queue: &mut Queue,
         mut fetch: Option<&mut Fetch>,
-    ) -> Result<usize> {
-        if open.changes <= self.skips {
-            return Ok(0);
+    ) -> Result<Option<usize>> {
+        if open.changes <= self.skips || self.statements.has(&record.table.name) {
+            return Ok(Some(0));
         }
         let Self { index, path, mapper, completer, counters, has_begun, lacks_key, .. } = self;
         let Record { transaction, table, change, .. } = record;
@@ -118,7 +137,12 @@ impl Output {
             let counter = run.counter(&table.name, &target.name);
             run.discard(&counter, &Discard { place: &place, cause, table, change: shown })?;
         }
-        Ok(mapped.delivered)
+        match (mapped.is_first, mapped.is_selected) {
+            (true, true) => self.statements.see(&table.name),
+            (true, false) => self.statements.pass_over(Some(&table.name)),
+            (false, _) => {}
+        }
+        Ok(mapped.is_selected.then_some(mapped.delivered))
     }
 
     /// Commits the transaction, or takes it back.

@@ -19,6 +19,18 @@ pub struct Method {
     pub words: &'static str,
     /// Whether it passes on what another extract has captured. That one checks the database.
     pub relays: bool,
+    pub unselected: Unselected,
+}
+
+/// What becomes of the changes that no statement selects, should one turn out to have a typo.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unselected {
+    /// The source names their tables with [`super::Emitter::pass_over`], and can read them again from earlier notes.
+    Named,
+    /// It can read them again, but does not look at them.
+    Unseen,
+    /// They are gone, so the source checks the statements first, with [`super::Emitter::refuse_idle_statements`].
+    Gone,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]

@@ -52,13 +52,21 @@ pub fn alter(home: &Home, name: &GroupName, alteration: Alteration) -> Result<St
         let mut reply = "EXTRACT altered.".to_owned();
         if source.is_some() || begin.is_some() {
             let before = standing(home, name, checkpoint)?;
+            let is_trail = |input: &Input| matches!(input, Input::Trail(_));
+            let is_moved =
+                begin.is_none() && source.as_ref().is_some_and(is_trail) && is_trail(&checkpoint.input);
             if let Some(source) = source {
                 checkpoint.input = source;
                 checkpoint.begin_epoch(Begin::Resume);
             }
             checkpoint.position(begin.unwrap_or_default())?;
             checkpoint.check_source(home)?;
-            reply += &effects(&before, checkpoint);
+            if is_moved {
+                checkpoint.restored.clone_from(&before.epochs);
+                reply += "\nIt goes on after the last transaction that it has read, and stops if that trail lacks it.";
+            } else {
+                reply += &effects(&before, checkpoint);
+            }
             reply += &format!("\nTo take this back: extract alter {} --undo", name.lower());
             checkpoint.undo = Some(before);
             groups::forget_position(home, name, stopped)?;

@@ -3,6 +3,7 @@
 //! A receiver takes one trail under one name, so a pump keeps to the way that it chose at its first start.
 
 mod mirror;
+mod place;
 mod rewrite;
 
 use params::ExtractSettings;

@@ -31,6 +31,10 @@ impl TargetTable {
         !self.columns.is_empty()
     }
 
+    pub fn has_rows(&self, connection: &mut dyn Connection) -> Result<bool> {
+        Ok(connection.first(&format!("SELECT 1 FROM {} LIMIT 1", self.sql()), &[])?.is_some())
+    }
+
     pub fn sql(&self) -> String {
         self.relation.sql()
     }
@@ -93,7 +97,7 @@ impl TargetTable {
     }
 
     fn report(&self, news: std::fmt::Arguments<'_>) {
-        if self.dialect.is_reported() {
+        if !self.dialect.is_scratch() {
             tracing::info!("{news}");
         }
     }
@@ -133,6 +137,27 @@ impl TargetTable {
         );
         connection.run(&upsert, &[&relation, catalog, &source.owner, &source.name, change_set])
     }
+}
+
+/// For a table that is about to be made. It fails if one of these `relations` once held the source table's rows.
+pub fn refuse_if_vanished(
+    connection: &mut dyn Connection,
+    relations: &[Relation],
+    source: &TableName,
+) -> Result<()> {
+    let (dialect, tables) = (connection.dialect(), connection.dialect().own("tables"));
+    let query = format!("SELECT 1 FROM {tables} WHERE relation = $1 AND owner = $2 AND name = $3");
+    for relation in relations {
+        let identity = dialect.identity(relation);
+        if connection.first(&query, &[&identity, &source.owner, &source.name])?.is_some() {
+            let literal = identity.replace('\'', "''");
+            return Err(Error::data(format!("the table {}, which held {source}, is gone", relation.sql())).hint(format!(
+                "Give it its name back, restore it, or make and load it again. To go on with an empty one: \
+                 DELETE FROM {tables} WHERE relation = '{literal}'"
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// Whether one of the handlers' own tables exists.

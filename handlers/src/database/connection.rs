@@ -61,6 +61,16 @@ pub trait Connection: Send {
     /// Each column's name, declared type, place in the key or 0, and the type that decides what it keeps.
     fn columns(&mut self, relation: &Relation) -> Result<Vec<Vec<String>>>;
 
+    /// Makes deferred constraints fail at the statement that breaks them, until the transaction ends.
+    fn check_constraints_at_once(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// For a database that cannot do that: a name for each row that breaks a deferred constraint now.
+    fn violations(&mut self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// Where a table with no schema would be made. `None` if the database has no schemas.
     fn current_schema(&mut self) -> Result<Option<String>> {
         Ok(None)

@@ -58,9 +58,9 @@ pub trait Dialect: Sync {
         None
     }
 
-    /// Whether what is done to its tables is worth a line in the report.
-    fn is_reported(&self) -> bool {
-        true
+    /// Whether it is the database in which `compare` replays a trail, and no user's.
+    fn is_scratch(&self) -> bool {
+        false
     }
 }
 

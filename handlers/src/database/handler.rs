@@ -3,12 +3,16 @@
 use std::sync::Arc;
 
 use trail::model::{Cell, Row, TableDef, Transaction};
-use trail::{Error, Position, Result};
+use trail::{Error, Result};
 
 use super::address::Target;
+use super::examination::Examination;
 use super::session::{PositionRow, Session};
 use super::storage::Misfit;
-use crate::{Context, Handler, Host, Occasion, Operation, Recovered, StoredPosition, TableId, Written};
+use crate::{
+    Blame, Context, Handler, Host, Occasion, Operation, Recovered, StoredPosition, TableId, TablePolicy,
+    Written,
+};
 
 /// After a refused row, this many are applied one by one before batching resumes.
 const UNBATCHED_ROWS: u32 = 5000;
@@ -22,7 +26,7 @@ pub trait Applier: Send {
         Ok(())
     }
 
-    fn allow_collisions(&mut self, _table: TableId) {}
+    fn set_policy(&mut self, _table: TableId, _policy: TablePolicy) {}
 
     /// Queues the operation's steps. If it runs `singly`, they run at once, so that a refusal is its own.
     fn write(&mut self, session: &mut Session, operation: &Operation<'_>, singly: bool) -> Result<Written>;
@@ -43,6 +47,7 @@ pub struct DatabaseHandler<A> {
     stored: Option<StoredPosition>,
     session: Option<Session>,
     unbatched_rows: u32,
+    examination: Option<Examination>,
 }
 
 impl<A: Applier + 'static> DatabaseHandler<A> {
@@ -50,7 +55,16 @@ impl<A: Applier + 'static> DatabaseHandler<A> {
         target.address.refuse_if_shared(context);
         let host = context.host.clone();
         let row = host.group.as_deref().map(|group| PositionRow::new(group, context.name));
-        Box::new(Self { applier, target, host, row, stored: None, session: None, unbatched_rows: 0 })
+        Box::new(Self {
+            applier,
+            target,
+            host,
+            row,
+            stored: None,
+            session: None,
+            unbatched_rows: 0,
+            examination: None,
+        })
     }
 }
 
@@ -59,8 +73,23 @@ impl<A: Applier> Handler for DatabaseHandler<A> {
         format!("{} in {}", self.applier.describe(), self.target.address)
     }
 
-    fn recover(&mut self) -> Result<Recovered> {
+    fn destination(&self) -> String {
+        format!("{} {}", self.applier.describe(), self.target.schema.as_deref().unwrap_or_default())
+    }
+
+    fn peek(&mut self) -> Result<Option<StoredPosition>> {
+        let Some(row) = &self.row else { return Ok(None) };
         let session = self.session.insert(Session::open(self.target.address.connect(&self.host)?)?);
+        let position = row.load(session.connection()?)?;
+        // Another handler of this group may need the same database before this one goes on.
+        session.commit().map(|()| position)
+    }
+
+    fn recover(&mut self) -> Result<Recovered> {
+        let session = match &mut self.session {
+            Some(session) => session,
+            none => none.insert(Session::open(self.target.address.connect(&self.host)?)?),
+        };
         if let Some(row) = &mut self.row {
             row.fence(session.connection()?)?;
             self.stored = row.load(session.connection()?)?;
@@ -80,16 +109,31 @@ impl<A: Applier> Handler for DatabaseHandler<A> {
         Ok(())
     }
 
-    fn allow_collisions(&mut self, id: TableId) {
-        self.applier.allow_collisions(id);
+    fn set_policy(&mut self, id: TableId, policy: TablePolicy) {
+        self.applier.set_policy(id, policy);
     }
 
     fn expect_rejects(&mut self) {
         self.unbatched_rows = UNBATCHED_ROWS;
     }
 
+    fn examine(&mut self, failure: &Error) -> Result<()> {
+        let session = self.session.as_mut().expect("recover comes first");
+        self.examination = Some(Examination::begin(session, failure)?);
+        Ok(())
+    }
+
     fn write(&mut self, operation: &Operation<'_>) -> Result<Written> {
         let session = self.session.as_mut().expect("recover comes first");
+        if let Some(examination) = &mut self.examination {
+            let origin = (operation.position, operation.table_id);
+            return match self.applier.write(session, operation, true)? {
+                Written::Rejected(error) => {
+                    examination.refused(session, origin, error).map(|()| Written::Passed)
+                }
+                written => examination.applied(session, origin).map(|()| written),
+            };
+        }
         if session.batch.is_full() {
             session.flush()?;
         }
@@ -103,7 +147,8 @@ impl<A: Applier> Handler for DatabaseHandler<A> {
 
     fn end(&mut self, _: &Transaction) -> Result<()> {
         self.applier.end_transaction();
-        Ok(())
+        let examined = self.examination.take().zip(self.session.as_mut());
+        examined.map_or(Ok(()), |(examination, session)| examination.end(session))
     }
 
     fn commit(&mut self, reached: &StoredPosition, _: Occasion) -> Result<StoredPosition> {
@@ -119,8 +164,10 @@ impl<A: Applier> Handler for DatabaseHandler<A> {
         Ok(reached.clone())
     }
 
-    fn culprit(&self) -> Option<(Position, TableId)> {
-        self.session.as_ref()?.culprit
+    fn blame(&self) -> Option<Blame> {
+        let session = self.session.as_ref()?;
+        let culprit = session.culprit.map(|(position, table)| Blame::Operation(position, table));
+        culprit.or(session.has_failed_late.then_some(Blame::Uncommitted))
     }
 }
 

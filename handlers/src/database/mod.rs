@@ -11,6 +11,7 @@ mod catalog;
 pub(crate) mod change_table;
 mod connection;
 mod dialect;
+mod examination;
 mod handler;
 pub(crate) mod mirror;
 #[cfg(feature = "postgres")]

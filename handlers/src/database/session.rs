@@ -1,6 +1,6 @@
 //! A handler's open transaction, and the batch that waits to go into it.
 
-use trail::{Error, Kind, Result, Stored};
+use trail::{Collision, Error, Kind, Result, Stored};
 
 use super::FORMAT_VERSION;
 use super::batch::{Batch, Origin};
@@ -39,12 +39,15 @@ pub struct Session {
     /// Whether steps may run in another order than they came, so that more of them go by `COPY`.
     pub may_reorder: bool,
     pub culprit: Option<Origin>,
+    /// Whether a commit has failed for some row.
+    pub has_failed_late: bool,
 }
 
 impl Session {
     pub fn open(connection: Box<dyn Connection>) -> Result<Self> {
-        let (is_in_transaction, batch, may_reorder, culprit) = Default::default();
-        let mut session = Self { connection, is_in_transaction, batch, may_reorder, culprit };
+        let (is_in_transaction, batch, may_reorder, culprit, has_failed_late) = Default::default();
+        let mut session =
+            Self { connection, is_in_transaction, batch, may_reorder, culprit, has_failed_late };
         let connection = session.connection()?;
         install(connection, "format", OWN_TABLES)?;
         let format = connection.dialect().own("format");
@@ -94,7 +97,8 @@ impl Session {
     }
 
     pub fn commit(&mut self) -> Result<()> {
-        self.connection()?.script("COMMIT")?;
+        let committed = self.connection()?.script("COMMIT");
+        committed.inspect_err(|error| self.has_failed_late = error.kind() == Kind::Data)?;
         self.is_in_transaction = false;
         Ok(())
     }
@@ -109,14 +113,19 @@ impl Session {
         let key = self.batch.steps.get(step).map(|step| self.batch.key_of(step)).unwrap_or_default();
         match cause {
             Cause::Count(0) => Refusal::Missing(
-                Error::quoting(key, |key| format!("the row with {key} is missing")).hint(HINT),
+                Error::quoting(key, |key| format!("the row with {key} is missing"))
+                    .caused_by(Collision::MissingRow)
+                    .hint(HINT),
             ),
             Cause::Count(count) => Refusal::Other(
                 Error::quoting(key, |key| format!("{count} rows have the key {key}"))
                     .hint("Remove the extra rows, or name a key that is unique with KEYCOLS."),
             ),
             Cause::Duplicate(error) => Refusal::Duplicate(
-                error.at_row(key, |key| format!("the row with {key} is a duplicate")).hint(HINT),
+                error
+                    .at_row(key, |key| format!("the row with {key} is a duplicate"))
+                    .caused_by(Collision::DuplicateRow)
+                    .hint(HINT),
             ),
             Cause::Other(error) if error.kind() == Kind::Data && !key.is_empty() => {
                 Refusal::Other(error.at_row(key, |key| format!("the row with {key}")))
@@ -171,7 +180,7 @@ impl PositionRow {
              WHERE replicat = $4 AND handler = $5 AND holder = $6 RETURNING 1",
             connection.dialect().own("positions")
         );
-        let (seqno, rba) = (position.next.seqno.to_string(), position.next.rba.to_string());
+        let (seqno, rba) = (position.at.next.seqno.to_string(), position.at.next.rba.to_string());
         let values =
             [&seqno, &rba, &hex::encode(position.to_bytes()), &self.replicat, &self.handler, &self.holder];
         connection.first(&sql, &values.map(String::as_str))?.map(drop).ok_or_else(|| {

@@ -9,7 +9,8 @@ use super::ledger::FileState;
 use super::{STATE_FOLDER, STATE_FOLDER_KEY};
 
 /// Removes the state of each file and HDFS handler that the group has ever had, in the default folder and in those
-/// that `properties` name. Gives the states that stay because unfinished files depend on them.
+/// that `properties` name. Gives the states that stay because unfinished files depend on them. Receipts stay with
+/// the files that they describe.
 pub fn forget_files(home: &Path, group: &str, properties: Option<&Properties>) -> Result<Vec<PathBuf>> {
     let mut folders = vec![home.join(STATE_FOLDER)];
     if let Some(root) = properties.map(|properties| properties.scope("")) {
@@ -27,9 +28,15 @@ pub fn forget_files(home: &Path, group: &str, properties: Option<&Properties>) -
         for path in names.iter().map(|name| folder.join(name)) {
             let file = CheckpointFile::<FileState>::new(disk.clone(), path.clone());
             // One that cannot be read may list some too.
-            if !matches!(file.load(), Ok(Some(state)) if state.files.is_empty()) {
+            let Some(state) = file.load().ok().flatten().filter(|state| state.files.is_empty()) else {
                 kept.push(path);
                 continue;
+            };
+            if let Some(receipt) = state.local_receipt.as_ref().map(|receipt| home.join(receipt)) {
+                let receipt = CheckpointFile::<FileState>::new(disk.clone(), receipt);
+                if let Some(state) = receipt.load()? {
+                    receipt.store(&FileState { is_of_deleted_group: true, ..state })?;
+                }
             }
             let spools = path.with_extension("spool");
             std::fs::remove_dir_all(&spools).if_present("remove", &spools)?;

@@ -9,22 +9,40 @@ use std::path::{Path, PathBuf};
 
 use bincode::{Decode, Encode};
 use trail::disk::{Access, SharedDisk, folder_of};
-use trail::{CheckpointFile, Error, IoContext, Kind, Result, Stored};
+use trail::{CheckpointFile, Error, IoContext, Kind, Result, Stored, codec};
 
+use super::receipt::Receipt;
 use super::store::Store;
-use crate::StoredPosition;
+use crate::{StoredPosition, v1};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub(super) struct FileState {
     pub position: Option<StoredPosition>,
     /// In the order of their first records.
     pub files: Vec<Unfinished>,
+    /// Tells the last receipt from all others. Zeros before the first.
+    pub receipt: [u8; 16],
+    /// The one that is still there, until the last is written.
+    pub receipt_before: Option<[u8; 16]>,
+    /// Its path, if that is on this host.
+    pub local_receipt: Option<String>,
+    pub last_finished: String,
+    /// Only in a receipt.
+    pub is_of_deleted_group: bool,
 }
 
 impl Stored for FileState {
     const NAME: &'static str = "file handler's state";
     const TAG: [u8; 4] = *b"FILE";
-    const VERSION: u16 = 1;
+    const VERSION: u16 = 2;
+
+    fn upgrade(version: u16, body: &[u8]) -> Result<Self> {
+        if version != 1 {
+            return Err(Self::unknown_version(version));
+        }
+        let (position, files): (Option<v1::StoredPosition>, _) = codec::decode(body)?;
+        Ok(Self { position: position.map(Into::into), files, ..Self::default() })
+    }
 }
 
 /// Tells an unfinished file from all others, also from those of other groups and hosts.
@@ -62,7 +80,7 @@ pub(super) struct Unfinished {
 }
 
 impl Unfinished {
-    fn hidden(&self) -> String {
+    pub fn hidden(&self) -> String {
         format!("{}{}", split_folder(&self.path).0, self.id.hidden_name())
     }
 }
@@ -106,6 +124,7 @@ pub(super) struct Ledger {
     pub home: PathBuf,
     /// `None` in a `SPECIALRUN`.
     pub file: Option<CheckpointFile<FileState>>,
+    pub receipt: Option<Receipt>,
     /// Holds the spools of a store that is not local.
     pub spool_folder: PathBuf,
     /// The property that says that consumers take finished files away, unless it is set.
@@ -116,12 +135,13 @@ pub(super) struct Ledger {
 impl Ledger {
     /// Finishes every file that the last run left, with exactly the records that its position covers.
     pub fn recover(&mut self) -> Result<()> {
-        self.state = self.file.as_ref().map(CheckpointFile::load).transpose()?.flatten().unwrap_or_default();
+        let local = self.file.as_ref().map(CheckpointFile::load).transpose()?.flatten().unwrap_or_default();
+        self.store.connect()?;
+        self.state = self.true_state(local)?;
         // A killed process may have left the state in the cache only.
         if self.state != FileState::default() {
             self.save()?;
         }
-        self.store.connect()?;
         let all: Vec<_> = self.state.files.iter().map(|file| file.id).collect();
         self.publish(&all)
     }
@@ -130,7 +150,7 @@ impl Ledger {
         self.file.as_ref().map_or(Ok(()), |file| file.store(&self.state))
     }
 
-    fn spool(&self, file: &Unfinished) -> PathBuf {
+    pub fn spool(&self, file: &Unfinished) -> PathBuf {
         match self.store.is_local() {
             true => self.home.join(file.hidden()),
             false => self.spool_folder.join(file.id.hidden_name()),
@@ -181,7 +201,15 @@ impl Ledger {
                 self.choose_name(*at)?;
             }
         }
-        self.save()?;
+        let data = self.state.files.iter().filter(|file| file.role == Role::Data);
+        if let Some(path) = data.rev().find_map(|file| file.final_path.clone()) {
+            self.state.last_finished = path;
+            self.number_receipt()?;
+            self.save()?;
+            self.write_receipt()?;
+        } else {
+            self.save()?;
+        }
         // Schemas go first, so that no data file is visible without its own.
         due.sort_by_key(|at| self.state.files[*at].role == Role::Data);
         for at in due {

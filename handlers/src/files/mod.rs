@@ -7,6 +7,7 @@ mod forget;
 mod framing;
 mod ledger;
 mod open_file;
+mod receipt;
 mod records;
 mod settings;
 mod store;
@@ -28,6 +29,7 @@ use self::framing::{Codec, Framing};
 pub(crate) use self::ledger::split_folder;
 use self::ledger::{FileId, FileState, Ledger, Role};
 use self::open_file::OpenFile;
+use self::receipt::Receipt;
 use self::records::Records;
 pub(crate) use self::settings::{Defaults, PATH_KEYS};
 use self::settings::{Settings, refuse_urls};
@@ -83,18 +85,30 @@ pub(crate) fn rolling_writer(
     let state_folder = host.path(scope.text(STATE_FOLDER_KEY).unwrap_or(STATE_FOLDER));
     let stem = |group: &str| format!("{group}.{}", path_safe(&context.name.to_lowercase()));
     let state_file = |group: &String| state_folder.join(format!("{}.files", stem(group)));
+    let receipt_folder = scope.text(receipt::FOLDER_KEY).map(defaults.within_store);
+    let collected_key = (scope.flag(COLLECTED) != Some(true)).then(|| scope.full_key(COLLECTED));
+    let settings = Settings::read(scope, context, defaults)?;
+    let receipt = |group: &String| Receipt {
+        path: format!(
+            "{}.{}.receipt",
+            receipt::folder_above(receipt_folder.unwrap_or(&settings.folder_text)),
+            stem(group)
+        ),
+        key: scope.full_key(receipt::FOLDER_KEY),
+    };
     let ledger = Ledger {
+        receipt: host.group.as_ref().map(receipt),
         file: host.group.as_ref().map(|group| CheckpointFile::new(disk.clone(), state_file(group))),
         spool_folder: state_folder
             .join(format!("{}.spool", stem(host.group.as_deref().unwrap_or("SPECIALRUN")))),
-        collected_key: (scope.flag(COLLECTED) != Some(true)).then(|| scope.full_key(COLLECTED)),
+        collected_key,
         home: host.home.clone(),
         state: FileState::default(),
         disk,
         store,
     };
     Some(Box::new(RollingWriter {
-        settings: Settings::read(scope, context, defaults)?,
+        settings,
         synced: ledger.disk.now(),
         ledger,
         tables: Vec::new(),
@@ -355,6 +369,14 @@ fn path_in(folder: &Planned, operation: &format::Operation, name: &str) -> Resul
 impl Handler for RollingWriter {
     fn describe(&self) -> String {
         self.ledger.store.describe(&self.settings.folder_text)
+    }
+
+    fn destination(&self) -> String {
+        self.settings.folder_text.clone()
+    }
+
+    fn peek(&mut self) -> Result<Option<StoredPosition>> {
+        Ok(self.ledger.read_receipt()?.and_then(|receipt| receipt.position))
     }
 
     fn recover(&mut self) -> Result<Recovered> {

@@ -37,8 +37,13 @@ pub(crate) struct Defaults {
     pub within_store: fn(&str) -> &str,
 }
 
-pub(crate) const PATH_KEYS: [&str; 4] =
-    ["rootFilePath", "pathMappingTemplate", "movePathMappingTemplate", "schemaFilePath"];
+pub(crate) const PATH_KEYS: [&str; 5] = [
+    "rootFilePath",
+    "pathMappingTemplate",
+    "movePathMappingTemplate",
+    "schemaFilePath",
+    super::receipt::FOLDER_KEY,
+];
 
 /// For keys that name a place on this host.
 pub(super) fn refuse_urls(scope: &Scope, keys: &[&str]) {

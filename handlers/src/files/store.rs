@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use trail::disk::{Access, SharedDisk, folder_of};
+use trail::disk::{Access, SharedDisk, folder_of, read_file, replace_file};
 use trail::{IoContext, Result};
 
 /// A file is written on the local disk (its *spool*), uploaded to its folder under a hidden name, and renamed.
@@ -29,6 +29,12 @@ pub trait Store: Send {
     fn upload(&mut self, spool: &Path, hidden: &str) -> Result<()>;
 
     fn exists(&mut self, path: &str) -> Result<bool>;
+
+    /// All of a small file, if it exists.
+    fn read(&mut self, path: &str) -> Result<Option<Vec<u8>>>;
+
+    /// Puts a small file in another's place, durably and at once.
+    fn replace(&mut self, path: &str, content: &[u8]) -> Result<()>;
 
     /// Renames within one folder. Gives `false`, and does nothing, if `to` exists and may not be replaced.
     /// It must be durable, unless the folder is the spool's, which the caller syncs.
@@ -57,6 +63,16 @@ impl Store for LocalStore {
     fn exists(&mut self, path: &str) -> Result<bool> {
         let path = self.home.join(path);
         Ok(self.disk.open(&path, Access::Read).if_present("open", &path)?.is_some())
+    }
+
+    fn read(&mut self, path: &str) -> Result<Option<Vec<u8>>> {
+        read_file(&*self.disk, &self.home.join(path))
+    }
+
+    fn replace(&mut self, path: &str, content: &[u8]) -> Result<()> {
+        let path = self.home.join(path);
+        self.disk.create_dir(folder_of(&path)).doing("create", folder_of(&path))?;
+        replace_file(&*self.disk, &path, content)
     }
 
     fn rename(&mut self, from: &str, to: &str, replaces: bool) -> Result<bool> {

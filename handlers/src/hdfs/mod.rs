@@ -315,6 +315,23 @@ impl Store for Hdfs {
         Ok(self.connection()?.length(path)?.is_some())
     }
 
+    fn read(&mut self, path: &str) -> Result<Option<Vec<u8>>> {
+        let hdfs = self.connection()?;
+        let Some(length) = hdfs.length(path)? else { return Ok(None) };
+        let reader = hdfs.call("open", path, hdfs.client.read(path))?;
+        let length = length.min(trail::MAX_BODY_BYTES as u64) as usize;
+        Ok(Some(hdfs.call("read", path, reader.read_range(0, length))?.to_vec()))
+    }
+
+    fn replace(&mut self, path: &str, content: &[u8]) -> Result<()> {
+        let (hdfs, new) = (self.connection()?, format!("{path}.new"));
+        hdfs.call("remove", &new, hdfs.client.delete(&new, false))?;
+        let mut writer = hdfs.create(&new, path)?;
+        hdfs.call("write", &new, writer.write_bytes(content.to_vec().into()))?;
+        hdfs.call("close", &new, writer.close())?;
+        self.rename(&new, path, true).map(drop)
+    }
+
     fn rename(&mut self, from: &str, to: &str, replaces: bool) -> Result<bool> {
         let hdfs = self.connection()?;
         match hdfs.answer("rename", from, hdfs.client.rename(from, to, replaces))? {

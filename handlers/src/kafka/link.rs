@@ -125,7 +125,6 @@ pub struct Transactions {
 }
 
 impl Link {
-    /// Connects, and with `transactions` fences older instances and settles what they left open.
     pub fn open(file: &ProducerFile, transactions: Option<Transactions>, host: &Host) -> Result<Self> {
         let mut config = file.config.clone();
         file.security.complete(&mut config)?;
@@ -172,12 +171,14 @@ impl Link {
             }
         })?;
         *link.producer.context().lock() = Reported::default();
-        if link.transactions.is_some() {
-            let what = "a transaction coordinator (a cluster of under three brokers has one only with a lower \
-                        transaction.state.log.replication.factor; delivery=at-least-once needs none)";
-            link.repeat(what, || link.producer.init_transactions(POLL_INTERVAL))?;
-        }
         Ok(link)
+    }
+
+    /// Fences older instances, and settles what they left open.
+    pub fn begin_transactions(&self) -> Result<()> {
+        let what = "a transaction coordinator (a cluster of under three brokers has one only with a lower \
+                    transaction.state.log.replication.factor; delivery=at-least-once needs none)";
+        self.repeat(what, || self.producer.init_transactions(POLL_INTERVAL))
     }
 
     pub fn client(&self) -> &rdkafka::client::Client<Events> {
@@ -261,6 +262,12 @@ impl Link {
             self.producer.context().lock().failure,
             Some((Code::MessageSizeTooLarge | Code::MessageBatchTooLarge, _))
         )
+    }
+
+    /// Whether a broker has refused a message for what it holds, so that others may well pass.
+    pub fn has_refused_message(&self) -> bool {
+        self.was_too_large()
+            || matches!(self.producer.context().lock().failure, Some((Code::InvalidRecord, _)))
     }
 
     /// Asks `probe` until it gives a value, visibly if that takes long.
@@ -378,8 +385,7 @@ impl Link {
                 "Raise the topic's max.message.bytes, or lower max.request.size and batch.size to it."
             }
             Code::InvalidRecord => {
-                "A compacted topic takes no message without a key. Grant this user DescribeConfigs on the topic, and the \
-                 next start names the change."
+                "A compacted topic takes no message without a key: set keyMappingTemplate, or IGNORETRUNCATES for a truncate."
             }
             Code::UnknownTopic | Code::UnknownTopicOrPartition | Code::InvalidTopic => {
                 "Create the topic again."

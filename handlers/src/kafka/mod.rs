@@ -6,6 +6,7 @@
 
 mod bundle;
 mod compaction;
+mod hanging;
 mod link;
 mod order;
 mod oversized;
@@ -30,7 +31,7 @@ use link::{Link, Message, Transactions};
 use params::{Findings, Properties, Scope};
 use plan::{Drafts, Plan};
 use producer_file::ProducerFile;
-use progress::Progress;
+use progress::{Found, Progress};
 use registry::Registry;
 use schemas::{Registered, SchemaTopic};
 use settings::{GroupSize, Guarantee, Oversized, Settings};
@@ -40,7 +41,7 @@ use trail::{Error, Kind, Position, Result};
 
 use crate::format::{self, Mode};
 use crate::{
-    Context, Handler, Host, Occasion, Operation, Recovered, StoredPosition, TableId, Urgency, Written,
+    Blame, Context, Handler, Host, Occasion, Operation, Recovered, StoredPosition, TableId, Urgency, Written,
 };
 
 pub(crate) fn build(scope: &Scope, context: &Context, findings: &mut Findings) -> Option<Box<dyn Handler>> {
@@ -59,6 +60,8 @@ pub(crate) fn build(scope: &Scope, context: &Context, findings: &mut Findings) -
         schema_topic: SchemaTopic::default(),
         group: None,
         committed: None,
+        peeked: None,
+        is_examining: false,
         culprit: None,
     }))
 }
@@ -73,7 +76,7 @@ struct Kafka {
     settings: Settings,
     delivery_key: String,
     host: Host,
-    /// From `recover` on.
+    /// From `peek` or `recover` on.
     cluster: Option<Cluster>,
     registered: Option<Registered>,
     plans: Vec<Plan>,
@@ -89,6 +92,9 @@ struct Kafka {
     /// What has been written since the last commit, and since when.
     group: Option<(GroupSize, Instant)>,
     committed: Option<StoredPosition>,
+    peeked: Option<Found>,
+    /// Until the next commit, each operation is sent alone.
+    is_examining: bool,
     culprit: Option<(Position, TableId)>,
 }
 
@@ -96,7 +102,35 @@ fn connected(cluster: &mut Option<Cluster>) -> &mut Cluster {
     cluster.as_mut().expect("the loop calls `recover` first")
 }
 
+impl Guarantee {
+    fn progress(&self) -> Option<Progress<'_>> {
+        let Self::ExactlyOnce { id, progress_topic: topic, replicas } = self else { return None };
+        Some(Progress { topic, id, replicas: *replicas })
+    }
+}
+
 impl Kafka {
+    fn connect(&self) -> Result<Cluster> {
+        let file = self.settings.producer.as_ref().map_err(Error::clone)?;
+        let transactions = self.settings.guarantee.progress().map(|progress| Transactions {
+            id: progress.id.to_owned(),
+            timeout: file.transaction_timeout,
+            advice: self.advice(&progress),
+            began: None,
+        });
+        Cluster::new(Link::open(file, transactions, &self.host)?, file)
+    }
+
+    /// For a cluster that refuses transactions.
+    fn advice(&self, Progress { topic, id, .. }: &Progress<'_>) -> String {
+        format!(
+            "Exactly-once delivery needs Kafka 0.11 or later, and the ACLs Write and Describe on the TransactionalId \
+             {id}; Read, Write, Describe, DescribeConfigs and at first Create on the topic {topic}; and Describe on \
+             the group {id}. To do without transactions, set {}=at-least-once.",
+            self.delivery_key
+        )
+    }
+
     /// The outer error is the cluster's, and the inner one concerns this operation alone.
     fn topic_of(&mut self, id: TableId, operation: &format::Operation) -> Result<Result<TopicId>> {
         let (cluster, plan) = (connected(&mut self.cluster), &self.plans[id.0]);
@@ -170,7 +204,7 @@ impl Kafka {
             let (topic, transaction) = (self.routes[0], operation.transaction);
             if !self.bundle.is_open() {
                 let earlier =
-                    self.committed.as_ref().map_or(0, |at| at.history.changes_delivered(transaction));
+                    self.committed.as_ref().map_or(0, |committed| committed.at.part_of(transaction));
                 let place = (topic, order.partition(cluster.get(topic)));
                 self.bundle.open(transaction, place, &drafts[0], (1..=operation.index).contains(&earlier));
             }
@@ -182,7 +216,7 @@ impl Kafka {
             let partition = order.partition(cluster.get(*topic));
             cluster.send(*topic, Message { partition, ..draft.take_message() })?;
         }
-        if self.settings.awaits_each { cluster.link.drain() } else { Ok(()) }
+        if self.settings.awaits_each || self.is_examining { cluster.link.drain() } else { Ok(()) }
     }
 
     #[cold]
@@ -234,29 +268,31 @@ impl Handler for Kafka {
         format!("Kafka {servers}, topic {}", self.settings.topic_text)
     }
 
+    fn destination(&self) -> String {
+        self.settings.topic_text.clone()
+    }
+
+    fn peek(&mut self) -> Result<Option<StoredPosition>> {
+        let Some(progress) = self.settings.guarantee.progress() else { return Ok(None) };
+        let (advice, cluster) = (self.advice(&progress), self.connect()?);
+        let peeked = self.peeked.insert(progress.peek(self.cluster.insert(cluster), &advice)?);
+        Ok(peeked.position.clone())
+    }
+
     fn recover(&mut self) -> Result<Recovered> {
         let file = self.settings.producer.as_ref().map_err(Error::clone)?;
         self.settings.compaction.load()?;
         self.registered = file.registry.as_ref().map(Registry::new).transpose()?.map(Registered::new);
+        let cluster = self.cluster.take().map_or_else(|| self.connect(), Ok)?;
         let (recovered, guarantee) = match &self.settings.guarantee {
-            Guarantee::AtLeastOnce(reason) => {
-                self.cluster = Some(Cluster::new(Link::open(file, None, &self.host)?, file)?);
-                (
-                    Recovered::NotKept,
-                    format!("at least once, {reason}: after a crash, messages may be repeated"),
-                )
-            }
-            Guarantee::ExactlyOnce { id, progress_topic: topic } => {
-                let advice = format!(
-                    "Exactly-once delivery needs the ACLs Write and Describe on the TransactionalId {id}; Read, \
-                     Write, Describe and at first Create on the topic {topic}; and Describe on the group {id}. \
-                     To do without transactions, set {}=at-least-once.",
-                    self.delivery_key
-                );
-                let (timeout, began) = (file.transaction_timeout, None);
-                let transactions = Transactions { id: id.clone(), timeout, advice: advice.clone(), began };
-                let cluster = Cluster::new(Link::open(file, Some(transactions), &self.host)?, file)?;
-                let position = Progress { topic, id }.read(self.cluster.insert(cluster), &advice)?;
+            Guarantee::AtLeastOnce(reason) => (
+                Recovered::NotKept,
+                format!("at least once, {reason}: after a crash, messages may be repeated"),
+            ),
+            &Guarantee::ExactlyOnce { ref id, progress_topic: ref topic, replicas } => {
+                let progress = Progress { topic, id, replicas };
+                cluster.link.begin_transactions()?;
+                let position = progress.read(&cluster, self.peeked.take(), &self.advice(&progress))?;
                 let guarantee = format!(
                     "exactly once, for consumers that set isolation.level=read_committed (transactional.id {id}, \
                      progress topic {topic})"
@@ -264,6 +300,7 @@ impl Handler for Kafka {
                 (position.map_or(Recovered::Nothing, Recovered::At), guarantee)
             }
         };
+        self.cluster = Some(cluster);
         tracing::info!("{}: {}", self.describe(), self.settings.format.about().description);
         tracing::info!("delivery to Kafka is {guarantee}");
         Ok(recovered)
@@ -302,7 +339,14 @@ impl Handler for Kafka {
             )));
         }
         match self.route(id, topic)? {
-            None => self.send(operation).map(|()| Written::Taken),
+            None => {
+                let sent = self.send(operation);
+                let is_alone = self.is_examining && self.settings.mode != Mode::Tx;
+                if sent.is_err() && is_alone && connected(&mut self.cluster).link.has_refused_message() {
+                    self.culprit = Some((operation.position, id));
+                }
+                sent.map(|()| Written::Taken)
+            }
             Some((topic, bytes)) => self.write_large(operation, topic, bytes),
         }
     }
@@ -333,21 +377,29 @@ impl Handler for Kafka {
     }
 
     fn commit(&mut self, reached: &StoredPosition, occasion: Occasion) -> Result<StoredPosition> {
+        self.is_examining = false;
         let cluster = connected(&mut self.cluster);
         if self.committed.as_ref() == Some(reached) && self.group.is_none() {
             cluster.link.serve();
             return Ok(reached.clone());
         }
         self.bundle.send_part(cluster)?;
-        if let Guarantee::ExactlyOnce { id, progress_topic: topic } = &self.settings.guarantee {
-            Progress { topic, id }.write(&mut cluster.link, reached)?;
+        if let Some(progress) = self.settings.guarantee.progress() {
+            progress.write(&mut cluster.link, reached)?;
         }
         cluster.link.commit(occasion)?;
         (self.group, self.committed) = (None, Some(reached.clone()));
         Ok(reached.clone())
     }
 
-    fn culprit(&self) -> Option<(Position, TableId)> {
-        self.culprit
+    fn examine(&mut self, _: &Error) -> Result<()> {
+        self.is_examining = true;
+        Ok(())
+    }
+
+    fn blame(&self) -> Option<Blame> {
+        let has_refused = self.cluster.as_ref()?.link.has_refused_message();
+        let culprit = self.culprit.map(|(position, table)| Blame::Operation(position, table));
+        culprit.or(has_refused.then_some(Blame::Uncommitted))
     }
 }

@@ -20,25 +20,58 @@ pub struct Progress<'a> {
     pub topic: &'a str,
     /// The transactional id, which keys the records.
     pub id: &'a str,
+    /// For when the topic is made.
+    pub replicas: Option<i32>,
+}
+
+/// The last position before an offset.
+pub struct Found {
+    pub position: Option<StoredPosition>,
+    end: i64,
 }
 
 impl Progress<'_> {
     pub fn write(&self, link: &mut Link, position: &StoredPosition) -> Result<()> {
         // The header is for operators, who cannot read the value.
-        let (value, pos) = (position.to_bytes(), position.next.pos());
+        let (value, pos) = (position.to_bytes(), position.at.next.pos());
         let (key, headers) = (Some(self.id.as_bytes()), Some(headers([("pos", pos.as_bytes())])));
         link.send(self.topic, Message { partition: Some(0), key, value: Some(&value), headers })
     }
 
-    /// The last committed position. Older instances must already be fenced. Only a finished scan gives `None`.
-    pub fn read(&self, cluster: &Cluster, advice: &str) -> Result<Option<StoredPosition>> {
+    /// The last position before any transaction that is open. It disturbs no running instance.
+    pub fn peek(&self, cluster: &Cluster, advice: &str) -> Result<Found> {
         self.ensure_topic(cluster, advice)?;
-        let link = &cluster.link;
-        let (low, high) =
-            link.wait(&format!("the end of the topic {}", self.topic), Some(REQUEST_TIMEOUT), || {
-                Ok(link.client().fetch_watermarks(self.topic, 0, 4 * POLL_INTERVAL).ok())
-            })?;
-        if low == high {
+        let (low, _) = cluster.ends(self.topic, 0)?;
+        let end = cluster.stable_end(self.topic, 0)?;
+        Ok(Found { position: self.last_in(cluster, low..end, advice)?, end })
+    }
+
+    /// The last committed position. Older instances must already be fenced. Only a finished scan gives `None`.
+    pub fn read(
+        &self,
+        cluster: &Cluster,
+        peeked: Option<Found>,
+        advice: &str,
+    ) -> Result<Option<StoredPosition>> {
+        if peeked.is_none() {
+            self.ensure_topic(cluster, advice)?;
+        }
+        let (low, high) = cluster.ends(self.topic, 0)?;
+        cluster.await_open_transactions(self.topic, 1)?;
+        match peeked {
+            Some(Found { position, end }) if end == high => Ok(position),
+            _ => self.last_in(cluster, low..high, advice),
+        }
+    }
+
+    fn last_in(
+        &self,
+        cluster: &Cluster,
+        offsets: Range<i64>,
+        advice: &str,
+    ) -> Result<Option<StoredPosition>> {
+        let (link, Range { start: low, end: high }) = (&cluster.link, offsets);
+        if low >= high {
             return Ok(None);
         }
         let mut config = link.config.clone();
@@ -61,9 +94,11 @@ impl Progress<'_> {
     fn ensure_topic(&self, cluster: &Cluster, advice: &str) -> Result<()> {
         let topic = self.topic;
         let by_hand = format!("Create {topic} with one partition and cleanup.policy=compact.");
-        let exists = cluster.create_compacted(topic)?;
-        cluster.partitions(topic).map_err(|error| match error.kind() {
-            trail::Kind::Service if !exists => error.hint(format!("{by_hand} {advice}")),
+        let refusal = cluster.create_compacted(topic, self.replicas)?;
+        cluster.partitions(topic).map_err(|error| match (error.kind(), refusal) {
+            (trail::Kind::Service, Some(refusal)) => {
+                error.hint(format!("Creating it failed: {refusal}. {by_hand} {advice}"))
+            }
             _ => error,
         })?;
         match cluster.settings(topic, ["cleanup.policy"])? {
@@ -113,30 +148,12 @@ impl Progress<'_> {
             }
             Ok(is_at_end().then_some(()))
         });
-        scanned.map(|()| last).map_err(|error| self.explain_stall(error, consumer, offsets.end, trouble))
-    }
-
-    /// Adds to a wait that has timed out why the scan did not reach `end`.
-    fn explain_stall(
-        &self,
-        error: Error,
-        consumer: &BaseConsumer<Events>,
-        end: i64,
-        trouble: Option<KafkaError>,
-    ) -> Error {
-        if error.kind() != trail::Kind::Unreachable {
-            return error;
-        }
-        // For a `read_committed` consumer, the upper mark is where the oldest open transaction begins.
-        let cause = match (consumer.fetch_watermarks(self.topic, 0, 2 * POLL_INTERVAL), trouble) {
-            (Ok((_, stable)), _) if stable < end => format!(
-                "a transaction is open at its offset {stable}; if that outlasts transaction.timeout.ms, \
-                 look for it with `kafka-transactions.sh find-hanging`"
-            ),
-            (_, Some(cause)) | (Err(cause), None) => cause.to_string(),
-            (Ok(_), None) => format!("the broker has not sent all up to offset {end}"),
-        };
-        Error::unreachable(format!("{}: {cause}", error.message()))
+        scanned.map(|()| last).map_err(|error| match trouble {
+            Some(cause) if error.kind() == trail::Kind::Unreachable => {
+                Error::unreachable(format!("{}: {cause}", error.message()))
+            }
+            _ => error,
+        })
     }
 
     fn unreadable(&self, cause: &KafkaError) -> Error {
@@ -153,10 +170,12 @@ impl Progress<'_> {
 
 fn decode(value: &[u8], previous: Option<StoredPosition>) -> Result<StoredPosition> {
     let position = StoredPosition::from_bytes(value)?;
-    match previous.filter(|previous| previous.is_comparable(&position) && previous.next > position.next) {
-        Some(previous) => {
-            Err(Error::damaged(format!("the position goes back from {} to {}", previous.next, position.next)))
-        }
+    match previous.filter(|previous| previous.is_comparable(&position) && previous.at.next > position.at.next)
+    {
+        Some(previous) => Err(Error::damaged(format!(
+            "the position goes back from {} to {}",
+            previous.at.next, position.at.next
+        ))),
         None => Ok(position),
     }
 }

@@ -55,6 +55,7 @@ pub enum Guarantee {
     ExactlyOnce {
         id: String,
         progress_topic: String,
+        replicas: Option<i32>,
     },
     /// With the words that say why.
     AtLeastOnce(String),
@@ -274,8 +275,12 @@ fn read_guarantee(
         scope.no_effect("transactionsEnabled", "delivery decides it");
     }
     let progress_topic = topic_name(scope, "progressTopic");
+    let replicas =
+        scope.number::<std::num::NonZeroU8>("progressTopicReplicas").map(|count| count.get().into());
     if delivery.or(enabled) == Some(false) {
-        scope.no_effect("progressTopic", "without transactions the checkpoint file holds the position");
+        for key in ["progressTopic", "progressTopicReplicas"] {
+            scope.no_effect(key, "without transactions the checkpoint file holds the position");
+        }
         let key = if delivery.is_some() { "delivery" } else { "transactionsEnabled" };
         return Guarantee::AtLeastOnce(format!("as {} says", scope.full_key(key)));
     }
@@ -292,6 +297,7 @@ fn read_guarantee(
     Guarantee::ExactlyOnce {
         id: producer.and_then(|file| file.transactional_id.clone()).unwrap_or(own_id),
         progress_topic: progress_topic.unwrap_or_else(|| format!("redotrail-progress-{group}")),
+        replicas,
     }
 }
 

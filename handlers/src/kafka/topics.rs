@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use futures_executor::block_on;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
-use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use trail::{Error, Result};
 
 use super::link::{Events, FRAMING_BYTES, Link, Message, POLL_INTERVAL, REQUEST_TIMEOUT};
@@ -11,6 +11,7 @@ use super::producer_file::ProducerFile;
 
 /// The broker's own default, for a topic whose settings this user may not read.
 const USUAL_LIMIT: usize = 1_048_588;
+const USUAL_REPLICAS: i32 = 3;
 const BAD_NAME: &str = "cannot be the name of a topic";
 
 pub fn check_name(name: &str) -> Result<()> {
@@ -53,7 +54,8 @@ impl Topic {
 /// The link, with the topics that it has met.
 pub struct Cluster {
     pub link: Link,
-    admin: AdminClient<Events>,
+    /// It reads committed offsets, and the link uncommitted ones.
+    pub admin: AdminClient<Events>,
     topics: Vec<Topic>,
     by_name: HashMap<String, TopicId>,
     batch_bytes: usize,
@@ -62,7 +64,10 @@ pub struct Cluster {
 impl Cluster {
     pub fn new(link: Link, file: &ProducerFile) -> Result<Self> {
         let mut config = link.config.clone();
-        let admin = config.remove("enable.idempotence").create_with_context(Events::default());
+        let admin = config
+            .remove("enable.idempotence")
+            .set("isolation.level", "read_committed")
+            .create_with_context(Events::default());
         let admin = admin.map_err(|cause| Error::service(format!("cannot make a Kafka client: {cause}")))?;
         Ok(Self {
             link,
@@ -83,6 +88,7 @@ impl Cluster {
             return Ok(*id);
         }
         let partitions = self.partitions(name)?;
+        self.await_open_transactions(name, partitions)?;
         let [limit, policy] = self.settings(name, ["max.message.bytes", "cleanup.policy"])?;
         let limit = limit.and_then(|limit| limit.parse().ok());
         let is_compacted = policy.map(|policy| policy.contains("compact"));
@@ -115,7 +121,17 @@ impl Cluster {
             let refusal =
                 |cause: &str| Error::service(format!("Kafka at {} {cause} {name}", self.link.servers));
             match topic.error().map(Code::from) {
-                None if !topic.partitions().is_empty() => Ok(Some(topic.partitions().len())),
+                None if !topic.partitions().is_empty() => {
+                    let has_one_replica =
+                        topic.partitions().iter().any(|partition| partition.replicas().len() == 1);
+                    if has_one_replica
+                        && metadata.brokers().len() > 1
+                        && self.link.transaction_timeout().is_some()
+                    {
+                        warn_of_one_replica(name);
+                    }
+                    Ok(Some(topic.partitions().len()))
+                }
                 Some(Code::TopicAuthorizationFailed) => {
                     Err(refusal("denies this user the topic")
                         .hint("Grant it Write and Describe on the topic."))
@@ -150,22 +166,48 @@ impl Cluster {
         })
     }
 
-    /// Says whether the topic now exists for certain: a user who may not create it is not told.
-    pub fn create_compacted(&self, name: &str) -> Result<bool> {
-        let topic = NewTopic::new(name, 1, TopicReplication::Fixed(-1));
+    /// Gives the cluster's refusal, if any. A user who may not create the topic is not told whether it exists.
+    pub fn create_compacted(&self, name: &str, replicas: Option<i32>) -> Result<Option<String>> {
+        // The broker's own default is one replica, and before Kafka 2.4 it cannot be asked for.
+        let replicas =
+            replicas.map_or_else(|| self.brokers().map(|brokers| brokers.min(USUAL_REPLICAS)), Ok)?;
+        let topic = NewTopic::new(name, 1, TopicReplication::Fixed(replicas));
         let topic = topic.set("cleanup.policy", "compact").set("segment.bytes", "67108864");
         let options = AdminOptions::new()
             .request_timeout(Some(10 * POLL_INTERVAL))
             .operation_timeout(Some(8 * POLL_INTERVAL));
-        self.link.wait(
-            &format!("the creation of the topic {name}"),
-            Some(REQUEST_TIMEOUT),
-            || match block_on(self.admin.create_topics([&topic], &options)).ok().and_then(|mut all| all.pop())
-            {
-                Some(Ok(_) | Err((_, Code::TopicAlreadyExists))) => Ok(Some(true)),
-                None | Some(Err((_, Code::RequestTimedOut | Code::NotController))) => Ok(None),
-                Some(Err(_)) => Ok(Some(false)),
-            },
-        )
+        self.link.wait(&format!("the creation of the topic {name}"), Some(REQUEST_TIMEOUT), || {
+            let code = match block_on(self.admin.create_topics([&topic], &options)).map(|mut all| all.pop()) {
+                Ok(Some(Ok(_) | Err((_, Code::TopicAlreadyExists)))) => return Ok(Some(None)),
+                Ok(Some(Err((_, code)))) | Err(KafkaError::AdminOp(code)) => code,
+                Ok(None) => return Ok(None),
+                Err(error) => return Ok(Some(Some(error.to_string()))),
+            };
+            let is_transient = matches!(
+                code,
+                Code::RequestTimedOut
+                    | Code::NotController
+                    | Code::OperationTimedOut
+                    | Code::BrokerTransportFailure
+            );
+            Ok((!is_transient).then(|| Some(format!("{code}, for {replicas} replicas"))))
+        })
     }
+
+    /// How many are alive.
+    fn brokers(&self) -> Result<i32> {
+        self.link.wait("the list of brokers", Some(REQUEST_TIMEOUT), || {
+            // Any topic would do, and with none the answer would describe all of them.
+            let metadata =
+                self.link.client().fetch_metadata(Some("__transaction_state"), 4 * POLL_INTERVAL).ok();
+            Ok(metadata.map(|metadata| metadata.brokers().len() as i32).filter(|count| *count > 0))
+        })
+    }
+}
+
+fn warn_of_one_replica(topic: &str) {
+    tracing::warn!(
+        "the topic {topic} has one replica, so delivery halts while its broker is away, and Kafka 4.3 and 4.4 can then \
+         lose a transaction's marker; give it more with kafka-reassign-partitions.sh"
+    );
 }

@@ -4,8 +4,8 @@ use std::fmt::Display;
 
 use params::expression::date::EPOCH_MICROS;
 use params::expression::{Fact, Side};
-use trail::Record;
 use trail::model::{Op, TransactionKind, Value};
+use trail::{Error, Record};
 
 use super::{Context, date, number, text_value};
 
@@ -39,6 +39,15 @@ pub(super) fn read<'a>(fact: Fact, context: &Context<'a>) -> Value<'a> {
         Fact::OsUser => text_value(&process.user),
         Fact::ProcessId => optional(Some(std::process::id()), context),
         Fact::JulianNow => optional(Some(context.now().0 + EPOCH_MICROS), context),
+        Fact::ErrorNumber => optional(
+            process.refusal.as_ref().and_then(Error::collision).map(|collision| collision as u32),
+            context,
+        ),
+        Fact::ErrorMessage => {
+            process.refusal.as_ref().map_or(Value::Null, |error| text_value(error.message()))
+        }
+        Fact::ErrorOpType => process.refusal.as_ref().map_or(Value::Null, |_| operation(context)),
+        Fact::ErrorType => process.refusal.as_ref().map_or(Value::Null, |_| Value::Text("DB")),
         Fact::Lag(unit) => optional(
             Some(context.now().since(transaction.commit_time).as_millis() / u128::from(unit)),
             context,

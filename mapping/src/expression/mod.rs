@@ -47,13 +47,15 @@ pub(crate) struct Process {
     pub group: String,
     pub host: String,
     pub user: String,
+    /// Why a target has refused the record that is being mapped to an exceptions table.
+    pub refusal: Option<trail::Error>,
 }
 
 impl Process {
     pub fn new(group: &str) -> Self {
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let user = ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
-        Self { group: group.to_owned(), host, user: user.unwrap_or_default() }
+        Self { group: group.to_owned(), host, user: user.unwrap_or_default(), refusal: None }
     }
 }
 

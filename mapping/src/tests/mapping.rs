@@ -186,7 +186,10 @@ fn reperror_sets_aside_what_fails_from_its_line_on() {
         let table = table(&format!("APP.{name}(N NUMBER)"));
         let outcome = try_map(&selection, &[insert(&table, "0"), insert(&table, "1")]);
         assert_eq!(
-            (outcome.is_ok(), selection.discards_errors(&table.name)),
+            (
+                outcome.is_ok(),
+                selection.responses(&table.name, &table.name)[0].to(None, false) == params::Response::Discard
+            ),
             (is_discarded, is_discarded),
             "{name}"
         );

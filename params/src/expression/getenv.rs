@@ -25,6 +25,10 @@ pub enum Fact {
     OsUser,
     ProcessId,
     JulianNow,
+    ErrorNumber,
+    ErrorMessage,
+    ErrorOpType,
+    ErrorType,
     /// In units of so many milliseconds.
     Lag(u32),
 }
@@ -85,6 +89,20 @@ pub const ITEMS: &[Item] = &[
     text("GGENVIRONMENT", "DOMAINNAME", "what follows the first point in this host's name", Domain),
     text("GGENVIRONMENT", "OSUSERNAME", "the user who runs this process", OsUser),
     numeric("GGENVIRONMENT", "PROCESSID", "this process's id", ProcessId),
+    numeric(
+        "LASTERR",
+        "DBERRNUM",
+        "for an exceptions table: 1 for a duplicate row, 1403 for a missing one, else NULL",
+        ErrorNumber,
+    ),
+    text(
+        "LASTERR",
+        "DBERRMSG",
+        "for an exceptions table: why the record was refused, without its values",
+        ErrorMessage,
+    ),
+    text("LASTERR", "OPTYPE", "for an exceptions table: as in `GGHEADER`", ErrorOpType),
+    text("LASTERR", "ERRTYPE", "for an exceptions table: `DB`", ErrorType),
     numeric("LAG", "MSEC", "milliseconds since the commit", Lag(1)),
     numeric("LAG", "SEC", "seconds since the commit", Lag(1000)),
     numeric("LAG", "MIN", "minutes since the commit", Lag(60_000)),

@@ -36,6 +36,11 @@ impl<'p, 'a> Parser<'p, 'a> {
         Self { args, names: Vec::new(), target: None, environment, double_quotes_are_text, depth: 0 }
     }
 
+    /// For a statement inside this one.
+    pub fn with_own_slots(&mut self) -> Parser<'_, 'a> {
+        Parser::new(self.args, self.environment, self.double_quotes_are_text)
+    }
+
     pub fn expression(&mut self) -> Parsed<Expr> {
         self.nested(|parser| {
             parser.joined("OR", Kind::Any, |parser| parser.joined("AND", Kind::All, Self::negation))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{EXTRACT, GLOBALS, GROUPS, Parameter, REPLICAT, honoured, no_effect, refused};
 use crate::expression::Parser;
-use crate::selection::{DdlFilter, Index, Part, Rule, Switch, Switches, error_rule};
+use crate::selection::{DdlFilter, Index, Part, Rule, Switch, Switches};
 use crate::syntax::{Args, Parsed};
 use crate::{Params, Pattern, Place, Program, Selection, Verdict};
 
@@ -174,10 +174,15 @@ pub(super) const PARAMETERS: &[Parameter] = &[
         redo_options,
     ),
     honoured(
-        "REPERROR (DEFAULT, ABEND|DISCARD|IGNORE)",
+        "REPERROR (DEFAULT|DEFAULT2|1|1403, ABEND|DISCARD|IGNORE|EXCEPTION)",
         GROUPS,
-        "whether a record that cannot be mapped or delivered stops the group, as by default, or goes to the discard file",
-        |args, params| match error_rule(args, &mut params.draft.switches)? {
+        "whether a record that cannot be mapped or delivered stops the group, as by default, or goes to the discard file or an [exceptions table](mapping.md#refused-records)",
+        |args, params| match params
+            .draft
+            .switches
+            .responses
+            .read(args, params.program == Program::Replicat)?
+        {
             Some(reason) => args.no_effect(reason),
             None => {
                 params.draft.idle.push(params.findings.0.len());
@@ -359,12 +364,23 @@ pub(super) fn settle(params: &Params, output: usize) -> Selection {
         rule.switches.excluded_users.extend_from_slice(&draft.trailing.excluded_users);
         Arc::new(rule)
     };
-    let rules = of(&draft.rules, output).map(with_trailing).collect();
-    Selection {
+    let with_own_exception = |mut rule: Rule| {
+        let exception = rule.exception.take().map(|inner| *inner);
+        [rule].into_iter().chain(exception)
+    };
+    let (exceptions, rules): (Vec<_>, Vec<_>) = of(&draft.rules, output)
+        .flat_map(with_own_exception)
+        .map(with_trailing)
+        .partition(|rule| rule.is_exception);
+    let selection = |rules: Vec<_>| Selection {
         spares_named_tables: draft.spares_named_tables,
         is_one_trail: params.program == Program::Extract,
         keys: params.key_file(),
         row_cache: draft.row_cache,
-        ..Selection::new(rules, of(&draft.exclusions, output).collect())
+        ..Selection::new(rules.into(), of(&draft.exclusions, output).collect())
+    };
+    Selection {
+        exceptions: (!exceptions.is_empty()).then(|| Arc::new(selection(exceptions))),
+        ..selection(rules)
     }
 }

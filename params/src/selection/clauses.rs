@@ -4,7 +4,7 @@ use trail::model::Op;
 
 use super::pattern::Name;
 use super::rule::{ColumnList, ColumnMap};
-use super::{Filter, FullRows, Rule, Switch, Switches};
+use super::{Filter, FullRows, Rule, Switch};
 use crate::expression::{ColumnName, Expr, Parser, Slot};
 use crate::syntax::{Args, Parsed, is_word_char, names_in};
 
@@ -81,14 +81,25 @@ pub(crate) const CLAUSES: &[Clause] = &[
         tokens,
     ),
     honoured(
-        "REPERROR (DEFAULT, ABEND|DISCARD|IGNORE)",
+        "REPERROR (DEFAULT|DEFAULT2|1|1403, ABEND|DISCARD|IGNORE|EXCEPTION)",
         "as the parameter, for this statement",
         |rule, parser, _| {
-            if let Some(reason) = error_rule(parser.args, &mut rule.switches)? {
+            let is_replicat = parser.args.name() == "MAP";
+            if let Some(reason) = rule.switches.responses.read(parser.args, is_replicat)? {
                 parser.args.option_has_no_effect("REPERROR", reason);
             }
             Ok(())
         },
+    ),
+    honoured(
+        "EXCEPTIONSONLY",
+        "in `MAP`: the statement takes only the records that `REPERROR (..., EXCEPTION)` sends it",
+        |rule, parser, _| only_in_map(rule, parser).map(|()| rule.is_exception = true),
+    ),
+    honoured(
+        "MAPEXCEPTION (TARGET name [, clause]...)",
+        "in `MAP`: like a second statement for the same tables, with `EXCEPTIONSONLY`",
+        map_exception,
     ),
     honoured(
         "FULLROWS [([LOBS] [, MISSING PARTIAL|FETCH|STOP])]",
@@ -110,14 +121,10 @@ pub(crate) const CLAUSES: &[Clause] = &[
             Ok(())
         },
     ),
-    honoured(
-        "IFEXISTS",
-        "a statement with a mask, `COLS` or `COLSEXCEPT` may name a table that the source has not shown",
-        |rule, _, _| {
-            rule.may_name_nothing = true;
-            Ok(())
-        },
-    ),
+    honoured("IFEXISTS", "the name is no typo, though the source has shown no such table", |rule, _, _| {
+        rule.may_name_nothing = true;
+        Ok(())
+    }),
     honoured("INSERTALLRECORDS", "as the parameter, for this statement", |rule, _, _| {
         rule.switches.set(Switch::InsertAll, true);
         Ok(())
@@ -148,10 +155,6 @@ pub(crate) const CLAUSES: &[Clause] = &[
     refused("SQLEXEC", "it needs a database to run SQL in; join downstream"),
     refused("COMPARECOLS|RESOLVECONFLICT", "it needs a database target whose rows can conflict"),
     refused(
-        "EXCEPTIONSONLY|MAPEXCEPTION",
-        "there are no exception tables; use REPERROR (DEFAULT, DISCARD) and read the discard file",
-    ),
-    refused(
         "FETCHCOLS|FETCHCOLSEXCEPT|FETCHMODCOLS|FETCHMODCOLSEXCEPT|FETCHBEFOREFILTER",
         "a fetched value may be newer than its change; log the columns, or use FULLROWS",
     ),
@@ -176,9 +179,6 @@ impl Rule {
             }
         }
         self.names = parser.names;
-        if self.may_name_nothing && !self.withholds_any() {
-            parser.args.option_has_no_effect("IFEXISTS", "the statement has no mask, COLS or COLSEXCEPT");
-        }
         let hidden: Vec<_> = self.masked_slots().map(|Slot(slot)| &self.names[slot].text).collect();
         let mut revealed = self.outputs().flat_map(Expr::revealed).map(|Slot(slot)| &self.names[slot].text);
         match revealed.find(|name| hidden.contains(name)) {
@@ -295,42 +295,30 @@ fn tokens(rule: &mut Rule, parser: &mut Parser, _: &str) -> Parsed {
     })
 }
 
-/// Reads the arguments of `REPERROR`. Gives the reason if they have no effect.
-pub(crate) fn error_rule(args: &mut Args, switches: &mut Switches) -> Parsed<Option<&'static str>> {
-    if args.keyword("RESET") {
-        switches.set(Switch::DiscardErrors, false);
-        return Ok(None);
+/// `MAPEXCEPTION (TARGET name, ...)` is a statement of its own for the same tables.
+fn map_exception(rule: &mut Rule, parser: &mut Parser, _: &str) -> Parsed {
+    once(&rule.exception, parser)?;
+    only_in_map(rule, parser)?;
+    parser.args.expect_symbol("(")?;
+    let mut inner = Rule::new(rule.place.clone(), rule.source.clone(), rule.switches.clone());
+    inner.is_exception = true;
+    inner.parse_clauses(parser.with_own_slots())?;
+    if inner.target.is_none() {
+        return Err(parser.args.wrong("MAPEXCEPTION needs a TARGET"));
     }
-    let is_enclosed = args.symbol("(");
-    let is_default = args.keyword("DEFAULT");
-    if !is_default && !args.keyword("DEFAULT2") {
-        args.number::<i64>("DEFAULT or an error's number")?;
+    rule.exception = Some(Box::new(inner));
+    parser.args.symbol(",");
+    parser.args.expect_symbol(")")
+}
+
+fn only_in_map(rule: &Rule, parser: &mut Parser) -> Parsed {
+    if parser.args.name() != "MAP" {
+        return Err(parser
+            .args
+            .refuse("only a replicat's targets refuse rows, so only MAP has exceptions tables"));
     }
-    let responses = [
-        "ABEND",
-        "TRANSABEND",
-        "DISCARD",
-        "IGNORE",
-        "EXCEPTION",
-        "TRANSDISCARD",
-        "TRANSEXCEPTION",
-        "RETRYOP",
-    ];
-    let response = args.one_of(&responses)?;
-    match response {
-        _ if !is_default => {}
-        "ABEND" | "TRANSABEND" | "DISCARD" | "IGNORE" => switches.set(Switch::DiscardErrors, !response.ends_with("ABEND")),
-        _ => return Err(args.refuse(format!("{response} is not supported; a record that fails stops the group (ABEND) or goes to the discard file (DISCARD)"))),
+    if rule.is_exception || rule.exception.is_some() {
+        return Err(parser.args.wrong("an exceptions table cannot have one of its own"));
     }
-    if is_default && response == "IGNORE" {
-        args.note("what is ignored is also counted and written to the discard file");
-    }
-    if args.keyword("MAXRETRIES") {
-        args.positive("a number of tries")?;
-    }
-    if is_enclosed {
-        args.expect_symbol(")")?;
-    }
-    Ok((!is_default)
-        .then_some("errors here have no database numbers, so only REPERROR (DEFAULT, ...) applies"))
+    Ok(())
 }

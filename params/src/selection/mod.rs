@@ -4,23 +4,27 @@
 //! the table replaces one with a wildcard, and a record goes only to the first that lets it pass.
 
 mod clauses;
+mod coverage;
 mod ddl;
 mod full_rows;
 mod index;
 mod pattern;
+mod reperror;
 mod rule;
 mod switches;
 
 use std::path::Path;
 use std::sync::Arc;
 
-pub(crate) use clauses::{CLAUSES, ClauseFate, error_rule};
+pub(crate) use clauses::{CLAUSES, ClauseFate};
+pub use coverage::Coverage;
 pub use ddl::{DdlFilter, without_comments};
 pub(crate) use full_rows::NEEDS_EVERY_CHANGE;
 pub use full_rows::{FullRows, OnMiss};
 pub(crate) use index::Index;
 pub(crate) use pattern::Part;
-pub use pattern::Pattern;
+pub use pattern::{Pattern, PatternId};
+pub use reperror::{Response, Responses};
 pub use rule::{Filter, Rule};
 pub use switches::Switch;
 pub(crate) use switches::Switches;
@@ -36,6 +40,8 @@ const DEFAULT_CACHE_BYTES: u64 = 64 << 20;
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
     pub rules: Arc<[Arc<Rule>]>,
+    /// The statements of exceptions tables, which select nothing by themselves.
+    pub exceptions: Option<Arc<Self>>,
     pub(crate) exclusions: Arc<[Pattern]>,
     pub(crate) rule_index: Arc<Index>,
     pub(crate) exclusion_index: Arc<Index>,
@@ -115,6 +121,14 @@ impl Selection {
             .map(|rule| &rule.source)
     }
 
+    /// Of the statements' source and target names, and of `more`.
+    pub fn checksum_of_names(&self, more: &str) -> u32 {
+        let names: Vec<_> = self.rules.iter().map(|rule| (&rule.source, &rule.target)).collect();
+        let mut bytes = Vec::new();
+        trail::codec::encode(&(names, more), &mut bytes);
+        crc32fast::hash(&bytes)
+    }
+
     /// Whether a column of the table is masked or left out. None of its values may then reach a discard file.
     pub fn protects(&self, table: &TableName) -> bool {
         self.matching(table).any(|rule| rule.protects())
@@ -128,19 +142,16 @@ impl Selection {
         self.rules.iter().any(|rule| rule.has_masks())
     }
 
-    /// Whether `REPERROR` sets aside a record of this source table that cannot be delivered.
-    pub fn discards_errors(&self, table: &TableName) -> bool {
-        self.is_on_for(table, Switch::DiscardErrors)
+    /// The `REPERROR` of each statement that takes the source table to this target.
+    pub fn responses(&self, table: &TableName, target: &TableName) -> Vec<Responses> {
+        let rules = self.rules_for(table).into_iter().filter(|rule| rule.target_of(table) == *target);
+        rules.map(|rule| rule.switches.responses).collect()
     }
 
     /// Whether `HANDLECOLLISIONS` is in force for this source table.
     pub fn handles_collisions(&self, table: &TableName) -> bool {
-        self.is_on_for(table, Switch::HandleCollisions)
-    }
-
-    fn is_on_for(&self, table: &TableName, switch: Switch) -> bool {
         let rules = self.rules_for(table);
-        !rules.is_empty() && rules.iter().all(|rule| rule.switches.is_on(switch))
+        !rules.is_empty() && rules.iter().all(|rule| rule.switches.is_on(Switch::HandleCollisions))
     }
 
     /// Whether nothing is excluded, and each record of a selected table passes as it is.
@@ -158,7 +169,8 @@ impl Selection {
 
     /// The keys that `@HASH` needs, each with the statement that names it.
     pub(crate) fn key_names(&self) -> impl Iterator<Item = (&Place, &str)> {
-        self.rules.iter().flat_map(|rule| rule.key_names().map(|name| (&rule.place, name)))
+        let rules = self.rules.iter().chain(self.exceptions.iter().flat_map(|exceptions| &*exceptions.rules));
+        rules.flat_map(|rule| rule.key_names().map(|name| (&rule.place, name)))
     }
 
     /// If the table's rows are to be completed: its name in the trail, and how.

@@ -2,16 +2,20 @@
 
 use std::fmt::{self, Display};
 
+use bincode::de::Decoder;
+use bincode::enc::Encoder;
+use bincode::error::{DecodeError, EncodeError};
+use bincode::{Decode, Encode};
 use regex::{Regex, RegexBuilder};
 use trail::model::TableName;
 
 use crate::syntax::{Args, Parsed, is_word_char};
 
 /// One part of a name, in the dictionary's case.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub(crate) struct Part(Vec<Piece>);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 enum Piece {
     Char(char),
     AnyOne,
@@ -79,6 +83,15 @@ impl Part {
         }
     }
 
+    /// Whether it matches the name, or would with a slip of the finger mended.
+    fn resembles(&self, name: &str) -> bool {
+        let tolerance = if name.len() < 6 { 1 } else { 2 };
+        self.matches(name)
+            || self.is_exact()
+                && self.0.len().abs_diff(name.len()) <= tolerance
+                && strsim::osa_distance(&self.fill("").to_uppercase(), &name.to_uppercase()) <= tolerance
+    }
+
     fn spell(&self, any_run: &str, any_one: &str, escaped: &str) -> String {
         let mut text = String::new();
         for piece in &self.0 {
@@ -98,7 +111,7 @@ impl Part {
 }
 
 /// `[container.]owner.table`
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub(crate) struct Name {
     catalog: Option<Part>,
     owner: Part,
@@ -158,14 +171,53 @@ impl Name {
 }
 
 /// The tables that a statement names.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Pattern(Form);
 
-#[derive(Clone, Debug)]
+/// The same for a pattern in each run, wherever its statement stands in the file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+pub struct PatternId(u32);
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
 enum Form {
     Name(Name),
-    Regex { catalog: Option<Part>, typed: String, whole: Regex },
+    Regex { catalog: Option<Part>, regex: WholeRegex },
 }
+
+/// It must match all of a name, in any case.
+#[derive(Clone, Debug)]
+struct WholeRegex {
+    typed: String,
+    whole: Regex,
+}
+
+impl WholeRegex {
+    fn new(typed: String) -> Result<Self, regex::Error> {
+        Regex::new(&typed)?;
+        let whole = RegexBuilder::new(&format!("^(?:{typed})$")).case_insensitive(true).build()?;
+        Ok(Self { typed, whole })
+    }
+}
+
+impl PartialEq for WholeRegex {
+    fn eq(&self, other: &Self) -> bool {
+        self.typed == other.typed
+    }
+}
+
+impl Encode for WholeRegex {
+    fn encode<E: Encoder>(&self, encoder: &mut E) -> Result<(), EncodeError> {
+        self.typed.encode(encoder)
+    }
+}
+
+impl<C> Decode<C> for WholeRegex {
+    fn decode<D: Decoder<Context = C>>(decoder: &mut D) -> Result<Self, DecodeError> {
+        Self::new(String::decode(decoder)?).map_err(|cause| DecodeError::OtherString(cause.to_string()))
+    }
+}
+
+bincode::impl_borrow_decode!(WholeRegex);
 
 impl Pattern {
     pub(crate) fn any() -> Self {
@@ -175,14 +227,11 @@ impl Pattern {
     /// `catalog` is the container of a name that gives none.
     pub(crate) fn parse(args: &mut Args, catalog: Option<&Part>) -> Parsed<Self> {
         if args.word("REGEX") {
-            let typed = args.value("a regular expression")?;
-            let whole = Regex::new(&typed)
-                .and_then(|_| RegexBuilder::new(&format!("^(?:{typed})$")).case_insensitive(true).build());
-            let whole = whole.map_err(|cause| {
+            let regex = WholeRegex::new(args.value("a regular expression")?).map_err(|cause| {
                 let cause = cause.to_string();
                 args.wrong(format!("it is no regular expression ({})", cause.lines().last().unwrap_or("")))
             })?;
-            return Ok(Self(Form::Regex { catalog: catalog.cloned(), typed, whole }));
+            return Ok(Self(Form::Regex { catalog: catalog.cloned(), regex }));
         }
         let name = Name::parse(args)?;
         Ok(Self(Form::Name(Name { catalog: name.catalog.or(catalog.cloned()), ..name })))
@@ -210,11 +259,24 @@ impl Pattern {
         self.catalog().zip(table.catalog.as_deref()).is_none_or(|(part, catalog)| part.matches(catalog))
             && match &self.0 {
                 Form::Name(name) => name.table.matches(&table.name) && name.owner.matches(&table.owner),
-                Form::Regex { whole, .. } => {
+                Form::Regex { regex: WholeRegex { whole, .. }, .. } => {
                     whole.is_match(&format!("{}.{}", table.owner, table.name))
                         || table.catalog.is_some() && whole.is_match(&table.to_string())
                 }
             }
+    }
+
+    pub fn id(&self) -> PatternId {
+        let mut bytes = Vec::new();
+        trail::codec::encode(self, &mut bytes);
+        PatternId(crc32fast::hash(&bytes))
+    }
+
+    /// Whether it may be a misspelling of one that matches the table, or name the table with a wrong owner.
+    pub fn resembles(&self, table: &TableName) -> bool {
+        let Form::Name(Name { owner, table: own, .. }) = &self.0 else { return false };
+        own.resembles(&table.name)
+            && (owner.resembles(&table.owner) || own.is_exact() && own.matches(&table.name))
     }
 
     /// Like [`Pattern::matches`], but an empty owner stands for any, as in a script that names none.
@@ -257,7 +319,7 @@ impl Display for Pattern {
             Form::Name(name) => f.write_str(
                 &name.parts().map(|part| part.spell("*", "?", "*?")).collect::<Vec<_>>().join("."),
             ),
-            Form::Regex { typed, .. } => write!(f, "REGEX '{typed}'"),
+            Form::Regex { regex, .. } => write!(f, "REGEX '{}'", regex.typed),
         }
     }
 }

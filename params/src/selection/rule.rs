@@ -23,6 +23,10 @@ pub struct Rule {
     pub is_unprotected: bool,
     /// `IFEXISTS`
     pub may_name_nothing: bool,
+    /// `EXCEPTIONSONLY`
+    pub is_exception: bool,
+    /// `MAPEXCEPTION`
+    pub(crate) exception: Option<Box<Self>>,
     /// The name of each slot of the expressions.
     pub names: Vec<ColumnName>,
 }
@@ -64,6 +68,8 @@ impl Rule {
             full_rows,
             is_unprotected,
             may_name_nothing,
+            is_exception: false,
+            exception: None,
             names,
         }
     }
@@ -147,12 +153,13 @@ impl Rule {
         let may_fail = self.key.is_some() || !self.tokens.is_empty();
         !self.passes_rows_unchanged()
             || !self.switches.ddl.as_ref().is_none_or(DdlFilter::passes_all)
-            || may_fail && self.switches.is_on(Switch::DiscardErrors)
+            || may_fail && self.switches.responses.discards_unmapped()
     }
 
     /// Whether `later` can never get a record, because this one takes them all to the same target.
     pub(crate) fn shadows(&self, later: &Self) -> bool {
         self.target == later.target
+            && self.is_exception == later.is_exception
             && self.filters.is_empty()
             && self.switches.passes_all_rows()
             && !later.switches.is_on(Switch::DuplicateTargets)

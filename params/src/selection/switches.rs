@@ -2,7 +2,7 @@
 
 use trail::model::Op;
 
-use super::{DdlFilter, Part};
+use super::{DdlFilter, Part, Responses};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Switch {
@@ -23,14 +23,13 @@ pub enum Switch {
     TrimVarchars,
     DuplicateTargets,
     HandleCollisions,
-    /// `REPERROR (DEFAULT, DISCARD)`
-    DiscardErrors,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Switches {
     /// `None` where the file has said nothing.
-    set: [Option<bool>; Switch::DiscardErrors as usize + 1],
+    set: [Option<bool>; Switch::HandleCollisions as usize + 1],
+    pub responses: Responses,
     pub ddl: Option<DdlFilter>,
     pub(crate) excluded_users: Vec<Part>,
 }

@@ -42,10 +42,10 @@ impl Grouping {
         self.uncommitted_ops += 1;
     }
 
-    /// Inside a transaction.
+    /// Inside a transaction. One that `is_examined` is split only if its handler must.
     #[inline]
-    pub fn must_split(&self, urgency: impl FnOnce() -> Urgency) -> bool {
-        self.max_ops.is_some_and(|max| self.transaction_ops >= max)
+    pub fn must_split(&self, is_examined: bool, urgency: impl FnOnce() -> Urgency) -> bool {
+        self.max_ops.is_some_and(|max| self.transaction_ops >= max && !is_examined)
             || (self.uncommitted_ops > 0 && urgency() == Urgency::Now)
     }
 

@@ -1,6 +1,7 @@
 //! One handler on a thread of its own. It gets the operations that it lacks, and commits at its own pace.
 
 mod grouping;
+mod narrowing;
 mod refusals;
 mod statistics;
 
@@ -9,14 +10,18 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use grouping::Grouping;
+use groups::{CollisionOrder, GroupName};
 use handlers::{Handler, Named, Occasion, Operation, StoredPosition, TableId, Urgency, Written};
+use mapping::Mapper;
+use narrowing::Uncommitted;
 use params::ReplicatSettings;
 pub use refusals::Refusals;
 use statistics::Taken;
-use trail::model::Transaction;
-use trail::{Batch, Consumer, Position, Result};
+use trail::model::{Change, Transaction};
+use trail::{Batch, ChangeHash, Consumer, Place, Position, Result};
 
 use crate::board::{LaneState, Shared};
+use crate::checkpoint::Span;
 use crate::progress::Progress;
 use crate::step::{Interruption, Mapped, Step};
 use crate::tables::Table;
@@ -52,7 +57,11 @@ pub struct Lane {
     tables: Vec<Arc<Table>>,
     /// How many of them the handler has been told of.
     defined: usize,
+    collision_orders: Vec<CollisionOrder>,
+    /// Maps a refused record to its exceptions tables.
+    exceptions: Option<Mapper>,
     taken: Taken,
+    uncommitted: Uncommitted,
     open: Open,
     grace: Grace,
 }
@@ -62,10 +71,13 @@ pub struct Lane {
 struct Open {
     transaction: Transaction,
     start: Position,
+    first_change: Option<ChangeHash>,
     is_gated: bool,
     /// Whether the handler has been told of it.
     has_begun: bool,
     is_split: bool,
+    /// Whether the handler has been told to examine it, since the last commit.
+    is_examined: bool,
 }
 
 impl Consumer for Lane {
@@ -93,11 +105,14 @@ impl Lane {
         from: StoredPosition,
         keeps_position: bool,
     ) -> Self {
-        let (refusals, interruption, tables, defined, open, grace) = Default::default();
+        let (refusals, interruption, tables, defined, collision_orders, uncommitted, open, grace) =
+            Default::default();
+        let (exceptions, group) =
+            (settings.selection.exceptions.as_deref(), shared.run.name().map_or("", GroupName::as_str));
         Self {
             name,
-            committed: from.next,
-            progress: Progress::new(from),
+            committed: from.next(),
+            progress: Progress { reached: from },
             refusals,
             halting: None,
             interruption,
@@ -109,6 +124,9 @@ impl Lane {
             shared: shared.clone(),
             tables,
             defined,
+            collision_orders,
+            exceptions: exceptions.map(|exceptions| Mapper::new(exceptions.clone(), group)),
+            uncommitted,
             open,
             grace,
         }
@@ -127,27 +145,38 @@ impl Lane {
             Step::Begin { .. } if self.should_stop() => {
                 return self.commit(Occasion::Stop).map(ControlFlow::Break);
             }
-            &Step::Begin { transaction, start, is_gated } => {
+            &Step::Begin { transaction, start, is_gated, first_change } => {
                 let open = &mut self.open;
                 open.transaction.clone_from(batch.transaction(transaction));
-                (open.start, open.is_gated, open.has_begun, open.is_split) = (start, is_gated, false, false);
-                self.progress.begin(&open.transaction);
+                (open.start, open.first_change, open.is_gated) = (start, first_change, is_gated);
+                (open.has_begun, open.is_split) = (false, false);
                 self.grouping.begin_transaction();
+                self.follow_collision_orders();
             }
-            Step::Operation(operation) => {
+            Step::Operation(operation @ Mapped { place, index, table, .. }) => {
                 if operation.ordinal == 0 {
-                    self.reach(operation.position, operation.index)?;
+                    self.reach(*place, *index)?;
                 }
-                if self.progress.lacks(operation.position, operation.index) {
-                    let next = later.iter().find(|step| !matches!(step, Step::Discard(_)));
+                if self.progress.lacks(
+                    &self.open.transaction,
+                    &self.tables[table.0].source.name,
+                    place.position,
+                    *index,
+                ) {
+                    let is_remark = |step: &&Step| {
+                        matches!(step, Step::Discard(_) | Step::PassedOver(_) | Step::Active(_))
+                    };
+                    let next = later.iter().find(|step| !is_remark(step));
                     self.write(operation, batch, matches!(next, Some(Step::End(_))))?;
                 }
             }
+            Step::PassedOver(change) => self.progress.pass_over(&self.open.transaction, change),
+            Step::Active(statements) => self.progress.trust(statements),
             Step::Discard(left_out) => self.discard_left_out(
                 left_out,
                 left_out.change.as_ref().map(|change| batch.unpack(change)).as_ref(),
             )?,
-            &Step::Reached { position, index } => self.reach(position, index)?,
+            &Step::Reached { place, index } => self.reach(place, index)?,
             &Step::End(end) => self.end(end)?,
             &Step::PassTo(at) => self.progress.pass_to(at),
             &Step::Idle(at) => self.idle(at)?,
@@ -163,16 +192,16 @@ impl Lane {
 
     /// Before a record's operations: the only place inside a transaction where a commit may fall.
     #[inline]
-    fn reach(&mut self, position: Position, index: u64) -> Result<(), Interruption> {
+    fn reach(&mut self, place: Place, index: u64) -> Result<(), Interruption> {
         if self.should_stop() && self.grace.is_over() {
             return Err(Interruption::Unfinished(self.open.start, None));
         }
-        if !self.grouping.must_split(|| self.handler.urgency()) {
+        if !self.grouping.must_split(self.open.is_examined, || self.handler.urgency()) {
             return Ok(());
         }
         if self.open.has_begun {
-            let (name, transaction) = (&self.name, &self.open.transaction);
-            self.progress.split(transaction, position, index);
+            let (name, transaction, position) = (&self.name, &self.open.transaction, place.position);
+            self.progress.split(transaction, self.open.first_change, index, place);
             if !std::mem::replace(&mut self.open.is_split, true) {
                 tracing::info!(
                     "handler {name} commits {transaction} in parts, the first ending at {position}"
@@ -184,29 +213,69 @@ impl Lane {
 
     #[inline]
     fn write(&mut self, mapped: &Mapped, batch: &Batch<Step>, is_last: bool) -> Result<(), Interruption> {
-        let (&Mapped { position, index, table: table_id, .. }, change) =
-            (mapped, &batch.unpack(&mapped.change));
-        let written = match self.refusals.culprits.get(&(position, table_id)) {
-            Some(error) => Ok(Written::Rejected(error.clone())),
-            None => self.begin().and_then(|()| self.define(table_id)).and_then(|()| {
-                let (transaction, table) = (&self.open.transaction, &self.tables[table_id.0].target);
-                self.grouping.count_operation();
-                self.handler.write(&Operation {
-                    transaction,
-                    table_id,
-                    table,
-                    change,
-                    position,
-                    index,
-                    is_last,
-                })
-            }),
-        };
-        match written {
-            Ok(Written::Taken) => self.taken.add(position, table_id, change.op),
-            other => self.refuse(mapped, change, other)?,
+        if !self.open.is_examined && self.refusals.narrowing.suspicion(mapped.place.position).is_some() {
+            self.examine(mapped)?;
         }
+        match self.offer(mapped, mapped.table, &batch.unpack(&mapped.change), is_last) {
+            Ok(Written::Taken) => Ok(()),
+            other => self.refuse((mapped, is_last), batch, other),
+        }
+    }
+
+    /// Gives the handler a change that the record of `mapped` has become.
+    #[inline]
+    fn offer(
+        &mut self,
+        mapped: &Mapped,
+        table_id: TableId,
+        change: &Change<'_>,
+        is_last: bool,
+    ) -> Result<Written> {
+        let (position, index) = (mapped.place.position, mapped.index);
+        if let Some(error) = self.refusals.culprits.get(&(position, table_id)) {
+            return Ok(Written::Rejected(error.clone()));
+        }
+        self.begin()?;
+        self.define(table_id)?;
+        let (transaction, table) = (&self.open.transaction, &self.tables[table_id.0].target);
+        self.grouping.count_operation();
+        self.uncommitted.add(Span { first: self.open.start, last: position }, table_id);
+        let written = self.handler.write(&Operation {
+            transaction,
+            table_id,
+            table,
+            change,
+            position,
+            index,
+            is_last,
+        })?;
+        if matches!(written, Written::Taken) {
+            self.taken.add(position, table_id, change.op);
+        }
+        Ok(written)
+    }
+
+    /// Commits what lies before the operation, and has the handler look closely at what follows.
+    #[cold]
+    fn examine(&mut self, mapped: &Mapped) -> Result<(), Interruption> {
+        if !self.open.has_begun {
+            self.commit(Occasion::Group)?;
+        }
+        if let Some(failure) = self.refusals.narrowing.suspicion(mapped.place.position) {
+            self.handler.examine(failure).map_err(|error| self.in_handler(error))?;
+        }
+        self.open.is_examined = true;
         Ok(())
+    }
+
+    #[inline]
+    fn follow_collision_orders(&mut self) {
+        if let Some(orders) = self.shared.run.collision_orders(self.collision_orders.len()) {
+            for (id, table) in self.tables[..self.defined].iter().enumerate() {
+                self.handler.set_policy(TableId(id), table.policy(&orders));
+            }
+            self.collision_orders = orders;
+        }
     }
 
     #[inline]
@@ -224,30 +293,31 @@ impl Lane {
         while self.defined <= last.0 {
             let (id, table) = (TableId(self.defined), &self.tables[self.defined]);
             self.handler.define(id, &table.target)?;
-            if table.allows_collisions {
-                self.handler.allow_collisions(id);
-            }
+            self.handler.set_policy(id, table.policy(&self.collision_orders));
             self.defined += 1;
         }
         Ok(())
     }
 
-    fn end(&mut self, end: Position) -> Result<(), Interruption> {
+    fn end(&mut self, end: Place) -> Result<(), Interruption> {
         if self.open.is_gated {
-            self.progress.pass_to(end);
+            self.progress.skip_to(end);
         } else {
-            if self.open.has_begun || self.progress.lacks_end(end) {
+            if self.open.has_begun || self.progress.lacks_end(end.position) {
                 let ended = self.begin().and_then(|()| self.handler.end(&self.open.transaction));
                 ended.map_err(|error| self.blame(error))?;
             }
-            self.progress.end(&self.open.transaction, end);
+            self.progress.end(&self.open.transaction, self.open.first_change, end);
         }
-        let is_due = self.has_progress() && self.grouping.is_due(self.handler.urgency());
+        let is_due = self.open.is_examined
+            || self.refusals.narrowing.wants_commit(&self.uncommitted)
+            || self.has_progress() && self.grouping.is_due(self.handler.urgency());
         if is_due { self.commit(Occasion::Group) } else { Ok(()) }
     }
 
-    fn idle(&mut self, at: Position) -> Result<(), Interruption> {
-        self.progress.pass_to(at);
+    fn idle(&mut self, place: Place) -> Result<(), Interruption> {
+        self.progress.pass_to(place);
+        let at = place.position;
         let mut board = self.shared.board();
         // A handler that has fallen behind catches up only if it does not commit at each pause of the past.
         if at < board.last_idle {
@@ -268,15 +338,23 @@ impl Lane {
     }
 
     fn has_progress(&self) -> bool {
-        self.progress.reached.next > self.committed
+        self.progress.reached.next() > self.committed
     }
 
     fn commit(&mut self, occasion: Occasion) -> Result<(), Interruption> {
         self.shared.run.sync_discards()?;
+        if self.progress.expire() {
+            tracing::warn!(
+                "handler {} no longer keeps the trail for statements that select nothing",
+                self.name
+            );
+        }
         let durable = self.grouping.commit(|| self.handler.commit(&self.progress.reached, occasion));
         let durable = durable.map_err(|error| self.blame(error))?;
-        self.committed = self.progress.reached.next;
-        self.refusals.forget_before(durable.next);
+        self.committed = self.progress.reached.next();
+        (self.uncommitted, self.open.is_examined) = Default::default();
+        self.refusals.forget_before(durable.next());
+        self.refusals.narrowing.forget_before(self.committed);
         let mut board = self.shared.board();
         self.taken.publish(&mut board, &self.tables);
         board.ledger.advance(self.index, durable, self.keeps_position)?;

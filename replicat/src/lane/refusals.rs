@@ -1,15 +1,17 @@
-//! What a lane does with a change that is not delivered: discard it, or stop at it.
+//! What a lane does with a change that is not delivered: discard it, send it to an exceptions table, or stop at it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use groups::{Discard, Secrecy};
-use handlers::{TableId, Written};
+use handlers::{Blame, TableId, Written};
+use params::Response;
 use trail::model::Change;
-use trail::{Error, Kind, Position, Result};
+use trail::{Batch, Error, Kind, Position, Record, Result};
 
 use super::Lane;
+use super::narrowing::{Narrowing, Verdict};
 use crate::checkpoint::Span;
-use crate::step::{Interruption, LeftOut, Mapped};
+use crate::step::{Interruption, LeftOut, Mapped, Step};
 
 /// Bounds memory between two commits. A discard that is forgotten may be written twice.
 const REMEMBERED_DISCARDS: usize = 100_000;
@@ -19,6 +21,7 @@ const REMEMBERED_DISCARDS: usize = 100_000;
 pub struct Refusals {
     /// The operations that it refused after taking them.
     pub culprits: BTreeMap<(Position, TableId), Error>,
+    pub(super) narrowing: Narrowing,
     /// Those that are in the discard file, by position and ordinal.
     discarded: BTreeSet<(Position, u32)>,
 }
@@ -33,23 +36,38 @@ impl Refusals {
         if self.discarded.len() >= REMEMBERED_DISCARDS {
             self.discarded.pop_first();
         }
-        self.discarded.insert((operation.position, operation.ordinal))
+        self.discarded.insert((operation.place.position, operation.ordinal))
     }
 }
 
 impl Lane {
     /// What the handler's error means for the run.
     pub(super) fn blame(&mut self, error: Error) -> Interruption {
-        match self.handler.culprit().filter(|_| error.kind() != Kind::Unreachable) {
-            Some(culprit) if !self.refusals.culprits.contains_key(&culprit) => {
-                self.refusals.culprits.insert(culprit, error);
+        let Refusals { culprits, narrowing, .. } = &mut self.refusals;
+        let verdict = match self.handler.blame().filter(|_| error.kind() != Kind::Unreachable) {
+            Some(Blame::Operation(position, table)) => Some(Verdict::Operation(position, table)),
+            Some(Blame::Uncommitted) => narrowing.narrow(&self.uncommitted, &error),
+            None => None,
+        };
+        match verdict {
+            Some(Verdict::Operation(position, table)) if !culprits.contains_key(&(position, table)) => {
+                culprits.insert((position, table), error);
+                narrowing.acquit();
                 Interruption::Culprit
             }
-            _ => Interruption::Failed(self.in_handler(error)),
+            Some(Verdict::Open) => Interruption::Culprit,
+            Some(Verdict::Transaction(span, table)) => {
+                let error = self.in_handler(error).at("this change or an earlier one of its transaction").hint(format!(
+                    "Mend the cause and start again. To go on without the transaction: replicat run {} --skip-transaction",
+                    self.shared.group()
+                ));
+                self.shared.fault(&self.open.transaction, span, &self.tables[table.0].source.name, error)
+            }
+            Some(Verdict::Operation(..)) | None => Interruption::Failed(self.in_handler(error)),
         }
     }
 
-    fn in_handler(&self, error: Error) -> Error {
+    pub(super) fn in_handler(&self, error: Error) -> Error {
         error.at(format_args!("handler {}", self.name))
     }
 
@@ -57,38 +75,91 @@ impl Lane {
     #[cold]
     pub(super) fn refuse(
         &mut self,
-        operation: &Mapped,
-        change: &Change<'_>,
+        (operation, is_last): (&Mapped, bool),
+        batch: &Batch<Step>,
         written: Result<Written>,
     ) -> Result<(), Interruption> {
-        let (table, shared) = (self.tables[operation.table.0].clone(), self.shared.clone());
-        let (transaction, span) =
-            (self.open.transaction.clone(), Span { first: self.open.start, last: operation.position });
-        let fault = |error| shared.fault(&transaction, span, &table.source.name, error);
+        let table = self.tables[operation.table.0].clone();
         let cause = match written {
             Ok(Written::Taken | Written::Passed) => return Ok(()),
-            Ok(Written::Discarded(error)) => self.in_handler(error),
-            Ok(Written::Rejected(error)) if table.discards_errors => self.in_handler(error),
-            Ok(Written::Rejected(error)) => return Err(fault(self.in_handler(error))),
-            Err(error) => {
-                return Err(match self.blame(error) {
-                    Interruption::Failed(error)
-                        if matches!(error.kind(), Kind::Data | Kind::Usage | Kind::Service) =>
-                    {
-                        fault(error)
-                    }
-                    other => other,
-                });
-            }
+            Ok(Written::Discarded(error)) => error,
+            Ok(Written::Rejected(error)) => match table.response_to(&error) {
+                Response::Exception if self.write_exception((operation, is_last), batch, &error)? => {
+                    return Ok(());
+                }
+                Response::Exception | Response::Discard => error,
+                Response::Abend => return Err(self.fault(operation, self.in_handler(error))),
+            },
+            Err(error) => return Err(self.failure(operation, error)),
         };
         if self.refusals.is_new_discard(operation) {
+            let (cause, change, shared) =
+                (self.in_handler(cause), batch.unpack(&operation.change), &self.shared);
             let is_secret = table.is_protected || shared.run.has_handled(Secrecy::Encrypted);
-            let (cause, change) =
-                if is_secret { (cause.message(), None) } else { (cause.message_with_values(), Some(change)) };
-            let place = &shared.place(&transaction, operation.position);
+            let (cause, change) = if is_secret {
+                (cause.message(), None)
+            } else {
+                (cause.message_with_values(), Some(&change))
+            };
+            let place = &shared.place(&self.open.transaction, operation.place.position);
             shared.run.discard(&table.counter, &Discard { place, cause, table: &table.target, change })?;
         }
         Ok(())
+    }
+
+    /// Says whether an exceptions table has taken the record. Its statement's filters may let none.
+    fn write_exception(
+        &mut self,
+        (operation, is_last): (&Mapped, bool),
+        batch: &Batch<Step>,
+        cause: &Error,
+    ) -> Result<bool, Interruption> {
+        let (Some(mapper), Some(source)) = (&mut self.exceptions, &operation.source) else {
+            return Ok(false);
+        };
+        let (table, transaction, change) =
+            (&self.tables[operation.table.0], &self.open.transaction, &batch.unpack(source));
+        let (mut rows, mut changes) = (Vec::new(), Batch::<Step>::default());
+        mapper.set_refusal(cause.clone());
+        let record =
+            Record { transaction, table: &table.source, change, position: Some(operation.place.position) };
+        let mapped = mapper.map(record, |target, change| {
+            let id = table.exceptions.iter().find(|id| self.tables[id.0].target == *target);
+            rows.extend(id.map(|id| (*id, changes.pack(change))));
+            Ok(())
+        });
+        drop(mapped.map_err(|error| self.fault(operation, error))?);
+        for (at, (id, change)) in rows.iter().enumerate() {
+            match self.offer(operation, *id, &changes.unpack(change), is_last && at + 1 == rows.len()) {
+                Ok(Written::Taken | Written::Passed) => {}
+                Ok(Written::Rejected(error) | Written::Discarded(error)) => {
+                    let place = format!("the exceptions table {}", self.tables[id.0].target.name);
+                    let error = error
+                        .at(place)
+                        .hint("Mend that table or its statement, which mostly needs INSERTALLRECORDS.");
+                    return Err(self.fault(operation, self.in_handler(error)));
+                }
+                Err(error) => return Err(self.failure(operation, error)),
+            }
+        }
+        Ok(!rows.is_empty())
+    }
+
+    /// For a handler that has failed while it was given this operation.
+    fn failure(&mut self, operation: &Mapped, error: Error) -> Interruption {
+        match self.blame(error) {
+            Interruption::Failed(error)
+                if matches!(error.kind(), Kind::Data | Kind::Usage | Kind::Service) =>
+            {
+                self.fault(operation, error)
+            }
+            other => other,
+        }
+    }
+
+    fn fault(&self, operation: &Mapped, error: Error) -> Interruption {
+        let span = Span { first: self.open.start, last: operation.place.position };
+        self.shared.fault(&self.open.transaction, span, &self.tables[operation.table.0].source.name, error)
     }
 
     #[cold]

@@ -1,38 +1,12 @@
-//! The changes that a session does not map: duplicates, skipped transactions, and those before the group's start.
+//! The changes that a session does not map: skipped transactions, and those before the group's start.
 
 use groups::text::plural;
-use handlers::StoredPosition;
-use trail::model::TableName;
-use trail::{Entry, Error, Position, Result};
+use trail::model::{TableName, Transaction};
+use trail::{Bookmark, Entry, Error, Position, Result};
 
 use super::Session;
 use crate::checkpoint::Span;
-use crate::progress::Progress;
 use crate::step::{LeftOut, Step};
-use crate::survey::Tally;
-
-/// The session's view of one lane.
-pub struct Follower {
-    pub name: String,
-    pub progress: Progress,
-    /// What duplicate suppression has kept from it, and is not yet reported.
-    pub suppressed: Tally,
-    /// Whether that includes a change of the open transaction.
-    pub has_duplicates: bool,
-}
-
-impl Follower {
-    /// Like [`Progress::lacks`], and counts a duplicate. Call it once for each trail record.
-    #[inline]
-    pub fn meet(&mut self, position: Position, index: u64) -> bool {
-        let lacks = self.progress.lacks(position, index);
-        if !lacks && position >= self.progress.reached.next {
-            self.suppressed.changes += 1;
-            self.suppressed.transactions += u64::from(!std::mem::replace(&mut self.has_duplicates, true));
-        }
-        lacks
-    }
-}
 
 impl Session<'_, '_> {
     /// Whether an operator has skipped this change's transaction.
@@ -43,15 +17,15 @@ impl Session<'_, '_> {
             let span = Span { first: position, last: position };
             delivery.skips_next = false;
             self.skipped.push(span);
-            delivery.shared.board().ledger.amend(|placement| {
-                placement.skipped.push(span);
-                Ok(())
-            })?;
+            delivery.shared.board().ledger.amend(|placement| placement.skipped.push(span))?;
         }
         let open = self.open.get_or_insert_default();
         if !open.is_skipped && self.skipped.iter().any(|span| (span.first..=span.last).contains(&position)) {
             open.is_skipped = true;
             tracing::warn!("skipping {} at {position}, as SKIPTRANSACTION asked", entry.transaction);
+            for (name, _) in self.lanes.iter().filter(|(_, lane)| lane.reached.at.next > position) {
+                tracing::warn!("handler {name} has had that transaction already, and its target keeps it");
+            }
         }
         Ok(open.is_skipped)
     }
@@ -59,18 +33,15 @@ impl Session<'_, '_> {
     /// `entry` is the first change that is read of a transaction that began before the group's start.
     #[cold]
     pub(super) fn check_start_inside(&self, entry: &Entry<'_>) -> Result<()> {
-        let (&Entry { transaction, index, position, .. }, start) = (entry, self.boundary);
-        let has_beginning = |lane: &Follower| {
-            let StoredPosition { history, trail, .. } = &lane.progress.reached;
-            history.changes_delivered(transaction) >= index || history.furthest_in(*trail) >= Some(start)
-        };
+        let (&Entry { transaction, index, position, .. }, start) = (entry, self.boundary.position);
+        let has_beginning = |at: &Bookmark| at.next > start || at.part_of(transaction) >= index;
+        if self.lanes.iter().all(|(_, lane)| has_beginning(&lane.reached.at)) {
+            return Ok(());
+        }
         let cause = format!("the start lies inside {transaction}, after {}", plural(index, "change"));
         // Naming a record is a choice. A file's start only happens to lie here.
         if !start.is_start_of_file() {
             tracing::warn!("{cause}: they are left out");
-            return Ok(());
-        }
-        if self.lanes.iter().all(has_beginning) {
             return Ok(());
         }
         let (group, scn) = (self.delivery.shared.group(), transaction.commit_scn);
@@ -98,19 +69,28 @@ impl Session<'_, '_> {
         })));
     }
 
-    pub(super) fn report_left_out(&mut self) {
-        let gated = std::mem::take(&mut self.gated);
-        if let Some(gate) = self.gate.filter(|_| gated.changes > 0) {
-            tracing::info!("passed over {gated}, as the group begins at {gate}");
+    /// Whether the transaction that begins at `start` lies before the time or SCN at which the group was to begin.
+    #[inline]
+    pub(super) fn is_gated(&mut self, transaction: &Transaction, start: Position) -> Result<bool> {
+        if self.was_gated.is_some_and(|span| (span.first..span.last).contains(&start)) {
+            return Ok(true);
         }
-        for lane in self.lanes.iter_mut().filter(|lane| lane.suppressed.changes > 0) {
-            let (suppressed, group) = (std::mem::take(&mut lane.suppressed), self.delivery.shared.group());
-            tracing::info!(
-                "duplicate suppression skipped {suppressed} that handler {} has had. To deliver them again, \
-                 `replicat alter` the group once more and start it with NOFILTERDUPTRANSACTIONS: \
-                 replicat run {group} --no-filter-duplicates",
-                lane.name
-            );
+        let Some((gate, first)) = self.gate.filter(|(_, from)| start >= *from) else { return Ok(false) };
+        if !gate.admits(transaction) {
+            return Ok(true);
+        }
+        self.report_gated();
+        self.gate = None;
+        self.delivery.shared.board().ledger.amend(|placement| {
+            placement.gated = Some((Span { first, last: start }, placement.origin.gate.take()));
+        })?;
+        Ok(false)
+    }
+
+    pub(super) fn report_gated(&mut self) {
+        let gated = std::mem::take(&mut self.gated);
+        if let Some((gate, _)) = self.gate.filter(|_| gated.changes > 0) {
+            tracing::info!("passed over {gated}, as the group begins at {gate}");
         }
     }
 }

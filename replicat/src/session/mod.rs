@@ -2,36 +2,44 @@
 
 mod left_out;
 mod outbox;
+mod unselected;
 
 use std::time::Instant;
 
 use groups::Secrecy;
 use handlers::Occasion;
-use left_out::Follower;
 use outbox::Outbox;
 use trail::model::Transaction;
-use trail::{Entry, Error, Event, Position, Reader, Record, Result, Wait};
+use trail::{Entry, Error, Event, Kind, Place, Position, Reader, Record, Result, Wait};
+use unselected::SourceTables;
 
 use crate::checkpoint::Span;
 use crate::delivery::Delivery;
 use crate::lane::{Grace, Lane};
 use crate::origin::Gate;
+use crate::progress::Progress;
 use crate::step::{Fault, Interruption, Step};
 use crate::survey::Tally;
 
 pub struct Session<'a, 'run> {
     delivery: &'a mut Delivery<'run>,
     outbox: Outbox,
-    lanes: Vec<Follower>,
+    /// Each handler's name, and what it held when the session began.
+    lanes: Vec<(String, Progress)>,
     /// The end of the last whole transaction, or where the session started.
-    boundary: Position,
+    boundary: Place,
     halt: Option<Position>,
     open: Option<Open>,
-    /// The time or SCN at which the group was told to begin, until a transaction has reached it.
-    gate: Option<Gate>,
+    /// The time or SCN at which the group was told to begin, until a transaction has reached it; and from where it counts.
+    gate: Option<(Gate, Position)>,
+    /// What an earlier one has passed over.
+    was_gated: Option<Span>,
     /// What lay before it, and is not yet reported.
     gated: Tally,
     skipped: Vec<Span>,
+    sources: SourceTables,
+    has_idle_changed: bool,
+    has_warned_of_typo: bool,
     is_idle: bool,
     /// Where the lanes were last told that the trail has nothing more.
     idle_at: Option<Position>,
@@ -55,23 +63,26 @@ impl<'a, 'run> Session<'a, 'run> {
         start: Position,
         halt: Option<Position>,
     ) -> Result<Self> {
-        let mut followers = Vec::new();
+        let mut held = Vec::new();
         for (lane, refusals) in lanes.iter_mut().zip(&mut delivery.refusals) {
             (lane.refusals, lane.halting) = (std::mem::take(refusals), halt.map(|_| Grace::default()));
-            let (name, progress) = (lane.name.clone(), lane.progress.clone());
-            followers.push(Follower { name, progress, suppressed: Tally::default(), has_duplicates: false });
+            held.push((lane.name.clone(), lane.progress.clone()));
         }
         let placement = delivery.shared.board().ledger.placement().clone();
         Ok(Self {
             outbox: Outbox::start(lanes, &**delivery.shared.run.disk())?,
             delivery,
-            lanes: followers,
-            boundary: start,
+            lanes: held,
+            boundary: start.into(),
             halt,
             open: None,
-            gate: placement.origin.gate,
+            gate: placement.origin.gate.map(|gate| (gate, placement.gate_from)),
+            was_gated: placement.gated.map(|(span, _)| span),
             gated: Tally::default(),
             skipped: placement.skipped,
+            sources: SourceTables::default(),
+            has_idle_changed: true,
+            has_warned_of_typo: false,
             is_idle: true,
             idle_at: None,
             grace: Grace::default(),
@@ -81,7 +92,10 @@ impl<'a, 'run> Session<'a, 'run> {
     /// If an error ended the reading and all before it could be committed, it gives that error.
     pub fn deliver(mut self, mut reader: Reader) -> Result<Option<Error>, Interruption> {
         let outcome = self.read(&mut reader);
-        self.report_left_out();
+        self.report_gated();
+        if matches!(outcome, Ok(Some(_))) && self.halt.is_none() {
+            self.report_idle_statements();
+        }
         // No handler holds a part of a transaction, so what they have can be committed as it is.
         let is_between = matches!(outcome, Err(Interruption::Unfinished(_, Some(_)))) && self.open.is_none();
         let last = if is_between { Some(Occasion::Stop) } else { outcome.as_ref().ok().copied().flatten() };
@@ -115,24 +129,27 @@ impl<'a, 'run> Session<'a, 'run> {
 
     /// Returns between two transactions with the occasion of the last commit, or `None` if a lane was interrupted.
     fn read(&mut self, reader: &mut Reader) -> Result<Option<Occasion>, Interruption> {
-        let mut transaction = Transaction::default();
         while !self.outbox.has_interrupted_lane() {
             if let Some(occasion) = self.reason_to_end()? {
                 return Ok(Some(occasion));
             }
             let looked = self.is_idle.then(Instant::now);
-            match reader.read().map_err(|error| Interruption::at(self.boundary, error))? {
+            let event = reader.read().map_err(|error| match error.kind() {
+                // The files were replaced, so each handler's place must be found anew.
+                Kind::Unreachable => Interruption::Failed(error),
+                _ => Interruption::at(self.boundary.position, error),
+            });
+            match event? {
                 Event::Begin { transaction: begun, next_index } => {
                     if self.delivery.until.commit_time.is_some_and(|end| begun.commit_time > end) {
                         return Ok(Some(Occasion::Finish));
                     }
-                    transaction.clone_from(begun);
-                    self.begin(&transaction, next_index)?;
+                    self.begin(begun, next_index)?;
                 }
                 Event::Change(entry) => self.change(&entry)?,
-                Event::Commit(_) => self.end(&transaction, reader.position().unwrap_or(self.boundary)),
+                Event::Commit(_) => self.end(reader.place().unwrap_or(self.boundary)),
                 Event::Wait(wait) => {
-                    if let Some(occasion) = self.idle(wait, reader.position())? {
+                    if let Some(occasion) = self.idle(wait, reader.place())? {
                         return Ok(Some(occasion));
                     }
                     self.delivery.watcher.wait(looked.unwrap_or_else(Instant::now));
@@ -147,9 +164,13 @@ impl<'a, 'run> Session<'a, 'run> {
         let should_stop = self.halt.is_none() && self.delivery.shared.run.should_stop();
         if self.open.is_some() {
             let gives_up = should_stop && self.grace.is_over();
-            return if gives_up { Err(Interruption::Unfinished(self.boundary, None)) } else { Ok(None) };
+            return if gives_up {
+                Err(Interruption::Unfinished(self.boundary.position, None))
+            } else {
+                Ok(None)
+            };
         }
-        let is_at = |end: Option<Position>| end.is_some_and(|end| self.boundary >= end);
+        let is_at = |end: Option<Position>| end.is_some_and(|end| self.boundary.position >= end);
         Ok(if should_stop || is_at(self.halt) {
             Some(Occasion::Stop)
         } else {
@@ -159,34 +180,22 @@ impl<'a, 'run> Session<'a, 'run> {
     }
 
     fn begin(&mut self, transaction: &Transaction, next_index: u64) -> Result<()> {
-        let (shared, start) = (&*self.delivery.shared, self.boundary);
+        let start = self.boundary.position;
+        let (is_gated, shared) = (self.is_gated(transaction, start)?, &*self.delivery.shared);
         if std::mem::take(&mut self.is_idle) {
             shared.board().wait = None;
             shared.activity.working();
         }
-        let is_gated = self.gate.is_some_and(|gate| !gate.admits(transaction));
         let is_cut =
             next_index > 0 && !is_gated && shared.board().ledger.placement().origin.position == Some(start);
-        if self.gate.is_some() && !is_gated {
-            self.report_left_out();
-            self.gate = None;
-            self.delivery.shared.board().ledger.amend(|placement| {
-                (placement.origin.position, placement.origin.gate) = (Some(start), None);
-                Ok(())
-            })?;
-        }
-        for lane in &mut self.lanes {
-            lane.progress.begin(transaction);
-            lane.has_duplicates = false;
-        }
         let transaction = self.outbox.batch().keep(transaction);
-        self.outbox.push(Step::Begin { transaction, start, is_gated });
+        self.outbox.push(Step::Begin { transaction, start, is_gated, first_change: None });
         self.open = Some(Open { is_gated, is_cut, ..Open::default() });
         Ok(())
     }
 
     fn change(&mut self, entry: &Entry<'_>) -> Result<(), Interruption> {
-        let &Entry { position, index, .. } = entry;
+        let &Entry { transaction, position, index, .. } = entry;
         if entry.key_name.is_some() {
             self.delivery.shared.run.handles(Secrecy::Encrypted);
         }
@@ -195,8 +204,11 @@ impl<'a, 'run> Session<'a, 'run> {
         if std::mem::take(&mut open.is_cut) {
             self.check_start_inside(entry)?;
         }
+        if let (0, Some(Step::Begin { first_change, .. })) = (index, self.outbox.batch().steps.last_mut()) {
+            *first_change = self.sources.hash(&self.delivery.settings.selection, entry);
+        }
         let is_wanted = !is_gated
-            && self.lanes.iter_mut().map(|lane| u32::from(lane.meet(position, index))).sum::<u32>() > 0;
+            && self.lanes.iter().any(|(_, lane)| lane.lacks(transaction, &entry.table.name, position, index));
         if is_wanted && !self.skips(entry)? {
             return self.map(entry);
         }
@@ -208,7 +220,7 @@ impl<'a, 'run> Session<'a, 'run> {
         } else if is_wanted && self.delivery.settings.selection.selects(&entry.table.name) {
             self.leave_out(entry, 0, &entry.table.name, "SKIPTRANSACTION");
         }
-        self.outbox.pass_record(position, index);
+        self.outbox.pass_record(entry.place(), index);
         Ok(())
     }
 
@@ -218,53 +230,47 @@ impl<'a, 'run> Session<'a, 'run> {
         let (Delivery { mapper, tables, shared, .. }, mut ordinal) = (&mut *self.delivery, 0);
         let mapped =
             mapper.map(Record { transaction, table, change, position: Some(position) }, |target, change| {
-                let id = tables.id(&shared.run, table, target);
-                self.outbox.push_operation((position, index, ordinal), (tables, id), change);
+                let id = tables.id(&shared.run, table, target)?;
+                self.outbox.push_operation((entry, ordinal), (tables, id), change);
                 ordinal += 1;
                 Ok(())
             });
-        let span = Span { first: self.boundary, last: position };
+        let span = Span { first: self.boundary.position, last: position };
         let mapped = mapped.map_err(|error| shared.fault(transaction, span, &table.name, error))?;
         for (ordinal, discarded) in mapped.discarded.iter().enumerate() {
             self.leave_out(entry, ordinal, &discarded.target.name, &discarded.cause);
         }
+        if !mapped.is_selected {
+            self.pass_over(entry);
+        } else if mapped.is_first {
+            self.note_selected(entry);
+        }
         if mapped.delivered == 0 {
-            self.outbox.pass_record(position, index);
+            self.outbox.pass_record(entry.place(), index);
         }
         Ok(())
     }
 
-    fn end(&mut self, transaction: &Transaction, end: Position) {
-        let is_gated = self.open.take().is_some_and(|open| open.is_gated);
-        for Follower { progress, .. } in &mut self.lanes {
-            if is_gated { progress.pass_to(end) } else { progress.end(transaction, end) }
-        }
-        self.boundary = end;
+    fn end(&mut self, end: Place) {
+        (self.open, self.boundary) = (None, end);
         self.outbox.push(Step::End(end));
         self.outbox.send_if_full();
-        if self
-            .lanes
-            .iter()
-            .any(|lane| lane.suppressed.changes > 0 && !lane.progress.reached.history.is_suppressing)
-        {
-            self.report_left_out();
-        }
     }
 
     /// Gives an occasion if the run ends here. The reader is `at` that position.
-    fn idle(&mut self, wait: Wait, at: Option<Position>) -> Result<Option<Occasion>, Interruption> {
+    fn idle(&mut self, wait: Wait, at: Option<Place>) -> Result<Option<Occasion>, Interruption> {
         self.is_idle = true;
-        self.report_left_out();
+        self.report_gated();
+        self.report_idle_statements();
         if !matches!(wait, Wait::CaughtUp | Wait::Unmarked { .. }) {
             self.delivery.check_identity()?;
         }
         if self.open.is_none() {
             self.boundary = at.unwrap_or(self.boundary);
-            self.lanes.iter_mut().for_each(|lane| lane.progress.pass_to(self.boundary));
         }
-        let (shared, boundary) = (&*self.delivery.shared, self.boundary);
+        let (shared, boundary) = (&*self.delivery.shared, self.boundary.position);
         let ahead =
-            self.lanes.iter().map(|lane| lane.progress.reached.next).max().filter(|next| *next > boundary);
+            self.lanes.iter().map(|(_, lane)| lane.reached.at.next).max().filter(|next| *next > boundary);
         let is_lost = self.delivery.until.end.is_some_and(|end| boundary.seqno > end.seqno);
         let wait = match (wait, ahead) {
             (Wait::CaughtUp, Some(expected)) => Wait::Short { file: shared.trail.path().into(), expected },
@@ -273,7 +279,7 @@ impl<'a, 'run> Session<'a, 'run> {
         };
         if self.delivery.ends_when_idle() {
             if self.open.is_none() {
-                self.outbox.push(Step::PassTo(boundary));
+                self.outbox.push(Step::PassTo(self.boundary));
             }
             wait.into_end().map_err(|error| Interruption::at(boundary, error))?;
             let ends = self.open.is_none().then_some(Some(Occasion::Finish));
@@ -287,9 +293,9 @@ impl<'a, 'run> Session<'a, 'run> {
         (board.last_idle, board.wait) = (boundary, Some(wait));
         drop(board);
         if self.idle_at.replace(boundary) == Some(boundary) {
-            self.outbox.tick(boundary);
+            self.outbox.tick(self.boundary);
         } else {
-            self.outbox.push(Step::Idle(boundary));
+            self.outbox.push(Step::Idle(self.boundary));
             self.outbox.send();
         }
         Ok(None)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use handlers::TableId;
 use trail::disk::Disk;
 use trail::model::Change;
-use trail::{Batch, Position, Result, Stage};
+use trail::{Batch, Entry, Place, Result, Stage};
 
 use crate::lane::Lane;
 use crate::step::{Mapped, Step};
@@ -46,7 +46,7 @@ impl Outbox {
     #[inline]
     pub fn push_operation(
         &mut self,
-        (position, index, ordinal): (Position, u64, u32),
+        (entry, ordinal): (&Entry<'_>, u32),
         (tables, table): (&Tables, TableId),
         change: &Change<'_>,
     ) {
@@ -58,23 +58,25 @@ impl Outbox {
             self.push(Step::Define(tables.all()[self.defined].clone()));
             self.defined += 1;
         }
-        let change = self.batch.pack(change);
-        self.push(Step::Operation(Mapped { position, index, ordinal, table, change }));
+        let has_exceptions = !tables.all()[table.0].exceptions.is_empty();
+        let source = has_exceptions.then(|| Box::new(self.batch.pack(&entry.change)));
+        let (place, index, change) = (entry.place(), entry.index, self.batch.pack(change));
+        self.push(Step::Operation(Mapped { place, index, ordinal, table, change, source }));
         (self.size_at_operation, self.silent_records) = (self.batch.size(), 0);
     }
 
     /// For a record that gave no operation. A handler's open transaction must not time out behind many such.
     #[inline]
-    pub fn pass_record(&mut self, position: Position, index: u64) {
+    pub fn pass_record(&mut self, place: Place, index: u64) {
         self.silent_records += 1;
         if self.silent_records >= SILENCE.0 || self.batch.size() >= self.size_at_operation + SILENCE.1 {
-            self.send_inside_transaction(position, index);
+            self.send_inside_transaction(place, index);
         }
     }
 
     /// Sends all but the operations of the transaction's latest record, which may turn out to be its last.
     #[cold]
-    fn send_inside_transaction(&mut self, position: Position, index: u64) {
+    fn send_inside_transaction(&mut self, place: Place, index: u64) {
         let (steps, mut next) = (&mut self.batch.steps, Batch::default());
         let starts_record =
             |step: &Step| matches!(step, Step::Begin { .. } | Step::Operation(Mapped { ordinal: 0, .. }));
@@ -83,13 +85,15 @@ impl Outbox {
         let mut reached = None;
         for step in kept {
             if let Step::Operation(mapped) = step {
-                reached = Some((mapped.position, mapped.index));
+                reached = Some((mapped.place, mapped.index));
                 let change = next.pack(&self.batch.unpack(&mapped.change));
-                next.steps.push(Step::Operation(Mapped { change, ..mapped }));
+                let source =
+                    mapped.source.as_ref().map(|source| Box::new(next.pack(&self.batch.unpack(source))));
+                next.steps.push(Step::Operation(Mapped { change, source, ..mapped }));
             }
         }
-        let (position, index) = reached.unwrap_or((position, index));
-        self.push(Step::Reached { position, index });
+        let (place, index) = reached.unwrap_or((place, index));
+        self.push(Step::Reached { place, index });
         self.send();
         (self.size_at_operation, self.batch) = (next.size(), next);
     }
@@ -111,7 +115,7 @@ impl Outbox {
     }
 
     /// Repeats [`Step::Idle`] to the lanes that have nothing else to do, so that their timers run.
-    pub fn tick(&mut self, at: Position) {
+    pub fn tick(&mut self, at: Place) {
         let mut batch = Batch::default();
         batch.steps.push(Step::Idle(at));
         let batch = Arc::new(batch);

@@ -8,10 +8,11 @@ use std::path::PathBuf;
 
 use extract::group::Begin;
 use extract::{Emitter, Job, Losses, Order};
-use groups::{Folder, Run};
+use foldhash::HashMap;
+use groups::{Folder, Run, TableCounter};
 use jiff::tz::TimeZone;
 use params::{Loss, Params};
-use trail::model::{Scn, SourceId, TableName, Transaction, UtcTime};
+use trail::model::{Op, Scn, SourceId, TableName, Transaction, UtcTime};
 use trail::{Error, Result};
 
 use crate::assembly::{Assembler, Item, Open, Origin, TransactionId, Undo};
@@ -62,6 +63,9 @@ pub(crate) struct Capture {
     pub unwanted: Unwanted,
     /// The files that lines are counted in, for messages.
     pub input_names: BTreeMap<u32, String>,
+    /// The tables that no statement selects, and those of them that the emitter has not heard of.
+    unselected: HashMap<TableId, TableCounter>,
+    newly_unselected: Vec<TableId>,
     scratch: Scratch,
 }
 
@@ -97,6 +101,8 @@ impl Capture {
                 _ => Unwanted::default(),
             },
             input_names: BTreeMap::new(),
+            unselected: HashMap::default(),
+            newly_unselected: Vec::new(),
         })
     }
 
@@ -119,6 +125,21 @@ impl Capture {
     #[inline]
     pub fn table(&mut self, container: Option<&str>, owner: &str, name: &str) -> TableId {
         self.catalog.id(container, owner, name)
+    }
+
+    /// Counts a row of a table that no statement selects, whether or not its transaction commits.
+    #[inline]
+    pub fn pass_over(&mut self, table: TableId, op: Op) {
+        let new = || {
+            self.newly_unselected.push(table);
+            self.run.unselected_counter(self.catalog.name(table))
+        };
+        self.unselected.entry(table).or_insert_with(new).add(op, 1);
+    }
+
+    /// Call it before each sync.
+    pub fn name_unselected(&mut self, out: &mut Emitter) {
+        self.newly_unselected.drain(..).for_each(|table| out.pass_over(self.catalog.name(table)));
     }
 
     /// Says whether the undo row found what it takes back.

@@ -39,12 +39,26 @@ struct Inner {
     /// The message with a row's values in it, if it speaks of any.
     with_values: Option<String>,
     hint: Option<String>,
+    collision: Option<Collision>,
+}
+
+/// How a target's rows keep it from taking a change. `REPERROR` knows each by Oracle's number for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Collision {
+    DuplicateRow = 1,
+    MissingRow = 1403,
 }
 
 impl Error {
     #[cold]
     pub fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self(Box::new(Inner { kind, message: message.into(), with_values: None, hint: None }))
+        Self(Box::new(Inner {
+            kind,
+            message: message.into(),
+            with_values: None,
+            hint: None,
+            collision: None,
+        }))
     }
 
     /// A fault in the data, whose message `word` makes round `values`.
@@ -128,6 +142,16 @@ impl Error {
     pub fn into_kind(mut self, kind: Kind) -> Self {
         self.0.kind = kind;
         self
+    }
+
+    #[must_use]
+    pub fn caused_by(mut self, collision: Collision) -> Self {
+        self.0.collision = Some(collision);
+        self
+    }
+
+    pub fn collision(&self) -> Option<Collision> {
+        self.0.collision
     }
 
     pub fn kind(&self) -> Kind {

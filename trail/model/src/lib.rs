@@ -16,7 +16,7 @@ mod value;
 
 pub use change::{Change, Op};
 pub use decimal::Decimal;
-pub use error::{Error, IoContext, Kind, Result};
+pub use error::{Collision, Error, IoContext, Kind, Result};
 pub use ids::{LogAddress, RowId, Scn, Thread, TxId, TxKey};
 pub use row::{Cell, Cells, Row, RowBuf, RowList, SparseRow};
 pub use schema::{Fill, Projection, SchemaChange, TableRef};

@@ -86,6 +86,7 @@ record!(Column { name, data_type, nullable });
 record!(TableDef { name, columns, key });
 
 variants!(Op { 0 Insert, 1 Update, 2 Delete, 3 Truncate, 4 Ddl, 5 Read, });
+variants!(TxId { 0 Number(number), 1 Dotted(high, middle, low), });
 variants!(TransactionKind { 0 Committed, 1 Snapshot, 2 Heartbeat, });
 variants!(Fill { 0 Null, 1 Value(cell), 2 Unknown, });
 variants!(Projection { 0 SameNames, 1 Naming(names), 2 Unknown, });

@@ -133,6 +133,11 @@ impl CommitMark {
         (!self.at_scn.is_empty()).then_some(self.scn)
     }
 
+    /// The SCN, container and XID of the marked commit.
+    pub fn last(&self) -> Option<(Scn, &str, TxKey)> {
+        self.at_scn.last().map(|(container, xid)| (self.scn, &**container, *xid))
+    }
+
     /// Whether the commit is the marked one or came before it.
     pub fn covers(&self, transaction: &Transaction) -> bool {
         let is_listed = || {

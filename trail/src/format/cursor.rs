@@ -185,6 +185,20 @@ impl Cursor {
         (self.flags == 0).then(|| body_of(self.frame()))
     }
 
+    /// Of the last frame's body.
+    #[inline]
+    pub fn checksum(&self) -> u32 {
+        self.frame().last_chunk().copied().map_or(0, u32::from_le_bytes)
+    }
+
+    /// Whether the frame that ends there has that checksum. It is so if there is none to look for.
+    pub fn has_frame(&self, end_and_checksum: Option<(Rba, u32)>) -> Result<bool> {
+        let Some((end, checksum)) = end_and_checksum else { return Ok(true) };
+        let mut found = [0; 4];
+        let filled = self.file.read_at(end.0 - 4, &mut found).doing("read", &self.path)?;
+        Ok(found[..filled] == checksum.to_le_bytes())
+    }
+
     /// The last frame as it lies in the file.
     pub fn frame(&self) -> &[u8] {
         &self.buffer[self.frame.clone()]

@@ -4,10 +4,15 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{SchemaChange, TableDef};
+use crate::model::{SchemaChange, SourceId, TableDef};
 
 /// The source's kind, database id and incarnation, and whether the XID is one number.
 pub(super) const BEGIN_TAIL: (&str, Option<u64>, Option<u64>, bool) = ("oracle", None, None, false);
+
+/// A position named only the database.
+pub fn source(database: String) -> SourceId {
+    SourceId { kind: BEGIN_TAIL.0.to_owned(), database, ..SourceId::default() }
+}
 
 /// DDL was only text. `table` is the definition after it.
 pub fn schema_changes(statement: &str, table: &TableDef) -> Vec<SchemaChange> {

@@ -109,7 +109,7 @@ impl Metrics {
             &own,
             status.shipped_bytes,
         );
-        for table in &status.statistics.tables {
+        for table in status.statistics.tables() {
             let counts = table.during(Period::Total);
             let labels =
                 [&own[..], &[("table", table.source.as_str()), ("target", table.target.as_str())]].concat();

@@ -78,7 +78,7 @@ fn card(seen: &GroupState, survey: &Survey) -> String {
             .collect::<Vec<_>>()
             .join("\n"),
     );
-    let is_mirror = status.statistics.tables.is_empty() && status.shipped_bytes > 0;
+    let is_mirror = status.statistics.tables().next().is_none() && status.shipped_bytes > 0;
     let plots = [LAG, if is_mirror { BYTES } else { CHANGES }]
         .map(|plot| plot.render(&seen.history, survey.taken))
         .concat();
@@ -113,7 +113,7 @@ fn facts(seen: &GroupState, status: &Status) -> String {
 
 fn tables(name: &str, status: &Status) -> String {
     let mut tables: Vec<_> =
-        status.statistics.tables.iter().map(|table| (table, table.during(Period::Total))).collect();
+        status.statistics.tables().map(|table| (table, table.during(Period::Total))).collect();
     tables.sort_by_key(|(_, counts)| std::cmp::Reverse(counts.operations()));
     let summary = match tables.len() {
         0 => return String::new(),

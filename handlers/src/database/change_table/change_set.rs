@@ -7,7 +7,7 @@ use trail::{Error, Result};
 use super::control::Control;
 use super::settings::Settings;
 use crate::database::batch::quoted_list;
-use crate::database::catalog::{TargetTable, install};
+use crate::database::catalog::{TargetTable, install, refuse_if_vanished};
 use crate::database::connection::{Connection, whole_number};
 use crate::database::relation::Relation;
 
@@ -77,6 +77,9 @@ pub fn change_table(
             "Choose another name with the property table.{}.{}.name.",
             source.owner, source.name
         )));
+    }
+    if !target.exists() {
+        refuse_if_vanished(connection, std::slice::from_ref(&target.relation), source)?;
     }
     target.claim(connection, source, &settings.change_set)?;
     let controls =

@@ -26,7 +26,7 @@ use crate::database::relation::TargetColumn;
 use crate::database::session::{PositionRow, Session};
 use crate::database::sqlite::Sqlite;
 use crate::database::{find_handler, unreadable};
-use crate::{Host, Operation, StoredPosition, TableId, Written};
+use crate::{Host, Operation, StoredPosition, TableId, TablePolicy, Written};
 
 const EXPECTED: &str = "redotrail_expected";
 
@@ -134,7 +134,7 @@ impl Comparison {
         if !self.ids.contains_key(&address) {
             let key = find_table(&mut *self.target, self.schema.as_deref(), &table.name)?.key_for(table);
             let id = TableId(self.ids.len());
-            self.mirror.allow_collisions(id);
+            self.mirror.set_policy(id, TablePolicy { handles_collisions: true, ..TablePolicy::default() });
             self.ids
                 .insert(address, (id, Arc::clone(table), Arc::new(TableDef { key, ..(**table).clone() })));
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use trail::model::{Change, Column, Fill, SchemaChange, TableDef};
+use trail::model::{Change, Column, DataType, Fill, SchemaChange, TableDef};
 use trail::sql::quoted;
 use trail::{Error, Position, Result};
 
@@ -49,7 +49,7 @@ pub fn apply(
             SchemaChange::Drop
             | SchemaChange::RenameTable { .. }
             | SchemaChange::RowsChangedWithoutRedo { .. }
-                if dialect.is_reported() =>
+                if !dialect.is_scratch() =>
             {
                 let statement = change.statement.unwrap_or_default();
                 tracing::warn!("{} keeps its rows, though the source ran: {statement}", target.sql());
@@ -87,23 +87,30 @@ pub fn apply(
     Ok(())
 }
 
-/// For a definition that has grown without a DDL record, as one that is learnt from statements does.
+/// For a definition that has grown without a DDL record. The rows that the table has get NULL, which is right if
+/// the definition is learnt from statements, or with `may_be_null`.
 pub fn add_unannounced_columns(
     connection: &mut dyn Connection,
     target: &mut TargetTable,
     table: &TableDef,
+    may_be_null: bool,
 ) -> Result<()> {
     for column in &table.columns {
-        if target.column(&column.name).is_none() {
-            if connection.dialect().is_reported() {
-                tracing::warn!(
-                    "{} lacks a column for {}; the rows that it has get NULL",
-                    target.sql(),
-                    column.name
-                );
-            }
-            add(connection, target, column, &Fill::Null)?;
+        if target.column(&column.name).is_some() {
+            continue;
         }
+        let lack = format!("{} lacks a column for {}", target.sql(), column.name);
+        if !may_be_null && target.has_rows(connection)? {
+            if column.data_type != DataType::Unknown {
+                let declared = connection.dialect().column_type(&column.data_type);
+                return Err(Error::data(format!("{lack}, and no DDL in the trail has added one")).hint(format!(
+                    "Add it as {declared}, and fill it if the source's rows have values there. Or leave it out with \
+                     COLSEXCEPT."
+                )));
+            }
+            tracing::warn!("{lack}; the rows that it has get NULL");
+        }
+        add(connection, target, column, &Fill::Null)?;
     }
     Ok(())
 }
@@ -117,9 +124,7 @@ fn add(
     let declared = connection.dialect().column_type(&column.data_type);
     target.add_column(connection, &column.name, &declared)?;
     // The source gives the default to the rows that exist, and logs no change to them.
-    if *fill == Fill::Null
-        || connection.first(&format!("SELECT 1 FROM {} LIMIT 1", target.sql()), &[])?.is_none()
-    {
+    if *fill == Fill::Null || !target.has_rows(connection)? {
         return Ok(());
     }
     let Fill::Value(default) = fill else {

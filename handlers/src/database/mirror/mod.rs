@@ -5,19 +5,19 @@ mod ddl;
 mod plan;
 
 pub use compare::{Comparison, Difference, TableVerdict};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use params::{Findings, Scope};
 use plan::{Action, Plan};
 use trail::Result;
-use trail::model::{Op, TableName};
+use trail::model::{Op, SchemaChange, TableName};
 
 use super::address::Target;
-use super::catalog::TargetTable;
+use super::catalog::{TargetTable, refuse_if_vanished};
 use super::connection::Connection;
 use super::handler::{Applier, DatabaseHandler};
 use super::session::{Refusal, Session};
 use crate::partial_rows::{self, MISSING};
-use crate::{Context, Handler, Operation, TableId, Written};
+use crate::{Context, Handler, Operation, TableId, TablePolicy, Written};
 
 pub fn build(scope: &Scope<'_>, context: &Context<'_>, _: &mut Findings) -> Option<Box<dyn Handler>> {
     let target = Target::read(scope, context.name, context.host)?;
@@ -35,8 +35,7 @@ struct Mirror {
     /// The property that an insert which lacks a column needs, if it is not set.
     partial_insert_key: Option<String>,
     plans: HashMap<TableId, Plan>,
-    /// The tables under `HANDLECOLLISIONS`.
-    handles_collisions: HashSet<TableId>,
+    policies: HashMap<TableId, TablePolicy>,
     /// How many updates of a missing row have become inserts.
     upserted: u64,
 }
@@ -59,10 +58,25 @@ fn find_table(
 }
 
 impl Mirror {
+    fn policy(&self, table: TableId) -> TablePolicy {
+        self.policies.get(&table).copied().unwrap_or_default()
+    }
+
     /// Makes the target fit the operation's definition, and plans for it.
     fn plan(&mut self, session: &mut Session, operation: &Operation<'_>) -> Result<()> {
         let (connection, table) = (session.connection()?, operation.table);
         let mut target = find_table(connection, self.schema.as_deref(), &table.name)?;
+        let holds_exceptions = self.policy(operation.table_id).holds_exceptions;
+        let leaves_no_rows = operation.change.op == Op::Truncate
+            || operation
+                .change
+                .schema
+                .iter()
+                .any(|change| matches!(change, SchemaChange::Create | SchemaChange::Drop));
+        if !target.exists() && !leaves_no_rows {
+            let relations = connection.dialect().mirror_relations(self.schema.as_deref(), &table.name)?;
+            refuse_if_vanished(connection, &relations, &table.name)?;
+        }
         target.claim(connection, &table.name, "")?;
         if !target.exists() {
             ddl::create(connection, &mut target, table)?;
@@ -70,8 +84,10 @@ impl Mirror {
             ddl::apply(connection, &mut target, table, operation.change)?;
             self.plans.retain(|_, plan| plan.table.name != table.name);
         }
-        ddl::add_unannounced_columns(connection, &mut target, table)?;
-        let plan = Plan::new(connection.dialect(), table, &target, self.partial_insert_key.clone())?;
+        let may_be_null = holds_exceptions || leaves_no_rows || connection.dialect().is_scratch();
+        ddl::add_unannounced_columns(connection, &mut target, table, may_be_null)?;
+        let partial_insert_key = self.partial_insert_key.clone().filter(|_| !holds_exceptions);
+        let plan = Plan::new(connection.dialect(), table, &target, partial_insert_key)?;
         self.plans.insert(operation.table_id, plan);
         Ok(())
     }
@@ -108,8 +124,8 @@ impl Applier for Mirror {
         "mirrored tables".to_owned()
     }
 
-    fn allow_collisions(&mut self, table: TableId) {
-        self.handles_collisions.insert(table);
+    fn set_policy(&mut self, table: TableId, policy: TablePolicy) {
+        self.policies.insert(table, policy);
     }
 
     fn write(&mut self, session: &mut Session, operation: &Operation<'_>, singly: bool) -> Result<Written> {
@@ -123,7 +139,7 @@ impl Applier for Mirror {
         if op == Op::Ddl || !self.plans.contains_key(&id) {
             self.plan(session, operation)?;
         }
-        let handles_collisions = self.handles_collisions.contains(&id);
+        let handles_collisions = self.policy(id).handles_collisions;
         let action = match op {
             Op::Ddl => return Ok(Written::Taken),
             Op::Insert | Op::Read if handles_collisions => Action::Upsert,

@@ -31,6 +31,8 @@ use crate::Host;
 /// Fewer inserts than this do not repay the round trips of a `COPY`.
 const COPY_FROM_ROWS: usize = 32;
 const KEPT_STATEMENTS: usize = 500;
+/// The states of foreign keys, unique keys and exclusion constraints, which may wait for the commit.
+const DEFERRABLE: [&str; 3] = ["23503", "23505", "23P01"];
 /// How long a call may still take once the group is told to stop.
 const STOP_GRACE_SECONDS: u32 = 5;
 /// The type that decides what a column keeps is a domain's base type, and for `money` a decimal. That takes a
@@ -109,6 +111,9 @@ impl Waiter {
         let may_quote = ["22", "P0"].contains(&&code[..2]);
         let error = if may_quote {
             Error::quoting(refusal.message(), word)
+        } else if let Some(detail) = refusal.detail().filter(|_| DEFERRABLE.contains(&code)) {
+            // At a commit, only the detail tells which row it is.
+            Error::quoting(detail, |detail| format!("{}: {detail}", word(&refusal.message())))
         } else {
             Error::service(word(&refusal.message()))
         };
@@ -255,6 +260,10 @@ impl Connection for Postgres {
 
     fn columns(&mut self, relation: &Relation) -> Result<Vec<Vec<String>>> {
         self.rows(COLUMNS, &[&relation.sql()])
+    }
+
+    fn check_constraints_at_once(&mut self) -> Result<()> {
+        self.script("SET CONSTRAINTS ALL IMMEDIATE")
     }
 
     fn current_schema(&mut self) -> Result<Option<String>> {

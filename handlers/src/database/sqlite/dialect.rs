@@ -91,7 +91,7 @@ impl Dialect for ScratchDialect {
         SqliteDialect.quote_function()
     }
 
-    fn is_reported(&self) -> bool {
-        false
+    fn is_scratch(&self) -> bool {
+        true
     }
 }

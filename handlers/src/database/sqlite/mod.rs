@@ -129,6 +129,10 @@ impl Connection for Sqlite {
     fn columns(&mut self, relation: &Relation) -> Result<Vec<Vec<String>>> {
         self.rows("SELECT name, type, pk, type FROM pragma_table_info($1)", &[&relation.name])
     }
+
+    fn violations(&mut self) -> Result<Vec<String>> {
+        Ok(self.rows("PRAGMA foreign_key_check", &[])?.into_iter().map(|row| row.join("\0")).collect())
+    }
 }
 
 fn explain(file: &Path, cause: &rusqlite::Error) -> Error {

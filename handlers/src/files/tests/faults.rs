@@ -39,6 +39,14 @@ impl Store for Remote {
         self.store.exists(path)
     }
 
+    fn read(&mut self, path: &str) -> Result<Option<Vec<u8>>> {
+        self.store.read(path)
+    }
+
+    fn replace(&mut self, path: &str, content: &[u8]) -> Result<()> {
+        self.store.replace(path, content)
+    }
+
     fn rename(&mut self, from: &str, to: &str, replaces: bool) -> Result<bool> {
         let renamed = self.store.rename(from, to, replaces)?;
         if self.loses_replies { Err(Error::unreachable("no reply")) } else { Ok(renamed) }

@@ -50,7 +50,7 @@ impl Site {
     fn start_with(&self, store: Box<dyn Store>) -> Result<Run> {
         let mut handler = self.build(store)?;
         let next = match handler.recover()? {
-            Recovered::At(kept) => kept.next.rba.0 as usize,
+            Recovered::At(kept) => kept.next().rba.0 as usize,
             _ => 0,
         };
         handler.resume(&point(next))?;
@@ -104,7 +104,7 @@ impl Run {
                 table_id: TableId(self.tables.iter().position(|table| *table == change.table).unwrap()),
                 table: &change.table,
                 change: &change.at(Scn(1)),
-                position: point(self.next).next,
+                position: point(self.next).next(),
                 index: index as u64,
                 is_last: index + 1 == changes.len(),
             })?;
@@ -120,6 +120,6 @@ impl Run {
 
     /// Gives the number of transactions that are durable.
     fn commit(&mut self, occasion: Occasion) -> Result<usize> {
-        Ok(self.handler.commit(&point(self.next), occasion)?.next.rba.0 as usize)
+        Ok(self.handler.commit(&point(self.next), occasion)?.next().rba.0 as usize)
     }
 }

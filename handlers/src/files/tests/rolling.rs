@@ -197,7 +197,7 @@ fn properties_that_would_lose_or_garble_data_are_refused() {
 }
 
 #[test]
-fn the_first_version_of_the_state_is_still_read() {
+fn each_version_of_the_state_is_read() {
     let file = Unfinished {
         id: FileId([9; 16]),
         path: "out/T.json.gz".into(),
@@ -206,7 +206,15 @@ fn the_first_version_of_the_state_is_still_read() {
         tail: vec![3, 0],
         final_path: Some("out/T_000001.json.gz".into()),
     };
-    let expected = FileState { position: Some(point(5)), files: vec![file] };
+    let expected = FileState { position: Some(point(5)), files: vec![file], ..FileState::default() };
     let path = testkit::repository().join("tests/data/formats/file-handler-1.files");
     assert_eq!(FileState::from_bytes(&std::fs::read(path).unwrap()).unwrap(), expected);
+    let with_receipt = FileState {
+        receipt: [2; 16],
+        receipt_before: Some([1; 16]),
+        local_receipt: Some("out/.REP.h.receipt".into()),
+        last_finished: "out/T.json.gz".into(),
+        ..expected
+    };
+    testkit::assert_sample("file-handler-2", &[with_receipt]);
 }

@@ -1,16 +1,18 @@
 //! Remembers inputs by their content, so that a renamed, copied or grown file is known again.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use bincode::{Decode, Encode};
 use extract::Emitter;
-use trail::{IoContext, Result, Stored};
+use trail::{Error, IoContext, Result, Stored};
 
 use super::overlap::Reach;
 
 const NOTE_PREFIX: &str = "input:";
+const REPLAY_PREFIX: &str = "replay:";
 const SAMPLE_BYTES: u64 = 4096;
 /// Inputs whose files are gone are forgotten beyond this many, so that the trail's notes stay small.
 const ALWAYS_REMEMBERED: usize = 64;
@@ -89,4 +91,50 @@ impl Input {
     fn key(&self) -> String {
         format!("{NOTE_PREFIX}{:010}", self.number)
     }
+}
+
+/// The inputs that are to be read again for a statement that was mended. Commits are known by their count, so all of
+/// them must be, in the same order.
+pub(super) struct Replay(BTreeMap<u32, Input>);
+
+impl Replay {
+    /// `last` is the input that the run goes on with.
+    pub fn load(out: &mut Emitter, last: Option<&Input>, listed: &[PathBuf]) -> Result<Self> {
+        let (superseded, stored) = (out.superseded_notes(NOTE_PREFIX)?, out.notes(REPLAY_PREFIX)?);
+        let all = [superseded, out.superseded_notes(REPLAY_PREFIX)?, stored].concat();
+        let is_due = |input: &Input| {
+            last.is_none_or(|last| {
+                input.number > last.number || input.number == last.number && input.content != last.content
+            })
+        };
+        let mut inputs: BTreeMap<_, _> =
+            all.into_iter().filter(is_due).map(|input: Input| (input.number, input)).collect();
+        for input in inputs.values_mut() {
+            input.path = input.find(listed)?.ok_or_else(|| gone(&input.path))?.to_string_lossy().into_owned();
+        }
+        inputs
+            .iter()
+            .for_each(|(number, input)| out.set_note(&format!("{REPLAY_PREFIX}{number:010}"), Some(input)));
+        Ok(Self(inputs))
+    }
+
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.0.values().map(|input| input.path.clone().into()).collect()
+    }
+
+    /// For when they have all been read.
+    pub fn end(&mut self, out: &mut Emitter) -> Result<()> {
+        self.0.clear();
+        for Input { number, .. } in out.notes(REPLAY_PREFIX)? {
+            out.set_note(&format!("{REPLAY_PREFIX}{number:010}"), None::<&Input>);
+        }
+        Ok(())
+    }
+}
+
+fn gone(path: &str) -> Error {
+    Error::data(format!("a mended statement has missed changes in {path}, and that file is gone or has changed")).hint(
+        "Put it back, or name it among the inputs if it was moved. If it is lost, load the statement's tables afresh, \
+         and mine into a new trail or give the group a position with `extract alter --after-scn`.",
+    )
 }

@@ -23,11 +23,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
 use exported::{Ending, Flow};
-use extract::{Emitter, GAP_PATIENCE, Job, Method, Poll, Source, SourceFiles, Uncommitted};
+use extract::{Emitter, GAP_PATIENCE, Job, Method, Poll, Source, SourceFiles, Uncommitted, Unselected};
 use format::read_rows;
 use gap::Gap;
 use groups::text::plural;
-use inputs::{Fingerprint, Input};
+use inputs::{Fingerprint, Input, Replay};
 use overlap::{OverlapFilter, Reach, RowHash};
 use resume::{Expected, Landmark, Resume};
 use text::Spot;
@@ -39,7 +39,8 @@ use crate::capture::Capture;
 use crate::commit_clock::CommitClock;
 use crate::logminer::{Miner, Starts};
 
-pub(crate) const METHOD: Method = Method { name: "exports", words: "exported rows", relays: false };
+pub(crate) const METHOD: Method =
+    Method { name: "exports", words: "exported rows", relays: false, unselected: Unselected::Named };
 const STARTS_NOTE: &str = "starts";
 
 /// A file's length and the time of its last change.
@@ -56,6 +57,8 @@ pub(crate) struct Exports<'a> {
     resume: Option<Resume>,
     /// In the order of their mining.
     inputs: Vec<Input>,
+    /// Until they have been read, no other file is.
+    replay: Option<Replay>,
     /// Where the next row would begin.
     at: ExportPlace,
     overlap: OverlapFilter,
@@ -89,7 +92,8 @@ impl Source for Exports<'_> {
     fn poll(&mut self, out: &mut Emitter) -> Result<Poll> {
         let (look, had_rows) = (Instant::now(), self.rows);
         // Listed first, so that a file is read to its end after its successor has appeared.
-        let listed = self.files.list(self.follows)?;
+        let replayed = self.replay.as_ref().map(Replay::paths);
+        let listed = replayed.map_or_else(|| self.files.list(self.follows), Ok)?;
         if let Some(resume) = self.resume.take() {
             self.capture.run.working();
             if self.lacks_starts {
@@ -101,6 +105,12 @@ impl Source for Exports<'_> {
                 .map(|()| Poll::More);
         }
         let outcome = self.read_what_is_new(out, &listed);
+        let is_all_read = outcome
+            .as_ref()
+            .is_ok_and(|cut| cut.as_ref().is_none_or(|(path, _)| Some(path) == listed.last()));
+        if let Some(mut replay) = self.replay.take_if(|_| is_all_read && !self.capture.run.should_stop()) {
+            return replay.end(out).map(|()| Poll::More);
+        }
         if let Some((_, idle_since)) = &mut self.watch {
             *idle_since = if self.rows == had_rows { look } else { Instant::now() };
         }
@@ -127,6 +137,7 @@ impl Source for Exports<'_> {
     }
 
     fn save(&mut self, out: &mut Emitter, _: bool) {
+        self.capture.name_unselected(out);
         if self.is_rereading || self.is_on_trial {
             return;
         }
@@ -173,6 +184,7 @@ impl<'a> Exports<'a> {
         miner.is_filtered = settings.is_filtered;
         let (resume, inputs) = (resume.unwrap_or_default(), Input::load_all(out)?);
         let files = SourceFiles(&settings.source_files);
+        let replay = Replay::load(out, inputs.last(), &files.list(true)?)?;
         Ok(Self {
             miner,
             follows,
@@ -181,6 +193,7 @@ impl<'a> Exports<'a> {
             at: resume.end,
             overlap: OverlapFilter::new(reaches_before(&inputs, resume.end.line.input), true),
             inputs,
+            replay: Some(replay).filter(|replay| !replay.paths().is_empty()),
             earlier_piece: RowHash::default(),
             last_row: None,
             last_commit: resume.last_commit,

@@ -32,6 +32,7 @@ impl Live<'_> {
         self.miner.clock.sight(now.time, now.offset);
         let listed = self.list_tables(link)?;
         self.capture.check_protection(out, listed.iter().map(|table| &table.name), true)?;
+        out.refuse_idle_statements(listed.iter().map(|table| &table.name))?;
         let is_positioned = stored.is_none() && matches!(self.begin, Begin::Time(_) | Begin::Scn(_));
         let loads = self.is_load_only || self.settings.snapshot.is_some() && !is_positioned;
         if self.settings.snapshot.is_some() && !loads {

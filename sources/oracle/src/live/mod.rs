@@ -44,12 +44,13 @@ use crate::capture::{Capture, Unwanted};
 use crate::catalog::{Script, TableId};
 use crate::commit_clock::CommitClock;
 use extract::group::{Begin, Input};
-use extract::{Emitter, Job, Method, Plan, Poll, Source, Uncommitted};
+use extract::{Emitter, Job, Method, Plan, Poll, Source, Uncommitted, Unselected};
 use std::sync::Arc;
 
 use crate::logminer::Miner;
 
-const METHOD: Method = Method { name: "logminer", words: "a database", relays: false };
+const METHOD: Method =
+    Method { name: "logminer", words: "a database", relays: false, unselected: Unselected::Gone };
 /// How often in a row an error may be a race before it counts as lasting.
 const MOST_RACES: u32 = 6;
 

@@ -209,6 +209,12 @@ impl Miner {
             },
             Subject::Gone(table) => (table, Body::Unnamed),
             Subject::Dropped(table) => (table, Body::Dropped),
+            Subject::Unselected(table) => {
+                if let (Code::Change(op), false) = (row.code, row.is_undo) {
+                    capture.pass_over(table, op);
+                }
+                return Ok(());
+            }
             Subject::Other => return Ok(()),
             Subject::Unknown if matches!(body_of(row), Body::Unsupported(_)) => {
                 (capture.table(row.pluggable_database(), UNKNOWN, UNKNOWN), Body::Unsupported(row.info))

@@ -15,7 +15,7 @@ use crate::capture::Capture;
 use crate::catalog::TableId;
 use crate::sql_redo::head_of;
 
-/// Oracle's own schemas. A wildcard does not select them.
+/// Oracle's own schemas, in order. A wildcard does not select them.
 pub(crate) const SYSTEM_SCHEMAS: [&str; 21] = [
     "APPQOSSYS",
     "AUDSYS",
@@ -67,6 +67,8 @@ pub(super) enum Subject {
     Gone(TableId),
     /// A dropped table whose name is lost, and which may have been a captured one.
     Dropped(TableId),
+    /// A user's table that no statement selects.
+    Unselected(TableId),
     Other,
     /// The row does not say.
     Unknown,
@@ -145,7 +147,8 @@ impl Tables {
             return self.of_nameless(capture, row, id);
         }
         if !self.is_captured(capture, id) {
-            return Subject::Other;
+            let is_system = SYSTEM_SCHEMAS.binary_search(&capture.catalog.name(id).owner.as_str()).is_ok();
+            return if is_system { Subject::Other } else { Subject::Unselected(id) };
         }
         if !is_known_so && let Some(object) = row.object {
             self.add_objects(row.id.container, &[object], capture.catalog.name(id));

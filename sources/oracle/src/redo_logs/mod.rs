@@ -20,7 +20,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use extract::{Emitter, GAP_PATIENCE, Job, Method, Poll, Source, SourceFiles, Uncommitted};
+use extract::{Emitter, GAP_PATIENCE, Job, Method, Poll, Source, SourceFiles, Uncommitted, Unselected};
 use feed::{Feed, Feeding};
 use groups::text::plural;
 pub use inspect::{Inspection, inspect};
@@ -35,7 +35,8 @@ use trail::{Error, IoContext, Result, Watcher};
 
 use crate::capture::{Capture, source_id, spill_folder};
 
-pub(crate) const METHOD: Method = Method { name: "redo", words: "redo logs", relays: false };
+pub(crate) const METHOD: Method =
+    Method { name: "redo", words: "redo logs", relays: false, unselected: Unselected::Unseen };
 const RECORDS_BETWEEN_CHECKS: u64 = 256;
 
 fn start_of(path: &Path) -> Result<Vec<u8>> {

@@ -1,0 +1,113 @@
+//! The copy of a file handler's state that lies with its files.
+//!
+//! The state in `dirchk` may be lost or restored without the output, or the output without it. So before any file
+//! gets its final name, the state is also written beside it, and a start goes by that copy if the two disagree.
+
+use trail::disk::Access;
+use trail::{Error, IoContext, Result, Stored};
+
+use super::ledger::{FileState, Ledger};
+
+pub(super) const FOLDER_KEY: &str = "receiptDirectory";
+
+pub(super) struct Receipt {
+    /// In the store.
+    pub path: String,
+    /// The property that moves it.
+    pub key: String,
+}
+
+/// The folder, with its final slash, under which all the template's paths lie.
+pub(super) fn folder_above(template: &str) -> String {
+    match template.split_once("${") {
+        Some((fixed, _)) => super::split_folder(fixed).0.to_owned(),
+        None if template.is_empty() => String::new(),
+        None => format!("{}/", template.trim_end_matches('/')),
+    }
+}
+
+impl Ledger {
+    pub fn read_receipt(&mut self) -> Result<Option<FileState>> {
+        let Some(Receipt { path, .. }) = &self.receipt else { return Ok(None) };
+        let Some(bytes) = self.store.read(path)? else { return Ok(None) };
+        let receipt = FileState::from_bytes(&bytes).map_err(|error| match error.kind() {
+            trail::Kind::Damaged => {
+                error.at(path).hint("Remove it if dirchk is the newest. Else restore it.")
+            }
+            _ => error.at(path),
+        })?;
+        // To delete a group and remove its files is how operators begin anew.
+        let is_given_up = receipt.is_of_deleted_group
+            && self.collected_key.is_some()
+            && !self.store.exists(&receipt.last_finished)?;
+        Ok((!is_given_up).then_some(receipt))
+    }
+
+    /// Gives the state a new receipt, unless a crash has kept the last one from being written. Save it before writing.
+    pub fn number_receipt(&mut self) -> Result<()> {
+        if let Some(receipt) = self.receipt.as_ref().filter(|_| self.state.receipt_before.is_none()) {
+            let state = &mut self.state;
+            state.receipt_before = Some(std::mem::replace(&mut state.receipt, self.disk.random_id()?));
+            state.local_receipt = self.store.is_local().then(|| receipt.path.clone());
+        }
+        Ok(())
+    }
+
+    pub fn write_receipt(&mut self) -> Result<()> {
+        let Some(Receipt { path, key }) = &self.receipt else { return Ok(()) };
+        self.state.receipt_before = None;
+        self.store.replace(path, &self.state.to_bytes()).map_err(|error| match error.kind() {
+            trail::Kind::Unreachable => error,
+            _ => error.hint(format!(
+                "That file says what the output holds. Let this user write it, or name another folder with {key}."
+            )),
+        })
+    }
+
+    /// Which of the two describes the output.
+    pub fn true_state(&mut self, local: FileState) -> Result<FileState> {
+        let Some(mut receipt) = self.read_receipt()? else { return Ok(local) };
+        let is_current = local.receipt == receipt.receipt || local.receipt_before == Some(receipt.receipt);
+        if is_current && self.lacking_spool(&local)?.is_none() {
+            return Ok(local);
+        }
+        let path = self.receipt.as_ref().map_or("", |receipt| &receipt.path).to_owned();
+        if let Some(file) = self.lacking_spool(&receipt)? {
+            if is_current {
+                return Ok(local);
+            }
+            let state = self.file.as_ref().map(|file| file.path().display().to_string()).unwrap_or_default();
+            return Err(Error::data(format!(
+                "{state} is not the state that {path} was written with, and the unfinished {file} is gone"
+            ))
+            .hint(format!(
+                "Restore the folder of that state from the same moment as the output. Or remove {path} and the files \
+                 that were finished after the state was written: their changes are then delivered again."
+            )));
+        }
+        tracing::warn!("the file handler's state is not that of its output, so {path} counts");
+        for file in local.files.iter().filter(|file| receipt.files.iter().all(|kept| kept.id != file.id)) {
+            let spool = self.spool(file);
+            self.disk.remove(&spool).if_present("remove", &spool)?;
+        }
+        // Those that have had their names since may have been taken away.
+        for file in std::mem::take(&mut receipt.files) {
+            if file.final_path.is_none() || self.store.exists(&file.hidden())? {
+                receipt.files.push(file);
+            }
+        }
+        Ok(FileState { is_of_deleted_group: false, ..receipt })
+    }
+
+    /// The path of an unfinished file whose bytes are not all there.
+    fn lacking_spool(&self, state: &FileState) -> Result<Option<String>> {
+        for file in state.files.iter().filter(|file| file.len > 0 && file.final_path.is_none()) {
+            let spool = self.spool(file);
+            let stamp = self.disk.open(&spool, Access::Read).and_then(|spool| spool.stamp());
+            if stamp.if_present("read", &spool)?.is_none_or(|stamp| stamp.len < file.len) {
+                return Ok(Some(file.path.clone()));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,104 @@
+//! The stops of a start, each with a way on that loses nothing.
+
+use groups::text::local_time;
+use handlers::Owner;
+use trail::{Bookmark, Error, Missing, Position, TrailId};
+
+use crate::board::Shared;
+
+fn reached(bookmark: &Bookmark) -> String {
+    match bookmark.last() {
+        Some(last) => format!("{last}, at {}", bookmark.next),
+        None => bookmark.next.to_string(),
+    }
+}
+
+pub fn missing(shared: &Shared, bookmark: &Bookmark, missing: &Missing) -> Error {
+    let (group, trail) = (shared.group(), &shared.trail);
+    let reload = format!(
+        "load the target afresh, and go on from the load's SCN: replicat alter {group} --after-scn SCN"
+    );
+    let unfiltered = format!("{reload}, then replicat run {group} --no-filter-duplicates");
+    let hint = match missing {
+        Missing::NotReached => format!(
+            "If the trail was restored or made anew, let it be mined up to there, and start again. If the source \
+             itself has gone back, as after a failover, {unfiltered}"
+        ),
+        Missing::BeginsAfter(_) => format!(
+            "Restore the trail's earlier files, or mine the changes again into another trail and move the group with \
+             `replicat alter {group} --trail`. If they are gone, {reload} --accept-gap"
+        ),
+        Missing::Differs(..) => format!(
+            "If the files are not this group's trail, put the right ones back. If the source has taken another \
+             course, as after a failover, the target holds changes that it has lost: {unfiltered}"
+        ),
+        Missing::OtherDatabase(_) => format!(
+            "If the files are not this group's trail, put the right ones back. If the target is to take this \
+             database's changes on top of what it holds: replicat alter {group} --accept-gap"
+        ),
+    };
+    Error::data(format!(
+        "its target has got to {}, and {trail} does not lead there: {missing}",
+        reached(bookmark)
+    ))
+    .hint(hint)
+}
+
+/// The target is at `bookmark`, and the group was told to start later.
+pub fn gap(shared: &Shared, bookmark: &Bookmark, start: &dyn std::fmt::Display) -> Error {
+    let (group, pos) = (shared.group(), bookmark.next.pos());
+    Error::data(format!(
+        "its target has got to {}, and a start at {start} would leave out the changes between the two",
+        reached(bookmark)
+    ))
+    .hint(format!(
+        "To deliver them: replicat alter {group} --pos {pos}. If the target does not need them: \
+         replicat alter {group} --accept-gap"
+    ))
+}
+
+/// What a mended statement should have had begins at `from`.
+pub fn backlog_gone(shared: &Shared, tables: &str, from: Position, missing: &Missing) -> Error {
+    let (group, trail) = (shared.group(), &shared.trail);
+    Error::data(format!(
+        "no statement selected {tables} from {from} on. One does now, but {trail} does not lead there: {missing}"
+    ))
+    .hint(format!(
+        "Restore the trail's earlier files. Or load those tables afresh, and then: replicat alter {group} --accept-gap"
+    ))
+}
+
+pub fn another_site(group: &str, Owner { added, home, .. }: &Owner) -> Error {
+    Error::data(format!(
+        "its target holds the position of another replicat of this name, which was added on {} in {home}",
+        local_time(*added)
+    ))
+    .hint(format!(
+        "Give this group a name of its own. If it replaces that one, stop that one, and then: \
+         replicat alter {group} --take-over"
+    ))
+}
+
+/// `whole_from` is the start of the trail, if its first file is still there.
+pub fn no_position(group: &str, cause: &str, whole_from: Option<Position>) -> Error {
+    let replay = whole_from.map(|Position { seqno, .. }| {
+        format!(
+            "For an empty target, the whole trail is still there: replicat alter {group} --extseqno {seqno}. "
+        )
+    });
+    Error::data(cause).hint(format!(
+        "{}For a target that is loaded as of some SCN: replicat alter {group} --after-scn SCN. The other handlers \
+         get nothing twice.",
+        replay.unwrap_or_default()
+    ))
+}
+
+pub fn another_trail(group: &str, expected: TrailId, found: TrailId) -> Error {
+    Error::data(format!(
+        "the position is in trail {expected}, but the files belong to another trail, {found}"
+    ))
+    .hint(format!(
+        "If the trail was made anew: replicat alter {group} --trail dirdat/PREFIX. Each handler then goes on \
+             after the last transaction that it delivered. If not, put the right files back."
+    ))
+}
