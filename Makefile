@@ -43,6 +43,7 @@ soak: soak-simulation soak-damage soak-processes soak-fuzz soak-limits
 
 soak-simulation:
 	REDOTRAIL_SEEDS=0..100000 $(LONG_TEST) simulation -- --nocapture
+	REDOTRAIL_SEEDS=0..10000 $(LONG_TEST) operator -- --nocapture
 
 soak-damage:
 	$(LONG_TEST) storage

@@ -191,7 +191,14 @@ impl Tour<'_> {
         let count =
             |entry: std::io::Result<fs::DirEntry>| Ok(fs::read_to_string(entry?.path())?.lines().count());
         let files = fs::read_dir(&folder).if_present("list", &folder)?;
-        files.into_iter().flatten().map(count).sum::<std::io::Result<usize>>().doing("read", &folder)
+        let is_hidden = |entry: &fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
+        files
+            .into_iter()
+            .flatten()
+            .filter(|entry| !entry.as_ref().is_ok_and(is_hidden))
+            .map(count)
+            .sum::<std::io::Result<usize>>()
+            .doing("read", &folder)
     }
 
     fn deliver_to_kafka(&mut self, address: &str) -> Result<()> {

@@ -89,6 +89,8 @@ fn no_harm_to_a_checkpoint_makes_a_replicat_repeat_or_skip() {
     trail.commit(&inserts(13..=13));
     // Each start takes a process, so the short form tries every 16th byte.
     let stride = if std::env::var_os("REDOTRAIL_LONG").is_some() { 1 } else { 16 };
+    // With it, the handler would get over a state that is foreign or gone.
+    fs::remove_file(site.path("out/r1/.R1.files.receipt")).unwrap();
     let paths = ["dirchk/R1.cpr", "dirchk/R1.files.files"];
     let originals = paths.map(|path| read(&site, path));
     for (path, good) in paths.into_iter().zip(&originals) {
@@ -106,7 +108,7 @@ fn no_harm_to_a_checkpoint_makes_a_replicat_repeat_or_skip() {
         newer[8] = 99;
         reseal(&mut newer);
         stops(&newer, &[path, "format version 99"]);
-        stops(&read(&other, path), &["another trail"]);
+        stops(&read(&other, path), &["another"]);
         fs::remove_file(site.path(path)).unwrap();
         assert_ne!(site.run(RUN).says(&["hint:"]).code, Some(0));
         paths.into_iter().zip(&originals).for_each(|(path, bytes)| site.write(path, bytes));

@@ -32,7 +32,16 @@ fn kills_under_load_lose_and_repeat_nothing() {
         assert!(std::mem::replace(&mut seen, now) <= now);
     });
     assert_once_and_in_order(&home, &delivered(&home));
-    assert_eq!(output_of(Command::new("find").arg(home.path("out")).args(["-name", ".*"])), "");
+    assert_eq!(
+        output_of(Command::new("find").arg(home.path("out")).args([
+            "-name",
+            ".*",
+            "!",
+            "-name",
+            "*.receipt"
+        ])),
+        ""
+    );
 }
 
 #[test]
@@ -55,12 +64,17 @@ fn a_running_replicat_rolls_by_time_and_a_rewind_never_overwrites() {
 }
 
 #[test]
-fn a_lost_state_file_stops_the_group() {
+fn a_lost_state_file_stops_the_group_unless_its_receipt_is_there() {
     let home = Sandbox::default();
     TestTrail::open(home.path("dirdat/or")).commit(&[insert(&table("S.T(ID NUMBER KEY)"), "1")]);
     add_replicat(&home, &[("h", "type=filewriter stateFileDirectory=state".into())]);
     home.ok("replicat run rep --until-end");
     std::fs::remove_file(home.path("state/REP.h.files")).unwrap();
+    home.ok("replicat run rep --until-end").says(&["dirout/.REP.h.receipt counts"]);
+    assert_eq!(home.list("dirout").len(), 1);
+    for path in ["state/REP.h.files", "dirout/.REP.h.receipt"] {
+        std::fs::remove_file(home.path(path)).unwrap();
+    }
     home.run("replicat run rep --until-end").expect(1).says(&["has lost the position"]);
 }
 

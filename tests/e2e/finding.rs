@@ -41,7 +41,7 @@ fn each_filter_finds_its_records() {
     assert_eq!(home.dump("dirdat/or000001 dirdat/or000000"), all);
     home.run("trail dump dirdat/or --pos 0:60")
         .expect(1)
-        .says(&["inside a record", "nearest valid positions"]);
+        .says(&["inside a record", "The record before it begins"]);
     home.run("trail dump dirdat/zz").expect(1).says(&["has no files"]);
 }
 

@@ -202,7 +202,8 @@ fn files_and_postgres_go_on(prepare: impl Fn(&Sandbox)) {
     run_twice(home, "replicat run rboth --until-end");
 
     let files = home.list("dirout/files");
-    assert_eq!(fs::read_dir(home.path("dirout/files")).unwrap().count(), files.len(), "a file is unfinished");
+    let with_receipt = fs::read_dir(home.path("dirout/files")).unwrap().count();
+    assert_eq!(with_receipt, files.len() + 1, "a file is unfinished");
     let text: String = files.iter().map(|name| home.read(&format!("dirout/files/{name}"))).collect();
     assert_eq!(changes(records(&text)), CHANGES);
 

@@ -147,7 +147,7 @@ impl Handler for Checked {
 
     fn commit(&mut self, reached: &StoredPosition, occasion: Occasion) -> Result<StoredPosition> {
         let (world, durable) = (current(), self.inner.commit(reached, occasion)?);
-        world.record.borrow_mut().delivered[self.lane] = Some(durable.next());
+        world.record.borrow_mut().delivered[self.lane] = durable.at.last().map(|_| durable.next());
         if world.plan.is_collected && world.one_in(2) {
             audit::collect(&world);
         }

@@ -18,11 +18,10 @@ mod weather;
 mod world;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 use std::path::Path;
 use std::time::Instant;
 
-use testkit::repository;
+use testkit::{repository, seeds};
 
 use crate::weather::{Aim, Strikes};
 use crate::world::{Outcome, simulate};
@@ -31,12 +30,6 @@ use crate::world::{Outcome, simulate};
 const SIMULATED_CODE: [&str; 2] = ["trail/src", "handlers/src/files"];
 /// These lines reach the operating system itself, or write keys, which the simulation does not.
 const UNSIMULATED: [&str; 2] = ["self.sync_dir(folder_of(made))", "disk::os().sync_dir("];
-
-fn seeds() -> Range<u64> {
-    let text = std::env::var("REDOTRAIL_SEEDS").unwrap_or("0..300".into());
-    let (first, end) = text.split_once("..").expect("REDOTRAIL_SEEDS is FIRST..END");
-    first.parse().unwrap()..end.parse().unwrap()
-}
 
 #[track_caller]
 fn assert_kept(seed: u64, outcome: &Outcome) {
@@ -48,7 +41,7 @@ fn assert_kept(seed: u64, outcome: &Outcome) {
 
 #[test]
 fn no_seed_breaks_a_promise() {
-    let (seeds, began) = (seeds(), Instant::now());
+    let (seeds, began) = (seeds(0..300), Instant::now());
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     let share = |first| {
         let (mut strikes, mut broken) = (Strikes::default(), Vec::new());

@@ -80,7 +80,7 @@ def plain(value):
 
 def read_folder(folder):
     read = globals()["read_" + folder.name.split("-")[0]]
-    return [record for path in sorted(folder.iterdir()) if path.name[0] != "_" for record in read(path)]
+    return [record for path in sorted(folder.iterdir()) if path.name[0] not in "_." for record in read(path)]
 
 
 if __name__ == "__main__":

@@ -58,10 +58,10 @@ impl Cluster {
 fn hangs(place: &str, offset: i64) -> Error {
     Error::service(format!(
         "a transaction at offset {offset} of {place} has outlasted transaction.timeout.ms. If a broker has lost its \
-         marker, more messages there would repeat or undo it"
+         marker, more messages there would repeat or undo it (`kafka-transactions.sh find-hanging` shows whose it is)"
     ))
     .hint(
-        "See whose it is with `kafka-transactions.sh find-hanging`. Another producer's may just be long: start again \
+        "Another producer's may just be long: start again \
          when it has ended. For one of this group's, follow \"A hanging Kafka transaction\" in the runbook.",
     )
 }

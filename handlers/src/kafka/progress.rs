@@ -16,6 +16,9 @@ const FIRST_WINDOW: i64 = 256;
 
 impl ConsumerContext for Events {}
 
+/// Before the group's name, unless `progressTopic` is set.
+pub const USUAL_PREFIX: &str = "redotrail-progress-";
+
 pub struct Progress<'a> {
     pub topic: &'a str,
     /// The transactional id, which keys the records.
@@ -57,7 +60,13 @@ impl Progress<'_> {
             self.ensure_topic(cluster, advice)?;
         }
         let (low, high) = cluster.ends(self.topic, 0)?;
-        cluster.await_open_transactions(self.topic, 1)?;
+        // A topic that a user has named may be shared with groups whose transactions take longer.
+        cluster.await_open_transactions(self.topic, 1).map_err(|error| {
+            match self.topic.starts_with(USUAL_PREFIX) {
+                true => error,
+                false => error.into_kind(trail::Kind::Unreachable),
+            }
+        })?;
         match peeked {
             Some(Found { position, end }) if end == high => Ok(position),
             _ => self.last_in(cluster, low..high, advice),

@@ -296,7 +296,7 @@ fn read_guarantee(
     );
     Guarantee::ExactlyOnce {
         id: producer.and_then(|file| file.transactional_id.clone()).unwrap_or(own_id),
-        progress_topic: progress_topic.unwrap_or_else(|| format!("redotrail-progress-{group}")),
+        progress_topic: progress_topic.unwrap_or_else(|| format!("{}{group}", super::progress::USUAL_PREFIX)),
         replicas,
     }
 }

@@ -16,7 +16,7 @@ fn reached(bookmark: &Bookmark) -> String {
 pub fn missing(shared: &Shared, bookmark: &Bookmark, missing: &Missing) -> Error {
     let (group, trail) = (shared.group(), &shared.trail);
     let reload = format!(
-        "load the target afresh, and go on from the load's SCN: replicat alter {group} --after-scn SCN"
+        "load the group's targets afresh, and go on from the load's SCN: replicat alter {group} --after-scn SCN"
     );
     let unfiltered = format!("{reload}, then replicat run {group} --no-filter-duplicates");
     let hint = match missing {
@@ -64,7 +64,8 @@ pub fn backlog_gone(shared: &Shared, tables: &str, from: Position, missing: &Mis
         "no statement selected {tables} from {from} on. One does now, but {trail} does not lead there: {missing}"
     ))
     .hint(format!(
-        "Restore the trail's earlier files. Or load those tables afresh, and then: replicat alter {group} --accept-gap"
+        "Restore the trail's earlier files, or mine the changes again into another trail and move the group with \
+         `replicat alter {group} --trail`. Else load those tables afresh, and then: replicat alter {group} --accept-gap"
     ))
 }
 
@@ -87,8 +88,8 @@ pub fn no_position(group: &str, cause: &str, whole_from: Option<Position>) -> Er
         )
     });
     Error::data(cause).hint(format!(
-        "{}For a target that is loaded as of some SCN: replicat alter {group} --after-scn SCN. The other handlers \
-         get nothing twice.",
+        "{}For one that is loaded as of an SCN which all other handlers have passed: replicat alter {group} \
+         --after-scn SCN. The others get nothing twice.",
         replay.unwrap_or_default()
     ))
 }

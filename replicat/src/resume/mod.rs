@@ -120,7 +120,11 @@ impl Resumer<'_> {
                     true => self.go_on(known, is_current),
                     false => self.enter(placement, &claimant.name, known, is_trial).map(|at| (at, false)),
                 };
-                resumed.map_err(in_handler)?
+                let resumed = resumed.map_err(in_handler)?;
+                if let Some(mark) = earlier_mark.filter(|_| has_entered && !is_current) {
+                    self.check_restored(placement, mark, &resumed.0).map_err(in_handler)?;
+                }
+                resumed
             }
         };
         if !is_trial {
@@ -149,6 +153,19 @@ impl Resumer<'_> {
         let Found { bookmark, has_moved } =
             found.map_err(|missing| advice::missing(shared, &known.at, &missing))?;
         Ok((StoredPosition { at: bookmark, ..known }, has_moved))
+    }
+
+    /// For a target that is restored from before the epoch. What the epoch's gate passes over, it may need.
+    fn check_restored(&self, placement: &Placement, mark: &Mark, restored: &StoredPosition) -> Result<()> {
+        let next = restored.at.next;
+        let gate = placement
+            .origin
+            .gate
+            .or(placement.gated.filter(|(span, _)| span.last > next).and_then(|(_, gate)| gate));
+        match gate.filter(|_| mark.position.at.next > next) {
+            Some(gate) => Err(advice::gap(self.finder.shared, &restored.at, &gate)),
+            None => Ok(()),
+        }
     }
 
     /// A group that has lost its checkpoint and its host is known by what it delivers, and from which changes.
@@ -204,6 +221,9 @@ fn known_position(
     recovered: Recovered,
 ) -> Result<Option<StoredPosition>, &'static str> {
     let has_started = placement.has_started();
+    let is_at_origin = |Mark { position, .. }: &Mark| {
+        position.at.last().is_none() && Some(position.next()) == placement.origin.position
+    };
     match (recovered, placement.mark(handler)) {
         (Recovered::At(held), Some(mark))
             if !mark.is_kept && is_ahead(&mark.position, &held) && mark.has_entered =>
@@ -223,10 +243,10 @@ fn known_position(
             }
             Ok(Some(held))
         }
-        (Recovered::Nothing, Some(mark)) if mark.is_kept && has_started => {
+        (Recovered::Nothing, Some(mark)) if mark.is_kept && has_started && !is_at_origin(mark) => {
             Err("has lost the position that its target held, or now delivers to another target")
         }
-        (Recovered::Nothing, Some(mark)) if mark.is_kept => Ok(None),
+        (Recovered::Nothing, Some(mark)) if mark.is_kept && !has_started => Ok(None),
         (_, Some(mark)) => Ok(Some(mark.position.clone())),
         (_, None) if has_started => Err("is new to the group, so it has no position"),
         (_, None) => Ok(None),

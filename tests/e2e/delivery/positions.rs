@@ -30,14 +30,16 @@ fn a_group_starts_at_the_first_file_that_exists_and_goes_on_from_its_checkpoint(
 }
 
 #[test]
-fn a_position_that_cannot_be_reached_names_the_nearest_that_can() {
+fn a_position_that_cannot_be_reached_is_refused() {
     let (site, _trail) = Site::with_trail();
     let rba: u64 = site.pos_of(5)[10..].parse().unwrap();
-    site.run("replicat alter rep --extseqno 7").expect(1).says(&["sequence 7", "gone", "sequence 41, RBA 0"]);
+    site.run("replicat alter rep --extseqno 7").expect(1).says(&["sequence 7", "gone", "dirdat/or000041"]);
     let inside = site.run(&format!("replicat alter rep --extseqno 42 --extrba {}", rba + 1));
-    inside.expect(1).says(&["inside a record", &format!("sequence 42, RBA {rba} and")]);
-    site.run("replicat alter rep --extseqno 43 --extrba 99999").expect(1).says(&["past the end", "nearest"]);
-    site.run("replicat add other --trail dirdat/or --extseqno 40").expect(1).says(&["sequence 41, RBA 0"]);
+    inside.expect(1).says(&["inside a record", &format!("sequence 42, RBA {rba}.")]);
+    site.run("replicat alter rep --extseqno 43 --extrba 99999").expect(1).says(&["past the end", "ends at"]);
+    site.run("replicat add other --trail dirdat/or --extseqno 40")
+        .expect(1)
+        .says(&["Restore the missing files"]);
     site.run("replicat add other --trail dirdat/or000041").expect(2).says(&["prefix"]);
     site.run("replicat alter rep").expect(2);
     site.run("replicat alter rep --begin now --extseqno 41").expect(2);
@@ -72,7 +74,7 @@ fn alter_says_what_it_skips_and_can_be_undone() {
 
     trail.commit(&inserts(13..=14));
     assert_holds(&site.ok("replicat alter rep --begin now").stdout, &["skips 2 changes in 1 transaction"]);
-    site.delivers("", []).says(&["passed over 14 changes"]);
+    site.delivers("", []).says(&["passed over 2 changes"]);
     site.ok("replicat alter rep --undo");
     site.delivers("", 13..=14);
 }
@@ -154,7 +156,7 @@ fn a_new_handler_must_be_positioned_and_then_alone_gets_the_past() {
     let (site, mut trail) = Site::with_trail();
     site.delivers("", 1..=12);
     site.handlers(&["a", "b"]);
-    site.deliver("").expect(1).says(&["handler b is new", "replicat alter rep --extseqno 43"]);
+    site.deliver("").expect(1).says(&["handler b is new", "replicat alter rep --extseqno 41"]);
     site.ok("replicat alter rep --extseqno 42");
     site.delivers("", []);
     assert_eq!(site.take("b"), Vec::from_iter(5..=12));
@@ -189,15 +191,16 @@ fn a_checkpoint_that_is_old_lost_or_damaged_repeats_nothing() {
 }
 
 #[test]
-fn the_first_format_of_the_checkpoint_is_still_read() {
-    let site = Site::new();
-    site.write(
-        "dirchk/REP.cpr",
-        std::fs::read(repository().join("tests/data/formats/replicat-checkpoint-1")).unwrap(),
-    );
-    let info = site.info();
-    assert_eq!((&info["trail"], &info["delivered_scn"]), (&"dirdat/or".into(), &1020.into()));
-    assert_eq!(info["handlers"]["kafka"]["pos"], "00000000420000000607");
+fn each_format_of_the_checkpoint_is_read() {
+    for (version, handler, scn, pos) in
+        [(1, "kafka", 1020, "00000000420000000607"), (2, "a", 1060, "00000000430000000575")]
+    {
+        let (site, sample) = (Site::new(), format!("tests/data/formats/replicat-checkpoint-{version}"));
+        site.write("dirchk/REP.cpr", std::fs::read(repository().join(sample)).unwrap());
+        let info = site.info();
+        assert_eq!((&info["trail"], &info["delivered_scn"]), (&"dirdat/or".into(), &scn.into()));
+        assert_eq!(info["handlers"][handler]["pos"], pos);
+    }
 }
 
 #[test]

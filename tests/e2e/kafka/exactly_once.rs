@@ -130,7 +130,7 @@ fn an_open_transaction_on_the_progress_topic_is_named_and_waited_out() {
 
     trail.commit(&inserts(3..=3));
     let running = site.start();
-    wait_until("the cause", || running.stderr().contains("a transaction is open at its offset"));
+    wait_until("the cause", || running.stderr().contains("has outlasted transaction.timeout.ms"));
     other.abort_transaction(None).unwrap();
     wait_until("the delivery", || site.info()["delivered_scn"] == 1020);
     running.terminate().expect(0);

@@ -222,7 +222,7 @@ fn a_logged_value_that_contradicts_the_store_stops_the_group_until_the_rows_are_
 
 #[test]
 fn a_stretch_of_the_trail_that_lacks_changes_is_never_drawn_on() {
-    let (mut rows, other) = (Rows::default(), "TABLE app.other, FULLROWS;");
+    let (mut rows, other) = (Rows::default(), "TABLE app.other, FULLROWS, IFEXISTS;");
     let home = rows.home(KEYED);
     run(&home, rows.add(1, "old").commit(), "TABLE app.t, FULLROWS;").expect(0);
     run(&home, rows.transaction(1).update(1, r#""NOTE" = 'new'"#).commit(), other).expect(0);

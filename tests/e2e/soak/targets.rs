@@ -86,14 +86,18 @@ impl Targets {
         // Hidden names too, here and in Hadoop's glob, so that an unfinished file would show.
         let mut files: Vec<_> =
             std::fs::read_dir(home.path("out")).unwrap().map(|file| file.unwrap().path()).collect();
+        files.retain(|file| file.extension().is_none_or(|extension| extension != "receipt"));
         files.sort();
         let text = output_of(Command::new("gzip").arg("-dc").args(files));
         assert_same("the files", &images_of_json(load, json_lines(&text)), &load.images);
 
         let mut shell =
             java(&format!("{}:{}", self.hdfs["HADOOP_CONF_DIR"], services("install hdfs")["CLASSPATH"]));
-        let text =
-            output_of(shell.args(["org.apache.hadoop.fs.FsShell", "-text", &format!("/{}/*", self.name)]));
+        let text = output_of(shell.args([
+            "org.apache.hadoop.fs.FsShell",
+            "-text",
+            &format!("/{}/{{[^.]*,*.open}}", self.name),
+        ]));
         assert_same("HDFS", &images_of_json(load, json_lines(&text)), &load.images);
 
         let mut changes = Vec::new();

@@ -65,6 +65,13 @@ pub fn assert_sample<T: Stored>(name: &str, records: &[T]) {
     assert_eq!(found, expected, "{name}");
 }
 
+/// Those that `REDOTRAIL_SEEDS` names, or else the `usual` ones.
+pub fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
+    let Ok(text) = std::env::var("REDOTRAIL_SEEDS") else { return usual };
+    let range = text.split_once("..").and_then(|(first, end)| Some(first.parse().ok()?..end.parse().ok()?));
+    range.expect("REDOTRAIL_SEEDS is FIRST..END")
+}
+
 /// Asks `probe` until it gives a value.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {

@@ -35,6 +35,8 @@ pub struct Witness {
     pub scn: Scn,
     pub time: Option<UtcTime>,
     pub first_change: Option<ChangeHash>,
+    /// How many batches of its snapshot came right before it, as they all have one SCN and no id.
+    pub batch: u32,
     /// How many of its changes were read, if not all.
     pub part: Option<u64>,
 }
@@ -173,7 +175,16 @@ impl Bookmark {
         // A reader that started inside the transaction has not seen its first change.
         let earlier = self.last.as_ref().filter(|last| last.part.is_some() && last.is(transaction));
         let first_change = first_change.or(earlier.and_then(|last| last.first_change));
+        let batch = match self
+            .last
+            .as_ref()
+            .filter(|last| last.kind == TransactionKind::Snapshot && last.is(transaction))
+        {
+            Some(last) => last.batch.wrapping_add(last.part.is_none().into()),
+            None => 0,
+        };
         let last = self.last.get_or_insert_default();
+        last.batch = batch;
         if !Arc::ptr_eq(&last.source, &transaction.source) {
             if !last.source.may_be(&transaction.source) {
                 self.commits = CommitMark::default();

@@ -76,6 +76,8 @@ struct Search {
     /// Whether it has met an earlier transaction since, and the newest commit that was ever read.
     has_met_earlier: bool,
     has_met_newest: bool,
+    /// How many batches of the snapshot that it looks for it has just met.
+    batches: u32,
 }
 
 impl TrailPath {
@@ -181,7 +183,7 @@ impl Locator {
 
     fn search_from(&self, first: Seqno) -> Search {
         let reader = self.reader_at(Position::start_of(first));
-        Search { reader, first, has_met_earlier: false, has_met_newest: false }
+        Search { reader, first, has_met_earlier: false, has_met_newest: false, batches: 0 }
     }
 }
 
@@ -198,11 +200,17 @@ impl Search {
                 Event::Wait(wait) => return Ok(Located::Waiting(wait)),
             };
             self.has_met_newest |= Some(transaction.commit_scn) >= bookmark.commits.scn();
-            // A snapshot that is taken again may give its rows in another order.
-            let is_last = last.kind == TransactionKind::Committed
-                && last.is(transaction)
-                && last.time.is_none_or(|time| time == transaction.commit_time);
-            if !is_last && comes_before(transaction, bookmark, last) {
+            let is_alike = last.is(transaction);
+            let is_last = is_alike
+                && last.time.is_none_or(|time| time == transaction.commit_time)
+                // A snapshot that is taken again may give its rows in another order.
+                && (last.kind == TransactionKind::Committed || last.first_change.is_some() && self.batches == last.batch);
+            let is_earlier_batch =
+                is_alike && last.kind == TransactionKind::Snapshot && self.batches < last.batch;
+            if transaction.kind != TransactionKind::Heartbeat {
+                self.batches = if is_alike { self.batches + 1 } else { 0 };
+            }
+            if is_earlier_batch || !is_last && comes_before(transaction, bookmark, last) {
                 self.has_met_earlier = true;
                 continue;
             }

@@ -36,7 +36,7 @@ fn a_new_reader_goes_on_from_where_any_other_stood() {
 }
 
 #[test]
-fn an_rba_inside_a_record_names_the_two_nearest_valid_ones() {
+fn an_rba_inside_a_record_names_the_valid_one_before_it() {
     let disk = written();
     let len = disk.files()[&series().file(Seqno(42), Digits::Six)].len() as u64;
     let seek = |rba| from(&disk, 42, rba).reader.seek();
@@ -44,9 +44,8 @@ fn an_rba_inside_a_record_names_the_two_nearest_valid_ones() {
     assert!((5..30).contains(&valid.len()), "{valid:?}");
     for rba in (0..len + 9).filter(|rba| !valid.contains(rba)) {
         let before = valid.range(..rba).next_back().unwrap();
-        let after = valid.range(rba..).next().map_or("43, RBA 0".to_owned(), |rba| format!("42, RBA {rba}"));
-        let hint = format!("The nearest valid positions are sequence 42, RBA {before} and sequence {after}.");
-        assert_eq!(seek(rba).unwrap_err().next_step(), Some(&*hint));
+        let hint = format!("The record before it begins at sequence 42, RBA {before}.");
+        assert!(seek(rba).unwrap_err().next_step().unwrap().starts_with(&hint), "{rba}");
     }
 }
 
@@ -60,7 +59,7 @@ fn reading_can_start_at_any_file_once_those_before_it_are_gone() {
         if seqno > Seqno(41) {
             let error = from(&disk, 41, 0).catch_up().unwrap_err();
             assert_eq!(error.message(), "sequence 41 of the trail dirdat/or is gone");
-            assert!(error.next_step().unwrap().contains(&format!("sequence {seqno}, RBA 0")));
+            assert!(error.next_step().unwrap().contains(&path.display().to_string()));
         }
         disk.remove(&path).unwrap();
     }
