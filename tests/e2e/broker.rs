@@ -58,10 +58,14 @@ impl Broker {
     }
 
     pub fn create(&self, topic: &str, partitions: i32, settings: &[(&str, &str)]) {
+        self.create_replicated(topic, partitions, 1, settings);
+    }
+
+    pub fn create_replicated(&self, topic: &str, partitions: i32, replicas: i32, settings: &[(&str, &str)]) {
         let admin: AdminClient<DefaultClientContext> = self.config().create().unwrap();
         let topic = NewTopic {
             config: settings.to_vec(),
-            ..NewTopic::new(topic, partitions, TopicReplication::Fixed(1))
+            ..NewTopic::new(topic, partitions, TopicReplication::Fixed(replicas))
         };
         let options = AdminOptions::new().operation_timeout(Some(Duration::from_secs(60)));
         block_on(admin.create_topics([&topic], &options)).unwrap().remove(0).unwrap();

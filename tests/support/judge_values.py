@@ -138,7 +138,7 @@ def read_xml(path):
 
 
 def read_redo_log(folder):
-    for line in next(folder.iterdir()).read_text().split("\n")[:-1]:
+    for line in next(folder.glob("[!.]*")).read_text().split("\n")[:-1]:
         record = json.loads(line)
         if record["TABLE_NAME"]:
             literal = record["SQL_REDO"].partition("values ('1',")[2]

@@ -12,7 +12,7 @@ use trail::model::{TableName, UtcTime};
 use trail::{Error, Result, Stored};
 
 use super::marks::Marks;
-use super::{Emitter, Notes, PLACEMENT_NOTE, Unselected, owner, read_note};
+use super::{Emitter, Notes, PLACEMENT_NOTE, Unselected, owner};
 
 pub(super) const NOTE: &str = "backlog";
 
@@ -107,12 +107,14 @@ impl Emitter {
 
     /// A note as the source would find it if it went back, while a typo is likely enough to keep its input.
     pub(crate) fn held_note<T: Stored>(&self, key: &str) -> Result<Option<T>> {
+        let WayBack { backlog, replaced, .. } = &self.way_back;
+        // The next sync makes the backlog, if there is none yet.
+        let bytes = match backlog {
+            Some(backlog) => backlog.notes.get(key),
+            None => replaced.get(key).and_then(Option::as_ref),
+        };
         let is_held = self.outputs.iter().any(|output| output.statements.suspects_typo());
-        self.way_back
-            .backlog
-            .as_ref()
-            .filter(|_| is_held)
-            .map_or(Ok(None), |backlog| read_note(&backlog.notes, key))
+        bytes.filter(|_| is_held).map(|bytes| T::from_bytes(bytes)).transpose()
     }
 
     /// Comes with each sync.

@@ -16,7 +16,7 @@ fn reached(bookmark: &Bookmark) -> String {
 pub fn missing(shared: &Shared, bookmark: &Bookmark, missing: &Missing) -> Error {
     let (group, trail) = (shared.group(), &shared.trail);
     let reload = format!(
-        "load the group's targets afresh, and go on from the load's SCN: replicat alter {group} --after-scn SCN"
+        "load the group's targets afresh, and go on from the load's SCN: replicat alter {group} --after-scn SCN --accept-gap"
     );
     let unfiltered = format!("{reload}, then replicat run {group} --no-filter-duplicates");
     let hint = match missing {
@@ -26,7 +26,7 @@ pub fn missing(shared: &Shared, bookmark: &Bookmark, missing: &Missing) -> Error
         ),
         Missing::BeginsAfter(_) => format!(
             "Restore the trail's earlier files, or mine the changes again into another trail and move the group with \
-             `replicat alter {group} --trail`. If they are gone, {reload} --accept-gap"
+             `replicat alter {group} --trail`. If they are gone, {reload}"
         ),
         Missing::Differs(..) => format!(
             "If the files are not this group's trail, put the right ones back. If the source has taken another \

@@ -41,7 +41,10 @@ impl Resumer<'_> {
             return Err(advice::gap(shared, &at, &origin));
         }
         if consent.repeats_duplicates || at.last().is_none() && self.origin <= at.next {
-            return self.afresh(placement);
+            return Ok(StoredPosition::at(
+                placement.epoch,
+                at.rewound_to(self.finder.place_of(self.origin)?),
+            ));
         }
         let start = self.origin.max(at.read_to());
         if start > at.next {

@@ -71,7 +71,6 @@ impl Resumer<'_> {
             marks.push(mark);
             has_moved |= is_elsewhere;
         }
-        let start = marks.iter().map(|mark| mark.position.next()).min().unwrap_or(self.origin);
         if has_moved {
             // Targets compare positions within an epoch, and these no longer mean what they did.
             let unpassed =
@@ -84,7 +83,13 @@ impl Resumer<'_> {
                 .for_each(|mark| (mark.position.epoch, mark.has_entered) = (placement.epoch, true));
         } else if !placement.has_started() {
             (placement.trail_id, placement.origin.position) = (Some(self.finder.trail), Some(self.origin));
-            placement.gate_from = start;
+            placement.gate_from = marks.iter().map(|mark| mark.position.at.next).min().unwrap_or(self.origin);
+        }
+        // A gate holds for what a mended statement has missed only if the operator knows that it skips.
+        if placement.consent.accepts_gap || placement.consent.skips_from.is_some() {
+            let backlogs = marks.iter().flat_map(|mark| &mark.position.catching_up);
+            placement.gate_from =
+                backlogs.fold(placement.gate_from, |from, backlog| from.min(backlog.from.next));
         }
         placement.marks = marks;
         Ok(())

@@ -34,7 +34,11 @@ impl Session<'_, '_> {
     #[cold]
     pub(super) fn check_start_inside(&self, entry: &Entry<'_>) -> Result<()> {
         let (&Entry { transaction, index, position, .. }, start) = (entry, self.boundary.position);
-        let has_beginning = |at: &Bookmark| at.next > start || at.part_of(transaction) >= index;
+        let has_beginning = |at: &Bookmark| {
+            at.next > start
+                || at.part_of(transaction) >= index
+                || at.newest_scn() >= Some(transaction.commit_scn)
+        };
         if self.lanes.iter().all(|(_, lane)| has_beginning(&lane.reached.at)) {
             return Ok(());
         }

@@ -16,6 +16,7 @@ mod change_tables;
 mod connecting;
 mod mirror;
 mod mirror_checks;
+mod refusals;
 
 use std::collections::BTreeMap;
 use std::process::Command;

@@ -2,7 +2,9 @@
 
 mod faults;
 mod positions;
+mod restores;
 mod running;
+mod typos;
 
 use std::ops::{Deref, RangeInclusive};
 use std::sync::Arc;

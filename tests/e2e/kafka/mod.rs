@@ -1,5 +1,6 @@
 //! The Kafka handler, against a real broker.
 
+mod clusters;
 mod confluent;
 mod exactly_once;
 mod from_oracle;

@@ -15,3 +15,4 @@ mod sources;
 mod spellings;
 mod times;
 mod transactions;
+mod typos;

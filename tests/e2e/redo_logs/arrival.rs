@@ -179,3 +179,17 @@ fn a_thread_that_shows_up_too_late_stops_the_group() {
     site.home.write(&late[0].0, &late[0].1);
     site.home.run(MINE).expect(1).says(&["of thread 2 comes after a commit at SCN", "`threads`"]);
 }
+
+#[test]
+fn a_mended_wildcard_gets_the_logs_that_were_mined_without_it() {
+    let mut site = Site::new();
+    for row in ["1|a", "2|b"] {
+        site.commit_row(row);
+        site.switch();
+        site.home.ok(&format!("{} --table APX.*", super::MINE)).says(&["nothing was selected by APX.*"]);
+    }
+    site.commit_row("3|c");
+    site.mine().expect(0);
+    site.home.ok(super::MINE);
+    assert_eq!(site.changes(), ["insert 1|a", "insert 2|b", "insert 3|c"]);
+}

@@ -44,7 +44,9 @@ impl Operator {
             self.make_trail_anew();
             self.site.alter(From::First, Overrides::default()).unwrap();
             Advice::MineAgain
-        } else if hint.contains("afresh, and go on from the load's SCN: replicat alter rep --after-scn SCN") {
+        } else if hint.contains(
+            "afresh, and go on from the load's SCN: replicat alter rep --after-scn SCN --accept-gap",
+        ) {
             assert!(self.has_failed_over, "a reload is asked for, though the source has lost nothing");
             self.reload(hint.contains("--no-filter-duplicates"));
             Advice::Reload
@@ -58,7 +60,12 @@ impl Operator {
     fn reload(&mut self, no_filter_duplicates: bool) {
         self.mend_typos();
         self.targets.load(&self.site.source.rows());
-        self.site.alter(From::AfterScn(Scn(self.site.source.scn())), Overrides::default()).unwrap();
+        self.site
+            .alter(
+                From::AfterScn(Scn(self.site.source.scn())),
+                Overrides { accepts_gap: true, takes_over: false },
+            )
+            .unwrap();
         self.site.source.work(&mut self.random);
         self.mine();
         self.site.deliver(no_filter_duplicates).unwrap();

@@ -159,6 +159,12 @@ impl Bookmark {
         }
     }
 
+    /// For reading again from `place` on. Only the newest commit is remembered.
+    #[must_use]
+    pub fn rewound_to(self, place: Place) -> Self {
+        Self { commits: self.commits, ..Self::new(self.trail, place) }
+    }
+
     /// Goes back to before what was passed over. `place` lies at [`Bookmark::read_to`] or later.
     pub fn return_to(&mut self, place: Place) {
         (self.next, self.fingerprint) = (place.position, place.fingerprint);

@@ -321,6 +321,19 @@ fn a_database_that_allows_nologging_loads_is_refused_unless_that_is_accepted() {
 }
 
 #[test]
+fn a_statement_that_matches_no_table_is_refused_before_any_redo_is_used_up() {
+    let (database, mut site) = (database(), Site::new(ALL));
+    site.run(&database);
+    database.state().engine.put(1, "A", 2).commit(1);
+    let right = site.parameters.clone();
+    site.parameters = right.replace("TABLE ", "TABLE x");
+    site.stops(&database, &["no table that this login can see matches XRT.", "IFEXISTS"]);
+    site.parameters = right + "\nTABLE rt.later, IFEXISTS;";
+    site.run(&database);
+    assert_eq!(records(&site), ["insert A 2"]);
+}
+
+#[test]
 fn an_undo_that_matches_nothing_stops_the_group_unless_that_is_accepted() {
     let (database, mut site) = (database(), Site::new(ALL));
     site.run(&database);
