@@ -55,11 +55,9 @@ fn a_sample_home_needs_only_its_servers_address() {
     });
     assert!(home.read("dirrpt/RKAFKA.rpt").contains("SHOP.ORDERS"));
 
-    let postgres = &services("start postgres")["POSTGRES_URL"];
+    let postgres = &crate::databases::Site::postgres("shared").url;
     let home = sample_home("postgres", |home| {
         replace(home, "dirprm/postgres.props", "postgres://redotrail@localhost:5432/warehouse", postgres);
-        let own = format!("gg.handler.copy.schema=init{}", fastrand::u64(..));
-        replace(home, "dirprm/postgres.props", "#gg.handler.copy.schema=staging", &own);
     });
     home.ok("replicat compare rpostgres");
 }

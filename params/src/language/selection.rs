@@ -176,7 +176,7 @@ pub(super) const PARAMETERS: &[Parameter] = &[
     honoured(
         "REPERROR (DEFAULT|DEFAULT2|1|1403, ABEND|DISCARD|IGNORE|EXCEPTION)",
         GROUPS,
-        "whether a record that cannot be mapped or delivered stops the group, as by default, or goes to the discard file or an [exceptions table](mapping.md#refused-records)",
+        "whether a record that cannot be mapped or delivered stops the group, as by default, or goes to the discard file or an [exceptions table](parameter-files.md#refused-records)",
         |args, params| match params
             .draft
             .switches

@@ -188,7 +188,7 @@ fn an_insert_that_lacks_a_column_stops_until_a_pump_completes_it(site: &Site) {
     site.home.write("dirprm/pfull.prm", "EXTRACT pfull\nEXTTRAIL dirdat/fl\nTABLE *.*, FULLROWS (LOBS);");
     site.home.ok("trail shell -c 'ADD EXTRACT pfull, EXTTRAILSOURCE dirdat/or'");
     site.home.ok("extract run pfull --until-end");
-    site.home.ok("trail shell -c 'ALTER rep, EXTTRAIL dirdat/fl, SCN 1020'");
+    site.home.ok("trail shell -c 'ALTER rep, EXTTRAIL dirdat/fl'");
     site.deliver(1).says(&["lacks the column NAME", "SCN 1030"]);
     site.configure(history, &["type=mirror", "missingValueHandling=null"]);
     site.deliver(0);

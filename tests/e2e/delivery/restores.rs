@@ -98,7 +98,7 @@ fn other_commits_at_the_very_same_position_stop_the_group_until_it_is_loaded_afr
     let advice =
         "replicat alter rep --after-scn SCN --accept-gap, then replicat run rep --no-filter-duplicates";
     site.deliver("").expect(1).says(&["goes another way with transaction 1.1.8 (commit SCN 1081)", advice]);
-    site.ok("replicat alter rep --after-scn 1081 --accept-gap");
+    site.ok("trail shell -c 'ALTER rep, SCN 1082, ACCEPTGAP'");
     site.delivers("--no-filter-duplicates", [27]);
 }
 
