@@ -153,7 +153,14 @@ impl Cluster {
         let mut blanks = 0;
         self.link.wait(&format!("the settings of the topic {topic}"), Some(REQUEST_TIMEOUT), || {
             let answer = block_on(self.admin.describe_configs(&[ResourceSpecifier::Topic(topic)], &options));
-            let Ok(resources) = answer else { return Ok(None) };
+            let resources = match answer {
+                Ok(resources) => resources,
+                Err(KafkaError::AdminOp(Code::UnsupportedFeature)) => {
+                    return Err(Error::service(format!("Kafka at {} is older than 0.11", self.link.servers))
+                        .hint("It has neither transactions nor headers. Deliver to a newer cluster."));
+                }
+                Err(_) => return Ok(None),
+            };
             let values =
                 names.map(|name| resources.iter().flatten().find_map(|all| all.get(name)?.value.clone()));
             let is_blank = values.iter().all(Option::is_none);

@@ -36,7 +36,7 @@ pub enum Missing {
     /// The oldest file that can be read, which begins after it.
     BeginsAfter(Seqno),
     /// This transaction was not read before, and the last one that was read does not come before it.
-    Differs(Position, Transaction),
+    Differs(Position, Box<Transaction>),
     OtherDatabase(SourceId),
 }
 
@@ -222,7 +222,7 @@ impl Search {
                 return Ok(Located::Missing(Missing::BeginsAfter(self.first)));
             }
             let Some(mut place) = self.end_of_last(last, next_index)?.filter(|_| self.has_met_newest) else {
-                return Ok(Located::Missing(Missing::Differs(start, transaction)));
+                return Ok(Located::Missing(Missing::Differs(start, transaction.into())));
             };
             if last.part.is_none() {
                 place = self.end_of_its_scn(bookmark, last)?.unwrap_or(place);
@@ -243,13 +243,13 @@ impl Search {
     fn why_not(&self, at: Position, transaction: Transaction, last: &Witness) -> Missing {
         let any_history = SourceId { incarnation: None, ..SourceId::clone(&last.source) };
         if self.has_met_earlier {
-            Missing::Differs(at, transaction)
+            Missing::Differs(at, transaction.into())
         } else if !any_history.may_be(&transaction.source) {
             Missing::OtherDatabase(SourceId::clone(&transaction.source))
         } else if transaction.commit_scn > last.scn {
             Missing::BeginsAfter(self.first)
         } else {
-            Missing::Differs(at, transaction)
+            Missing::Differs(at, transaction.into())
         }
     }
 
