@@ -203,7 +203,7 @@ impl Run {
         let tables = self.status().statistics.unselected_listing(5);
         let tables = tables.map(|tables| format!(", and no statement selects {tables}")).unwrap_or_default();
         tracing::warn!(
-            "nothing was selected by {statements}{tables}. If that is a typo, keep the input, mend it within 7 days \
+            "nothing was selected by {statements}{tables}. If that is a typo, keep the input, mend it \
              and start again: what it has missed then follows"
         );
     }

@@ -1,11 +1,11 @@
 //! What a target remembers of a replicat's progress.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use bincode::{Decode, Encode};
-use params::PatternId;
+use params::Backlogs;
 use trail::model::{Scn, TableName, TxKey, UtcTime};
 use trail::{Bookmark, Position, Result, Stored, TrailId, codec};
 
@@ -41,8 +41,9 @@ pub struct StoredPosition {
     pub last_commit: Option<(Scn, UtcTime)>,
     /// `None` if an earlier release stored it.
     pub owner: Option<Arc<Owner>>,
-    pub unselected: Option<Box<Unselected>>,
-    pub catching_up: Vec<Backlog>,
+    /// What is due if a statement that has selected nothing is mended.
+    pub backlogs: Backlogs<Missed>,
+    pub catching_up: Vec<CatchUp>,
 }
 
 /// Tells a group from one of the same name at another site.
@@ -51,40 +52,27 @@ pub struct Owner {
     pub added: UtcTime,
     /// `host:/folder`
     pub home: String,
-    /// A checksum of its `MAP` statements' names and of [`crate::Handler::destination`].
+    /// A checksum of its `MAP` statements and of [`crate::Handler::destination`].
     pub purpose: u32,
 }
 
-/// Changes that lie before a position, and that the target has not had.
+/// Changes that lie before a position, and that mended statements are being given.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-pub struct Backlog {
+pub struct CatchUp {
     pub from: Bookmark,
-    pub tables: BTreeMap<TableName, PassedTable>,
+    pub tables: BTreeMap<TableName, Missed>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
-pub struct PassedTable {
-    /// The commit SCN, the XID and the index of its first change that was passed over.
-    pub first: (Scn, TxKey, u64),
-    /// The idle statement that looks like a misspelling of its name.
-    pub meant_by: Option<PatternId>,
-}
-
-/// What no statement has selected while some had never selected anything. If one of those is mended, it is due.
+/// A table's first change that was passed over.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-pub struct Unselected {
-    pub backlog: Backlog,
-    pub since: UtcTime,
-    pub idle: BTreeSet<PatternId>,
-    pub are_all_idle: bool,
-}
-
-impl Unselected {
-    /// Whether a typo is likely enough to keep the backlog's files from being purged.
-    pub fn holds_trail(&self) -> bool {
-        let is_meant = |table: &PassedTable| table.meant_by.is_some_and(|id| self.idle.contains(&id));
-        self.are_all_idle || self.backlog.tables.values().any(is_meant)
-    }
+pub struct Missed {
+    pub scn: Scn,
+    pub xid: TxKey,
+    pub index: u64,
+    /// At or before the start of its transaction.
+    pub position: Position,
+    /// The targets that did get it.
+    pub delivered_to: Vec<TableName>,
 }
 
 impl Stored for StoredPosition {
@@ -107,13 +95,20 @@ impl StoredPosition {
     }
 
     pub fn at(epoch: Epoch, at: Bookmark) -> Self {
-        Self { epoch, at, last_commit: None, owner: None, unselected: None, catching_up: Vec::new() }
+        Self {
+            epoch,
+            at,
+            last_commit: None,
+            owner: None,
+            backlogs: Backlogs::default(),
+            catching_up: Vec::new(),
+        }
     }
 
     /// Where reading goes on. It may lie inside a transaction.
     #[inline]
     pub fn next(&self) -> Position {
-        self.catching_up.iter().fold(self.at.next, |lowest, backlog| lowest.min(backlog.from.next))
+        self.catching_up.iter().fold(self.at.next, |lowest, catch_up| lowest.min(catch_up.from.next))
     }
 
     /// Whether the sequences and RBAs of the two can be compared.
@@ -140,17 +135,15 @@ mod tests {
     #[test]
     fn the_sample_of_version_2_is_read() {
         let mut position = StoredPosition::new(TrailId([7; 16]), Epoch(3), "41:52".parse().unwrap());
-        let idle = params::Selection::from_patterns(&["APX.*"]).unwrap().rules[0].source.id();
-        let table = TableName { catalog: None, owner: "APP".into(), name: "T".into() };
-        let tables =
-            [(table, PassedTable { first: (Scn(1010), transaction(1).xid.key(), 2), meant_by: Some(idle) })]
-                .into();
-        let backlog = Backlog { from: position.at.clone(), tables };
+        let selection = params::Selection::from_patterns(&["APX.*"]).unwrap();
+        let (idle, table) = (params::IdleStatements::new(&selection, &[].into()), TableName::new("APP", "T"));
+        let delivered_to = vec![TableName::new("DW", "T")];
+        let missed =
+            Missed { scn: Scn(1010), xid: (1, 1, 1), index: 2, position: position.next(), delivered_to };
+        position.backlogs.pass_over(&idle.sight(Some(&table)).unwrap(), &missed, UtcTime(6));
+        position.catching_up.push(CatchUp { from: position.at.clone(), tables: [(table, missed)].into() });
         position.at.pass_part(&transaction(2), None, 7, "42:607".parse::<Position>().unwrap().into());
         position.owner = Some(Owner { added: UtcTime(5), home: "host:/ogg".into(), purpose: 9 }.into());
-        position.catching_up.push(backlog.clone());
-        position.unselected =
-            Some(Unselected { backlog, since: UtcTime(6), idle: [idle].into(), are_all_idle: true }.into());
         testkit::assert_sample("stored-position-2", &[position]);
     }
 }

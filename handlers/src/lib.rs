@@ -33,7 +33,7 @@ pub use files::{LocalStore, Store as FileStore, file_handler, forget_files};
 pub use handler::{
     Blame, Context, Handler, Host, Occasion, Operation, Recovered, TableId, TablePolicy, Urgency, Written,
 };
-pub use handler_position::{Backlog, Epoch, Owner, PassedTable, StoredPosition, Unselected};
+pub use handler_position::{CatchUp, Epoch, Missed, Owner, StoredPosition};
 pub use handler_table::{Named, build};
 #[cfg(feature = "kafka")]
 pub use kafka::check_producer;

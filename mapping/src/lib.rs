@@ -6,7 +6,6 @@
 mod apply;
 mod expression;
 mod heirs;
-mod idle;
 mod mapper;
 mod moves;
 mod plan;
@@ -15,6 +14,5 @@ mod protection;
 #[cfg(test)]
 mod tests;
 
-pub use idle::{IDLE_PATIENCE, IdleStatements};
 pub use mapper::{Discarded, Mapped, Mapper};
 pub use planning::{Matches, Planning};

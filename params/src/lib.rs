@@ -42,8 +42,8 @@ pub use properties::{Properties, Scope};
 pub use remote_host::{DEFAULT_PORT, RemoteHost};
 pub use secret::Secret;
 pub use selection::{
-    Coverage, DdlFilter, Filter, FullRows, OnMiss, Pattern, PatternId, Response, Responses, Rule, Selection,
-    Switch, without_comments,
+    Backlogs, Coverage, DdlFilter, Due, Filter, FullRows, IdleStatements, OnMiss, Pattern, PatternId,
+    Response, Responses, Rule, Selection, Sighting, Switch, without_comments,
 };
 pub use text::{decode_text, read_private_text, read_text, read_text_up_to};
 pub use units::{parse_duration, parse_size};

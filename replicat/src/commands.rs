@@ -163,6 +163,7 @@ fn reposition(
         epoch: old.epoch.next(),
         origin,
         consent,
+        loaded_at: old.loaded_at.filter(|_| origin.gate.is_none()),
         marks: old.marks.clone(),
         ..Placement::default()
     };

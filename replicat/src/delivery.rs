@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use mapping::{IdleStatements, Mapper};
-use params::ReplicatSettings;
+use mapping::Mapper;
+use params::{IdleStatements, ReplicatSettings};
 use trail::model::UtcTime;
 use trail::{Position, Result, TrailPath, Watcher};
 

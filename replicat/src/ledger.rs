@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use groups::{Checkpointed, Run};
 use handlers::StoredPosition;
-use params::PatternId;
+use params::{Pattern, PatternId, Selection};
 use trail::model::UtcTime;
 use trail::{CheckpointFile, Result};
 
@@ -36,8 +36,11 @@ impl Ledger {
         self.checkpoint.added
     }
 
-    /// The statements that have selected a change.
-    pub fn active(&self) -> &BTreeSet<PatternId> {
+    /// The statements that have selected a change. One that has been out of the file must do so again.
+    pub fn active_in(&mut self, selection: &Selection) -> &BTreeSet<PatternId> {
+        let present: BTreeSet<_> = selection.patterns().map(Pattern::id).collect();
+        self.is_stored &= self.checkpoint.active.is_subset(&present);
+        self.checkpoint.active.retain(|id| present.contains(id));
         &self.checkpoint.active
     }
 

@@ -1,16 +1,8 @@
 //! What one handler holds or was given, and so which changes it lacks.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use handlers::{Backlog, PassedTable, StoredPosition, Unselected};
-use mapping::IDLE_PATIENCE;
-use params::PatternId;
-use trail::model::{TableName, Transaction, UtcTime};
+use handlers::{Missed, StoredPosition};
+use trail::model::{TableName, Transaction};
 use trail::{Bookmark, ChangeHash, Place, Position};
-
-/// A backlog goes into every commit, so it lists only so many tables; and more if a typo seems to be the cause.
-const USUAL_TABLES: usize = 256;
-pub const SUSPECTED_TABLES: usize = 4096;
 
 #[derive(Clone)]
 pub struct Progress {
@@ -18,42 +10,42 @@ pub struct Progress {
     pub reached: StoredPosition,
 }
 
-/// A change that no statement selects, while some statements have never selected anything.
-pub struct PassedOver {
-    pub table: TableName,
+/// A change of a source table, by its place in the trail and in its transaction.
+#[derive(Clone, Copy)]
+pub struct ChangeAt<'a> {
+    pub transaction: &'a Transaction,
+    pub table: &'a TableName,
     pub position: Position,
     pub index: u64,
-    pub meant_by: Option<PatternId>,
-    pub idle: BTreeSet<PatternId>,
-    pub are_all_idle: bool,
+}
+
+impl<'a> From<&'a trail::Entry<'a>> for ChangeAt<'a> {
+    fn from(entry: &'a trail::Entry<'a>) -> Self {
+        Self {
+            transaction: entry.transaction,
+            table: &entry.table.name,
+            position: entry.position,
+            index: entry.index,
+        }
+    }
 }
 
 impl Progress {
+    /// With no `target`, whether any target may lack it.
     #[inline]
-    pub fn lacks(
-        &self,
-        transaction: &Transaction,
-        table: &TableName,
-        position: Position,
-        index: u64,
-    ) -> bool {
-        position >= self.reached.at.next || self.backlog_with(transaction, table, position, index).is_some()
-    }
-
-    fn backlog_with(
-        &self,
-        transaction: &Transaction,
-        table: &TableName,
-        at: Position,
-        index: u64,
-    ) -> Option<&Backlog> {
-        let is_passed = |&PassedTable { first: (scn, xid, first), .. }: &PassedTable| {
-            transaction.commit_scn >= scn
-                && (index >= first || (transaction.commit_scn, transaction.xid.key()) != (scn, xid))
+    pub fn lacks(&self, change: ChangeAt<'_>, target: Option<&TableName>) -> bool {
+        let ChangeAt { transaction, table, position, index } = change;
+        let is_missed = |first: &Missed| {
+            let is_earlier_in_it = (transaction.commit_scn, transaction.xid.key()) == (first.scn, first.xid)
+                && index < first.index;
+            transaction.commit_scn >= first.scn
+                && !is_earlier_in_it
+                && target.is_none_or(|target| !first.delivered_to.contains(target))
         };
-        let has_it =
-            |backlog: &&Backlog| at >= backlog.from.next && backlog.tables.get(table).is_some_and(is_passed);
-        self.reached.catching_up.iter().find(has_it)
+        position >= self.reached.at.next
+            || (self.reached.catching_up.iter()).any(|catch_up| {
+                position >= catch_up.from.next && catch_up.tables.get(table).is_some_and(is_missed)
+            })
     }
 
     /// Whether the transaction that ends there is new to it, even if none of its changes is.
@@ -97,45 +89,7 @@ impl Progress {
         if to.position >= at.next {
             catching_up.clear();
         }
-        let bookmarks = catching_up.iter_mut().map(|backlog| &mut backlog.from).chain([at]);
+        let bookmarks = catching_up.iter_mut().map(|catch_up| &mut catch_up.from).chain([at]);
         bookmarks.filter(|bookmark| bookmark.next < to.position).for_each(step);
-    }
-
-    /// Keeps the way back to a change of the open transaction.
-    pub fn pass_over(&mut self, transaction: &Transaction, change: &PassedOver) {
-        let &PassedOver { ref table, position, index, meant_by, are_all_idle, .. } = change;
-        let from = match self.backlog_with(transaction, table, position, index) {
-            Some(backlog) => backlog.from.clone(),
-            None if position >= self.reached.at.next => self.reached.at.clone(),
-            None => return,
-        };
-        let Unselected { backlog, .. } = &mut **self.reached.unselected.get_or_insert_with(|| {
-            let backlog = Backlog { from: from.clone(), tables: BTreeMap::new() };
-            Box::new(Unselected { backlog, since: UtcTime::now(), idle: change.idle.clone(), are_all_idle })
-        });
-        if from.next < backlog.from.next {
-            backlog.from = from;
-        }
-        let room = if are_all_idle || meant_by.is_some() { SUSPECTED_TABLES } else { USUAL_TABLES };
-        if backlog.tables.len() < room {
-            let first = (transaction.commit_scn, transaction.xid.key(), index);
-            backlog.tables.entry(table.clone()).or_insert(PassedTable { first, meant_by });
-        }
-    }
-
-    /// These statements have selected their first change, so they have no typo.
-    pub fn trust(&mut self, statements: &[PatternId]) {
-        self.reached.unselected.take_if(|unselected| {
-            unselected.are_all_idle = false;
-            unselected.idle.retain(|id| !statements.contains(id));
-            unselected.idle.is_empty()
-        });
-    }
-
-    /// Gives up a way back that nobody has taken for long. Says whether it had held the trail.
-    pub fn expire(&mut self) -> bool {
-        let is_old =
-            |unselected: &mut Box<Unselected>| UtcTime::now().since(unselected.since) > IDLE_PATIENCE;
-        self.reached.unselected.take_if(is_old).is_some_and(|unselected| unselected.holds_trail())
     }
 }

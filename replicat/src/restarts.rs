@@ -104,7 +104,7 @@ fn open_lanes(
     };
     let home = home_address(shared)?;
     let claimant = |Named { name, handler }: &Named| {
-        let purpose = selection.checksum_of_names(&handler.destination());
+        let purpose = selection.checksum(&handler.destination());
         Claimant { name: name.clone(), owner: Arc::new(Owner { added, home: home.clone(), purpose }) }
     };
     let claimants: Vec<_> = handlers.iter().map(claimant).collect();

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use groups::{GroupName, Home, Program, Run, RunSpec, Secrecy};
 use handlers::{Host, Named};
-use mapping::{IdleStatements, Mapper};
-use params::{End, Params, Properties};
+use mapping::Mapper;
+use params::{End, IdleStatements, Params, Properties};
 use trail::disk::{Access, Disk};
 use trail::model::{Scn, UtcTime};
 use trail::{Error, IoContext, Position, Rba, Result, TrailPath, Watcher};
@@ -121,7 +121,7 @@ pub fn deliver_to(run: &Run, params: &Params, options: &RunOptions, targets: &mu
         run.handles(Secrecy::Masked);
     }
     let mut delivery = Delivery {
-        idle: IdleStatements::new(&settings.selection, ledger.active()),
+        idle: IdleStatements::new(&settings.selection, ledger.active_in(&settings.selection)),
         unselected_to: Position::default(),
         is_vetted: false,
         watcher: Watcher::on(run.disk(), [trail.folder()]),

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use handlers::{Occasion, TableId};
-use params::PatternId;
+use handlers::{Missed, Occasion, TableId};
+use params::{PatternId, Sighting};
 use trail::model::{TableDef, TableName};
 use trail::{ChangeHash, Error, Packed, Place, Position};
 
 use crate::checkpoint::Span;
-use crate::progress::PassedOver;
 use crate::tables::Table;
 
 /// A transaction's last operation lies in one batch with its end, so that a lane knows it for the last.
@@ -53,6 +52,14 @@ pub struct Mapped {
     pub change: Packed,
     /// The record's own change, if its table has an exceptions table.
     pub source: Option<Box<Packed>>,
+}
+
+/// A change that a statement which has never selected anything may have been meant for.
+pub struct PassedOver {
+    pub sighting: Sighting,
+    pub table: TableName,
+    pub position: Position,
+    pub first: Missed,
 }
 
 /// A record that `MAP` or an operator has set aside.

@@ -107,3 +107,22 @@ fn a_receiver_that_cannot_write_stays_up_and_its_sender_says_why() {
     pair.source.ggsci("stop pmp");
     pair.assert_all_arrives_once();
 }
+
+#[test]
+fn a_restored_source_trail_is_shipped_under_a_new_name() {
+    let mut pair = Pair::new();
+    let copied =
+        Command::new("cp").args(["-a", "dirdat", "backup"]).current_dir(pair.source.path("")).status();
+    assert!(copied.unwrap().success());
+    for _ in 0..2 {
+        pair.mine_more();
+    }
+    pair.assert_all_arrives_once();
+    fs::remove_dir_all(pair.source.path("dirdat")).unwrap();
+    fs::rename(pair.source.path("backup"), pair.source.path("dirdat")).unwrap();
+    pair.mine_more();
+    pair.source.run("extract run pmp --until-end").expect(1).says(&["another trail"]);
+    pair.source.write("dirprm/pmp.prm", pair.source.read("dirprm/pmp.prm").replace("dirdat/or", "dirdat/o2"));
+    pair.target.ggsci("alter r1, exttrail dirdat/o2");
+    pair.assert_all_arrives_once();
+}

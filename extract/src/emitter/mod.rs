@@ -264,7 +264,12 @@ impl Emitter {
         let record = Record { transaction: &open.transaction, table, change, position };
         let mut is_selected = false;
         for output in &mut self.outputs {
-            let written = output.record(record, (open, &self.run), &mut self.queue, self.fetch.as_mut())?;
+            let written = output.record(
+                record,
+                (open, &self.run),
+                (&mut self.queue, &mut self.way_back),
+                self.fetch.as_mut(),
+            )?;
             self.written += written.unwrap_or(0) as u64;
             is_selected |= written.is_some();
         }

@@ -6,9 +6,10 @@ use foldhash::HashMap;
 use groups::{Discard, Run, Secrecy, TableCounter};
 use mapping::{Discarded, Mapper};
 use params::Selection;
-use trail::model::{TableDef, Transaction, TransactionKind};
+use trail::model::{TableDef, Transaction, TransactionKind, UtcTime};
 use trail::{Error, Key, Record, Result, TrailPath, Writer, WriterOptions};
 
+use super::backlog::WayBack;
 use super::marks::{Marks, Order};
 use super::statements::{self, Statements};
 use super::writers::{Queue, Step};
@@ -43,6 +44,7 @@ pub(super) struct Output {
     counters: HashMap<(usize, usize), Counter>,
     /// How many of the open transaction's changes it has already.
     skips: u64,
+    refilled: Option<UtcTime>,
     has_begun: bool,
 }
 
@@ -69,10 +71,10 @@ impl Output {
         let published =
             read_note(writer.notes(), PUBLISHED_NOTE).map_err(|error| error.at(&path))?.unwrap_or_default();
         let stored = read_note(writer.notes(), statements::NOTE).map_err(|error| error.at(&path))?;
-        let statements = Statements::new(&selection, stored, &published);
+        let statements = Statements::new(&selection, stored, &published, UtcTime::now());
         let mut mapper = Mapper::new(selection, run.name().map_or("", |name| name.as_str()));
         run.heirs_file().map(|file| mapper.keep_heirs_in(file)).transpose()?;
-        let (counters, skips, has_begun) = Default::default();
+        let (counters, skips, refilled, has_begun) = Default::default();
         Ok((
             Self {
                 index,
@@ -84,17 +86,24 @@ impl Output {
                 lacks_key,
                 counters,
                 skips,
+                refilled,
                 has_begun,
             },
             writer,
         ))
     }
 
+    /// The end of its path, which stays the same if the home is moved.
+    pub fn name(&self) -> String {
+        self.path.path().file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
     pub fn begin(&mut self, Open { transaction, order, .. }: &Open, queue: &mut Queue) {
         let is_covered = self.published.covers(transaction, *order);
         self.skips = if is_covered { u64::MAX } else { self.published.covered_rows(*order) };
-        let is_read_again = self.statements.begin(transaction, *order);
-        self.has_begun = !is_covered && !is_read_again && transaction.kind == TransactionKind::Heartbeat;
+        self.refilled = self.statements.begin(transaction, *order);
+        self.has_begun =
+            !is_covered && self.refilled.is_none() && transaction.kind == TransactionKind::Heartbeat;
         if self.has_begun {
             queue.begin(self.index, transaction);
         }
@@ -106,20 +115,23 @@ impl Output {
         &mut self,
         record: Record<'_>,
         (open, run): (&Open, &Run),
-        queue: &mut Queue,
+        (queue, way_back): (&mut Queue, &mut WayBack),
         mut fetch: Option<&mut Fetch>,
     ) -> Result<Option<usize>> {
         if open.changes <= self.skips || self.statements.has(&record.table.name) {
             return Ok(Some(0));
         }
-        let Self { index, path, mapper, completer, counters, has_begun, lacks_key, .. } = self;
+        let Self { index, path, mapper, completer, counters, refilled, has_begun, lacks_key, .. } = self;
         let Record { transaction, table, change, .. } = record;
         let mapped = mapper.map(record, |target, change| {
             if *lacks_key {
                 return Err(no_longer_encrypted(path));
             }
             if !std::mem::replace(has_begun, true) {
-                queue.begin(*index, transaction);
+                match *refilled {
+                    None => queue.begin(*index, transaction),
+                    refilled => queue.begin(*index, &Transaction { refilled, ..transaction.clone() }),
+                }
             }
             let completed = match completer {
                 Some(completer) => completer.complete(record, target, change, fetch.as_deref_mut())?,
@@ -138,8 +150,8 @@ impl Output {
             run.discard(&counter, &Discard { place: &place, cause, table, change: shown })?;
         }
         match (mapped.is_first, mapped.is_selected) {
-            (true, true) => self.statements.see(&table.name),
-            (true, false) => self.statements.pass_over(Some(&table.name)),
+            (true, true) => way_back.trust(&self.statements.see(&table.name)),
+            (true, false) => way_back.pass_over(self, Some(&table.name)),
             (false, _) => {}
         }
         Ok(mapped.is_selected.then_some(mapped.delivered))

@@ -1,28 +1,23 @@
-//! What one trail's `TABLE` statements have selected, and what they have passed over.
+//! Which of one trail's `TABLE` statements have selected something, and what earlier statements have given it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use bincode::{Decode, Encode};
-use mapping::IdleStatements;
-use params::{Coverage, PatternId, Selection};
+use params::{Coverage, IdleStatements, PatternId, Selection};
 use trail::Stored;
-use trail::model::{TableName, Transaction};
+use trail::model::{TableName, Transaction, UtcTime};
 
 use super::marks::{Marks, Order};
 
 /// Each trail has its own.
 pub(super) const NOTE: &str = "statements";
-const LISTED_TABLES: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub(super) struct StatementsNote {
     coverage: Coverage,
+    /// When the trail was first given these statements.
+    since: UtcTime,
     active: BTreeSet<PatternId>,
-    idle: BTreeSet<PatternId>,
-    /// The tables that none has selected while some were idle, each with the one that looks like its misspelling.
-    passed_over: BTreeMap<TableName, Option<PatternId>>,
-    /// Whether there may be more of them.
-    is_incomplete: bool,
     /// The trail has these tables' changes up to that mark, so it must not get them when the source is read again.
     earlier: Vec<(Coverage, Marks)>,
 }
@@ -37,101 +32,74 @@ pub(super) struct Statements {
     pub idle: IdleStatements,
     note: StatementsNote,
     has_changed: bool,
-    /// Whether the last run's statements seem to have been mended since.
-    pub is_mended: bool,
+    /// Whether they differ from the last run's.
+    pub are_new: bool,
     /// Of `earlier`, those that cover the open transaction.
     covering: Vec<usize>,
 }
 
 impl Statements {
     /// `published` is what the trail has been offered under the `stored` statements.
-    pub fn new(selection: &Selection, stored: Option<StatementsNote>, published: &Marks) -> Self {
-        let (coverage, mut is_mended) = (Coverage::of(selection), false);
-        let mut note = stored.clone().unwrap_or_else(|| StatementsNote {
+    pub fn new(
+        selection: &Selection,
+        stored: Option<StatementsNote>,
+        published: &Marks,
+        now: UtcTime,
+    ) -> Self {
+        let coverage = Coverage::of(selection);
+        let first = || StatementsNote {
             coverage: coverage.clone(),
+            since: now,
             active: BTreeSet::new(),
-            idle: BTreeSet::new(),
-            passed_over: BTreeMap::new(),
-            is_incomplete: false,
             earlier: Vec::new(),
-        });
-        let ids: BTreeSet<_> = coverage.ids().collect();
-        if note.coverage != coverage {
-            let is_suspect = !note.idle.is_subset(&ids) || !note.idle.is_empty() && note.active.is_empty();
-            let has_new = !ids.is_subset(&note.coverage.ids().collect());
-            let is_due = |(table, meant_by): (&TableName, &Option<_>)| {
-                selection.selects(table) && (is_suspect || meant_by.is_some())
-            };
-            is_mended = note.passed_over.iter().any(is_due) || note.is_incomplete && is_suspect && has_new;
+        };
+        let mut note = stored.clone().unwrap_or_else(first);
+        let are_new = note.coverage != coverage;
+        if are_new {
+            let ids: BTreeSet<_> = coverage.ids().collect();
+            note.active.retain(|id| ids.contains(id));
             note.earlier.push((std::mem::replace(&mut note.coverage, coverage), published.clone()));
+            note.since = now.max(UtcTime(note.since.0 + 1));
         }
-        note.active.retain(|id| ids.contains(id));
-        let idle = IdleStatements::new(selection, &note.active);
-        note.idle = idle.ids();
-        note.passed_over.retain(|table, _| !selection.selects(table));
-        note.passed_over.iter_mut().for_each(|(table, meant_by)| *meant_by = idle.meant_for(table));
-        Self { idle, has_changed: stored.as_ref() != Some(&note), note, is_mended, covering: Vec::new() }
+        let (idle, has_changed) =
+            (IdleStatements::new(selection, &note.active), stored.as_ref() != Some(&note));
+        Self { idle, note, has_changed, are_new, covering: Vec::new() }
     }
 
-    /// For a table that the source has.
-    pub fn see(&mut self, table: &TableName) {
-        for id in self.idle.see(table) {
-            self.note.idle.remove(&id);
-            self.has_changed |= self.note.active.insert(id);
-        }
+    /// For a table that the source has. Gives the statements whose first it is.
+    pub fn see(&mut self, table: &TableName) -> Vec<PatternId> {
+        let ids = self.idle.see(table);
+        self.note.active.extend(&ids);
+        self.has_changed |= !ids.is_empty();
+        ids
     }
 
-    /// `None` stands for tables that the source cannot name.
-    pub fn pass_over(&mut self, table: Option<&TableName>) {
-        if self.idle.is_empty() || table.is_some_and(|table| self.note.passed_over.contains_key(table)) {
-            return;
-        }
-        let meant_by = table.and_then(|table| self.idle.meant_for(table));
-        let room = if meant_by.is_some() { 2 * LISTED_TABLES } else { LISTED_TABLES };
-        match table.filter(|_| self.note.passed_over.len() < room) {
-            Some(table) => {
-                self.has_changed |= self.note.passed_over.insert(table.clone(), meant_by).is_none()
-            }
-            None => self.has_changed |= !std::mem::replace(&mut self.note.is_incomplete, true),
-        }
+    /// Whether they select the table, and the last run's did not.
+    pub fn newly_select(&self, table: &TableName) -> bool {
+        let before = self.note.earlier.last().filter(|_| self.are_new);
+        before.is_some_and(|(before, _)| !before.selects(table)) && self.note.coverage.selects(table)
     }
 
-    /// Whether changes were passed over that an idle statement may have been meant for.
-    pub fn has_backlog(&self) -> bool {
-        !self.idle.is_empty() && (self.note.is_incomplete || !self.note.passed_over.is_empty())
-    }
-
-    /// Whether a typo is the likely cause of that.
-    pub fn suspects_typo(&self) -> bool {
-        let is_meant = |meant_by: &Option<PatternId>| meant_by.is_some_and(|id| self.idle.contains(id));
-        self.has_backlog() && (self.idle.are_all() || self.note.passed_over.values().any(is_meant))
-    }
-
-    /// For when the source will not go back again. `published` is what the trail has been offered.
-    pub fn forget_backlog(&mut self, published: &Marks) {
-        let StatementsNote { passed_over, is_incomplete, earlier, .. } = &mut self.note;
-        let before = (passed_over.len(), *is_incomplete, earlier.len());
-        (*passed_over, *is_incomplete) = Default::default();
-        earlier.retain(|(_, marks)| !published.includes(marks));
-        self.has_changed |= before != (0, false, earlier.len());
+    /// For when the source cannot go back. `published` is what the trail has been offered.
+    pub fn forget_up_to(&mut self, published: &Marks) {
+        self.has_changed |=
+            self.note.earlier.extract_if(.., |(_, marks)| published.includes(marks)).count() > 0;
     }
 
     /// For a source that starts over.
     pub fn forget_all(&mut self) {
         self.note.earlier.clear();
-        self.forget_backlog(&Marks::default());
-        (self.has_changed, self.is_mended) = (true, false);
+        (self.has_changed, self.are_new) = (true, false);
     }
 
-    /// Says whether the trail was offered the transaction under earlier statements.
+    /// If the trail was offered the transaction under earlier statements, it gives its [`Transaction::refilled`].
     #[inline]
-    pub fn begin(&mut self, transaction: &Transaction, order: Order) -> bool {
-        let earlier = self.note.earlier.iter().enumerate();
+    pub fn begin(&mut self, transaction: &Transaction, order: Order) -> Option<UtcTime> {
+        let covering =
+            self.note.earlier.iter().enumerate().filter(|(_, (_, marks))| marks.covers(transaction, order));
         self.covering.clear();
-        self.covering.extend(
-            earlier.filter(|(_, (_, marks))| marks.covers(transaction, order)).map(|(index, _)| index),
-        );
-        !self.covering.is_empty()
+        self.covering.extend(covering.map(|(index, _)| index));
+        (!self.covering.is_empty()).then_some(self.note.since)
     }
 
     /// Whether the trail has the open transaction's changes of this table already.
@@ -153,10 +121,9 @@ mod tests {
     fn the_sample_of_version_1_is_read() {
         let [before, after] =
             [["APP.T", "APP.X"], ["APP.T", "APP.Y"]].map(|all| Selection::from_patterns(&all).unwrap());
-        let mut first = Statements::new(&before, None, &Marks::default());
+        let mut first = Statements::new(&before, None, &Marks::default(), UtcTime(1));
         first.see(&TableName::new("APP", "T"));
-        first.pass_over(Some(&TableName::new("APP", "U")));
-        let second = Statements::new(&after, Some(first.note), &Marks::default());
+        let second = Statements::new(&after, Some(first.note), &Marks::default(), UtcTime(2));
         testkit::assert_sample("extract-statements-1", &[second.note]);
     }
 }

@@ -61,15 +61,8 @@ pub trait Connection: Send {
     /// Each column's name, declared type, place in the key or 0, and the type that decides what it keeps.
     fn columns(&mut self, relation: &Relation) -> Result<Vec<Vec<String>>>;
 
-    /// Makes deferred constraints fail at the statement that breaks them, until the transaction ends.
-    fn check_constraints_at_once(&mut self) -> Result<()> {
-        Ok(())
-    }
-
-    /// For a database that cannot do that: a name for each row that breaks a deferred constraint now.
-    fn violations(&mut self) -> Result<Vec<String>> {
-        Ok(Vec::new())
-    }
+    /// Of deferred constraints, by the open transaction.
+    fn violations(&mut self) -> Result<Violations>;
 
     /// Where a table with no schema would be made. `None` if the database has no schemas.
     fn current_schema(&mut self) -> Result<Option<String>> {
@@ -112,4 +105,20 @@ pub fn texts(fields: Fields) -> Vec<String> {
 /// A whole number that one of our own queries gave.
 pub fn whole_number(text: &str) -> Result<i64> {
     text.parse().map_err(|_| Error::service(format!("the database gave `{text}` for a whole number")))
+}
+
+/// Each has a name that stays the same while it lasts.
+pub enum Violations {
+    All(Vec<String>),
+    /// The one at which a commit would fail. There may be more.
+    First(Option<String>),
+}
+
+impl Violations {
+    pub fn names(self) -> Vec<String> {
+        match self {
+            Self::All(all) => all,
+            Self::First(first) => first.into_iter().collect(),
+        }
+    }
 }

@@ -1,61 +1,71 @@
 //! Finds the row for which a database has refused a commit. Only a deferred constraint does that.
 //!
-//! The transaction is applied once more, row by row. PostgreSQL can check each row at once, and the culprit is the
-//! one that fails as the commit did. SQLite can list the rows that break a constraint, and the culprit is the change
-//! after which one of those that remain first did.
+//! The transaction is applied once more, and after each row the database is asked what is violated. The culprit is the
+//! change since which a violation has lasted to the end. Where that is in doubt none is named, since it may be discarded.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use trail::model::{Op, Row};
 use trail::{Error, Result};
 
 use super::batch::Origin;
+use super::connection::Violations;
 use super::session::Session;
+use crate::Operation;
 
-/// Listing reads whole tables. After this long, only the transaction is named.
+/// Asking reads whole tables, or checks all rows so far. After this long, only the transaction is named.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Examination {
     failure: Error,
     began: Instant,
-    /// Whether a row has been left out, so that the transaction must not be committed.
-    has_left_out: bool,
     /// Each with the change that made it. `None` for one that was there before, or when that is not known.
-    violations: BTreeMap<String, Option<Origin>>,
+    violations: BTreeMap<String, Option<Suspect>>,
+}
+
+struct Suspect {
+    origin: Origin,
+    key: Vec<Vec<u8>>,
 }
 
 impl Examination {
     pub fn begin(session: &mut Session, failure: &Error) -> Result<Self> {
-        let connection = session.connection()?;
-        connection.check_constraints_at_once()?;
-        let violations = connection.violations()?.into_iter().map(|row| (row, None)).collect();
-        Ok(Self { failure: failure.clone(), began: Instant::now(), has_left_out: false, violations })
+        let violations =
+            session.connection()?.violations()?.names().into_iter().map(|name| (name, None)).collect();
+        Ok(Self { failure: failure.clone(), began: Instant::now(), violations })
     }
 
-    /// `Err` for the culprit. Another row may be refused only until a later one of the transaction is there.
-    pub fn refused(&mut self, session: &mut Session, origin: Origin, error: Error) -> Result<()> {
-        if error.message_with_values().ends_with(self.failure.message_with_values()) {
-            session.culprit = Some(origin);
-            return Err(error);
+    pub fn applied(&mut self, session: &mut Session, operation: &Operation<'_>) -> Result<()> {
+        if self.began.elapsed() > PATIENCE {
+            self.violations.clear();
+            return Ok(());
         }
-        self.has_left_out = true;
+        let (Operation { table, change, .. }, origin) = (operation, (operation.position, operation.table_id));
+        let key_in = |row: Option<Row<'_>>| {
+            let cells =
+                row.unwrap_or_default().cells().enumerate().filter(|(column, _)| table.key.contains(column));
+            cells.map(|(_, cell)| cell.as_bytes().to_vec()).collect::<Vec<_>>()
+        };
+        let (found, mut earlier) =
+            (session.connection()?.violations()?, std::mem::take(&mut self.violations));
+        // One that comes to light when another is mended is older than this change.
+        let is_own = earlier.is_empty() || matches!(found, Violations::All(_));
+        if matches!(found, Violations::First(_)) && change.op != Op::Insert {
+            // It may have mended the suspect's row, while another row gives the same message.
+            let is_touched =
+                |suspect: &mut Suspect| suspect.origin.1 == origin.1 && suspect.key == key_in(change.before);
+            earlier.values_mut().for_each(|suspect| _ = suspect.take_if(is_touched));
+        }
+        let suspect = || is_own.then(|| Suspect { origin, key: key_in(change.after.or(change.before)) });
+        let with_suspect = |name: String| earlier.remove_entry(&name).unwrap_or_else(|| (name, suspect()));
+        self.violations = found.names().into_iter().map(with_suspect).collect();
         Ok(())
     }
 
-    pub fn applied(&mut self, session: &mut Session, origin: Origin) -> Result<()> {
-        if self.began.elapsed() < PATIENCE {
-            let mut earlier = std::mem::take(&mut self.violations);
-            let with_origin = |row: String| earlier.remove_entry(&row).unwrap_or((row, Some(origin)));
-            self.violations = session.connection()?.violations()?.into_iter().map(with_origin).collect();
-        }
-        Ok(())
-    }
-
-    /// `Ok` if the transaction may be committed: its cause has gone, or the commit will fail again.
+    /// `Ok` if no change is named: the cause has gone, or the commit will fail again.
     pub fn end(self, session: &mut Session) -> Result<()> {
-        let remaining = session.connection()?.violations()?;
-        session.culprit = remaining.iter().filter_map(|row| *self.violations.get(row)?).min();
-        session.has_failed_late = self.has_left_out;
-        if session.culprit.is_some() || self.has_left_out { Err(self.failure) } else { Ok(()) }
+        session.culprit = self.violations.values().flatten().map(|suspect| suspect.origin).min();
+        if session.culprit.is_some() { Err(self.failure) } else { Ok(()) }
     }
 }

@@ -126,13 +126,11 @@ impl<A: Applier> Handler for DatabaseHandler<A> {
     fn write(&mut self, operation: &Operation<'_>) -> Result<Written> {
         let session = self.session.as_mut().expect("recover comes first");
         if let Some(examination) = &mut self.examination {
-            let origin = (operation.position, operation.table_id);
-            return match self.applier.write(session, operation, true)? {
-                Written::Rejected(error) => {
-                    examination.refused(session, origin, error).map(|()| Written::Passed)
-                }
-                written => examination.applied(session, origin).map(|()| written),
-            };
+            let written = self.applier.write(session, operation, true)?;
+            if matches!(written, Written::Taken) {
+                examination.applied(session, operation)?;
+            }
+            return Ok(written);
         }
         if session.batch.is_full() {
             session.flush()?;

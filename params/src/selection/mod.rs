@@ -3,10 +3,12 @@
 //! Each statement that matches a table fires, with two limits for those that share a target: one that names
 //! the table replaces one with a wildcard, and a record goes only to the first that lets it pass.
 
+mod backlog;
 mod clauses;
 mod coverage;
 mod ddl;
 mod full_rows;
+mod idle;
 mod index;
 mod pattern;
 mod reperror;
@@ -16,11 +18,13 @@ mod switches;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use backlog::{Backlogs, Due};
 pub(crate) use clauses::{CLAUSES, ClauseFate};
 pub use coverage::Coverage;
 pub use ddl::{DdlFilter, without_comments};
 pub(crate) use full_rows::NEEDS_EVERY_CHANGE;
 pub use full_rows::{FullRows, OnMiss};
+pub use idle::{IdleStatements, Sighting};
 pub(crate) use index::Index;
 pub(crate) use pattern::Part;
 pub use pattern::{Pattern, PatternId};
@@ -121,12 +125,19 @@ impl Selection {
             .map(|rule| &rule.source)
     }
 
-    /// Of the statements' source and target names, and of `more`.
-    pub fn checksum_of_names(&self, more: &str) -> u32 {
-        let names: Vec<_> = self.rules.iter().map(|rule| (&rule.source, &rule.target)).collect();
-        let mut bytes = Vec::new();
-        trail::codec::encode(&(names, more), &mut bytes);
-        crc32fast::hash(&bytes)
+    /// Of what the statements select and make of it, and of `more`. Another release may give another.
+    pub fn checksum(&self, more: &str) -> u32 {
+        let mut sum = crc32fast::Hasher::new();
+        for rule in self.rules.iter() {
+            let Rule { source, target, columns, key, filters, column_map, tokens, names, switches, .. } =
+                &**rule;
+            let clauses =
+                (target, columns, key, filters, column_map, tokens, names, switches.passes_all_rows());
+            sum.update(format!("{source} {clauses:?}").as_bytes());
+        }
+        self.exclusions.iter().for_each(|exclusion| sum.update(exclusion.to_string().as_bytes()));
+        sum.update(more.as_bytes());
+        sum.finalize()
     }
 
     /// Whether a column of the table is masked or left out. None of its values may then reach a discard file.

@@ -47,6 +47,9 @@ pub(crate) struct Placement {
     pub gate_from: Position,
     /// What the last gate has passed over, up to the start of the first transaction that it admitted.
     pub gated: Option<(Span, Option<Gate>)>,
+    /// The gate of an epoch whose targets had nothing before it, or were loaded afresh. What a mended `TABLE` brings
+    /// from before it later on, they have.
+    pub loaded_at: Option<Gate>,
     pub consent: Consent,
     /// Set by the epoch's first start.
     pub trail_id: Option<TrailId>,
@@ -120,7 +123,7 @@ impl Placement {
     /// For an epoch in which the operator's positions mean nothing.
     pub fn without_orders(&self, epoch: Epoch) -> Self {
         let (input, trail_id, marks) = (self.input.clone(), self.trail_id, self.marks.clone());
-        Self { input, epoch, trail_id, marks, ..Self::default() }
+        Self { input, epoch, trail_id, marks, loaded_at: self.loaded_at, ..Self::default() }
     }
 
     pub fn has_started(&self) -> bool {
@@ -144,8 +147,8 @@ impl Placement {
 
     /// The start of what no statement has selected, while a typo is likely to be the cause.
     pub fn held(&self) -> Option<Position> {
-        let unselected = self.marks.iter().filter_map(|mark| mark.position.unselected.as_deref());
-        unselected.filter(|unselected| unselected.holds_trail()).map(|held| held.backlog.from.next).min()
+        let held = self.marks.iter().flat_map(|mark| mark.position.backlogs.held(UtcTime::now()));
+        held.map(|(_, first)| first.position).min()
     }
 
     /// The first position that the group needs. `None` if it needs every file.

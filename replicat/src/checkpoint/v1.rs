@@ -57,6 +57,7 @@ impl From<Placement> for super::Placement {
             origin,
             gate_from: Position::default(),
             gated: floor.map(|last| (Span { first: Position::default(), last }, None)),
+            loaded_at: None,
             consent: Consent { repeats_duplicates, is_altered: !old.marks.is_empty(), ..Consent::default() },
             trail_id,
             marks: old.marks.into_iter().map(mark).collect(),

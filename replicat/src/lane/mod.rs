@@ -17,13 +17,13 @@ use narrowing::Uncommitted;
 use params::ReplicatSettings;
 pub use refusals::Refusals;
 use statistics::Taken;
-use trail::model::{Change, Transaction};
+use trail::model::{Change, Transaction, UtcTime};
 use trail::{Batch, ChangeHash, Consumer, Place, Position, Result};
 
 use crate::board::{LaneState, Shared};
 use crate::checkpoint::Span;
-use crate::progress::Progress;
-use crate::step::{Interruption, Mapped, Step};
+use crate::progress::{ChangeAt, Progress};
+use crate::step::{Interruption, Mapped, PassedOver, Step};
 use crate::tables::Table;
 
 /// How long a stop waits for the end of the transaction that is being delivered.
@@ -157,12 +157,14 @@ impl Lane {
                 if operation.ordinal == 0 {
                     self.reach(*place, *index)?;
                 }
-                if self.progress.lacks(
-                    &self.open.transaction,
-                    &self.tables[table.0].source.name,
-                    place.position,
-                    *index,
-                ) {
+                let Table { source, target, .. } = &*self.tables[table.0];
+                let change = ChangeAt {
+                    transaction: &self.open.transaction,
+                    table: &source.name,
+                    position: place.position,
+                    index: *index,
+                };
+                if self.progress.lacks(change, Some(&target.name)) {
                     let is_remark = |step: &&Step| {
                         matches!(step, Step::Discard(_) | Step::PassedOver(_) | Step::Active(_))
                     };
@@ -170,8 +172,8 @@ impl Lane {
                     self.write(operation, batch, matches!(next, Some(Step::End(_))))?;
                 }
             }
-            Step::PassedOver(change) => self.progress.pass_over(&self.open.transaction, change),
-            Step::Active(statements) => self.progress.trust(statements),
+            Step::PassedOver(change) => self.pass_over(change),
+            Step::Active(statements) => self.progress.reached.backlogs.trust(statements),
             Step::Discard(left_out) => self.discard_left_out(
                 left_out,
                 left_out.change.as_ref().map(|change| batch.unpack(change)).as_ref(),
@@ -183,6 +185,14 @@ impl Lane {
             &Step::Last(occasion) => return self.commit(occasion).map(ControlFlow::Break),
         }
         Ok(ControlFlow::Continue(()))
+    }
+
+    fn pass_over(&mut self, PassedOver { sighting, table, position, first }: &PassedOver) {
+        let change =
+            ChangeAt { transaction: &self.open.transaction, table, position: *position, index: first.index };
+        if self.progress.lacks(change, None) {
+            self.progress.reached.backlogs.pass_over(sighting, first, UtcTime::now());
+        }
     }
 
     #[inline]
@@ -343,12 +353,7 @@ impl Lane {
 
     fn commit(&mut self, occasion: Occasion) -> Result<(), Interruption> {
         self.shared.run.sync_discards()?;
-        if self.progress.expire() {
-            tracing::warn!(
-                "handler {} no longer keeps the trail for statements that select nothing",
-                self.name
-            );
-        }
+        self.progress.reached.backlogs.expire(UtcTime::now());
         let durable = self.grouping.commit(|| self.handler.commit(&self.progress.reached, occasion));
         let durable = durable.map_err(|error| self.blame(error))?;
         self.committed = self.progress.reached.next();

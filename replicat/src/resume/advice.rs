@@ -2,6 +2,7 @@
 
 use groups::text::local_time;
 use handlers::Owner;
+use trail::model::Scn;
 use trail::{Bookmark, Error, Missing, Position, TrailId};
 
 use crate::board::Shared;
@@ -57,16 +58,22 @@ pub fn gap(shared: &Shared, bookmark: &Bookmark, start: &dyn std::fmt::Display) 
     ))
 }
 
-/// What a mended statement should have had begins at `from`.
-pub fn backlog_gone(shared: &Shared, tables: &str, from: Position, missing: &Missing) -> Error {
+pub fn backlog_gone(shared: &Shared, tables: &str, from: Scn) -> Error {
     let (group, trail) = (shared.group(), &shared.trail);
-    Error::data(format!(
-        "no statement selected {tables} from {from} on. One does now, but {trail} does not lead there: {missing}"
-    ))
-    .hint(format!(
-        "Restore the trail's earlier files, or mine the changes again into another trail and move the group with \
-         `replicat alter {group} --trail`. Else load those tables afresh, and then: replicat alter {group} --accept-gap"
-    ))
+    Error::data(format!("a mended statement has missed {tables} from SCN {from} on, and {trail} does not have all of that"))
+        .hint(format!(
+            "Restore the trail's earlier files, or mine the changes again into another trail and move the group with \
+             `replicat alter {group} --trail`. Else load those tables afresh, and then: replicat alter {group} --accept-gap"
+        ))
+}
+
+pub fn backlog_incomplete(group: &str) -> Error {
+    Error::data("a mended statement may have missed tables beyond the many that were remembered").hint(
+        format!(
+            "Deliver its tables from the trail's start with another group, or load them afresh. Then: \
+         replicat alter {group} --accept-gap"
+        ),
+    )
 }
 
 pub fn another_site(group: &str, Owner { added, home, .. }: &Owner) -> Error {

@@ -1,14 +1,17 @@
 //! Gives a statement that was mended the changes that it would have selected.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use groups::text::plural;
-use handlers::{Backlog, StoredPosition, Unselected};
-use trail::Result;
+use handlers::{CatchUp, Missed, StoredPosition};
+use params::Due;
+use trail::model::{TableName, UtcTime};
+use trail::{Bookmark, Event, Kind, Position, Result};
 
 use super::{Resumer, advice};
 use crate::checkpoint::Consent;
-use crate::progress::SUSPECTED_TABLES;
+
+type Tables = BTreeMap<TableName, Missed>;
 
 impl Resumer<'_> {
     pub(super) fn take_up_backlogs(
@@ -17,56 +20,88 @@ impl Resumer<'_> {
         position: &mut StoredPosition,
         consent: Consent,
     ) -> Result<()> {
-        if let Some(mut unselected) = position.unselected.take() {
-            position.catching_up.extend(self.due(&mut unselected));
-            (unselected.idle, unselected.are_all_idle) = (self.idle.ids(), self.idle.are_all());
-            for (table, passed) in &mut unselected.backlog.tables {
-                passed.meant_by = self.idle.meant_for(table);
+        let (shared, selection, mut due) = (self.finder.shared, self.selection, Tables::new());
+        let is_taken = |table: &TableName, first: &Missed| {
+            selection.matching(table).any(|rule| !first.delivered_to.contains(&rule.target_of(table)))
+        };
+        // The oldest comes last, so that its first change counts.
+        for Due { tables, is_incomplete, .. } in
+            position.backlogs.take_due(&[self.idle], is_taken, UtcTime::now()).into_iter().rev()
+        {
+            if is_incomplete && !consent.accepts_gap {
+                return Err(advice::backlog_incomplete(&shared.group()));
             }
-            let is_needed = !unselected.idle.is_empty() && !unselected.backlog.tables.is_empty();
-            position.unselected = is_needed.then_some(unselected);
+            due.extend(tables);
         }
-        for backlog in std::mem::take(&mut position.catching_up) {
-            let (tables, from) = (listing(&backlog), backlog.from.next);
-            match self.finder.locate(&backlog.from, false)? {
-                Ok(found) => {
-                    let from = found.bookmark.next;
+        let begun =
+            std::mem::take(&mut position.catching_up).into_iter().map(|it| (Some(it.from), it.tables));
+        for (from, tables) in begun.chain((!due.is_empty()).then_some((None, due))) {
+            let found = match from.filter(|from| from.last().is_some()) {
+                Some(from) => self.finder.locate(&from, false)?.ok().map(|found| found.bookmark),
+                None => self.find_first_changes(&tables, position.at.next)?,
+            };
+            let (listed, scn) =
+                (listing(&tables), tables.values().map(|first| first.scn).min().unwrap_or_default());
+            match found {
+                Some(from) => {
                     tracing::info!(
-                        "handler {name} goes back to {from} for {tables}, which no statement selected then"
+                        "handler {name} goes back to {} for {listed}, which a mended statement has missed",
+                        from.next
                     );
-                    position.catching_up.push(Backlog { from: found.bookmark, ..backlog });
+                    position.catching_up.push(CatchUp { from, tables });
                 }
-                Err(_) if consent.accepts_gap => {
+                None if consent.accepts_gap => {
                     tracing::warn!(
-                        "handler {name} goes on without the changes of {tables} from {from} on, as told"
+                        "handler {name} goes on without the changes of {listed} from SCN {scn} on, as told"
                     );
                 }
-                Err(missing) => {
-                    return Err(advice::backlog_gone(self.finder.shared, &tables, from, &missing));
-                }
+                None => return Err(advice::backlog_gone(shared, &listed, scn)),
             }
         }
         Ok(())
     }
 
-    /// Takes out the tables that are selected now. One that is merely added to the file starts where the group is.
-    fn due(&self, unselected: &mut Unselected) -> Option<Backlog> {
-        let is_gone = |id| self.selection.patterns().all(|pattern| pattern.id() != id);
-        let is_mended = unselected.are_all_idle || unselected.idle.iter().copied().any(is_gone);
-        let Backlog { from, tables } = &mut unselected.backlog;
-        if unselected.idle.iter().copied().any(is_gone) && tables.len() >= SUSPECTED_TABLES {
-            tracing::warn!(
-                "only the first {SUSPECTED_TABLES} tables that no statement selected were remembered"
-            );
+    /// The start of the earliest, if the trail has each table's before `end`.
+    fn find_first_changes(&self, tables: &Tables, end: Position) -> Result<Option<Bookmark>> {
+        let (trail, disk) = (&self.finder.shared.trail, &**self.finder.shared.run.disk());
+        let Some(oldest) = trail.list(disk)?.first().map(|(seqno, _)| *seqno) else { return Ok(None) };
+        let noted = tables.values().map(|first| first.position.seqno).min().filter(|noted| *noted > oldest);
+        for seqno in noted.into_iter().chain([oldest]) {
+            match self.search(tables, Position::start_of(seqno), end) {
+                Ok(None) => {}
+                Err(error) if error.kind() == Kind::Damaged => {}
+                found => return found,
+            }
         }
-        let selected = tables.extract_if(.., |table, _| self.selection.selects(table));
-        let tables: BTreeMap<_, _> =
-            selected.filter(|(_, passed)| is_mended || passed.meant_by.is_some()).collect();
-        (!tables.is_empty()).then(|| Backlog { from: from.clone(), tables })
+        Ok(None)
+    }
+
+    fn search(&self, tables: &Tables, start: Position, end: Position) -> Result<Option<Bookmark>> {
+        let (mut reader, mut unmet) = (self.finder.reader_at(start), tables.keys().collect::<BTreeSet<_>>());
+        let (mut earliest, mut begun) = (None, None);
+        reader.seek()?;
+        while let Some(place) = reader.place().filter(|place| place.position < end && !unmet.is_empty()) {
+            match reader.read()? {
+                Event::Begin { next_index, .. } => begun = Some((place, next_index)),
+                Event::Change(entry) => {
+                    let is_first = |first: &Missed| {
+                        (first.scn, first.xid) == (entry.transaction.commit_scn, entry.transaction.xid.key())
+                            && begun.is_some_and(|(_, next_index)| next_index <= first.index)
+                    };
+                    if tables.get(&entry.table.name).is_some_and(is_first) {
+                        unmet.remove(&entry.table.name);
+                        earliest = earliest.or(begun);
+                    }
+                }
+                Event::Commit(_) => {}
+                Event::Wait(_) => break,
+            }
+        }
+        Ok(earliest.filter(|_| unmet.is_empty()).map(|(place, _)| Bookmark::new(self.finder.trail, place)))
     }
 }
 
-fn listing(Backlog { tables, .. }: &Backlog) -> String {
+fn listing(tables: &Tables) -> String {
     let first = tables.keys().next().map(ToString::to_string).unwrap_or_default();
     match tables.len() as u64 {
         0 | 1 => first,

@@ -16,14 +16,14 @@ impl Resumer<'_> {
         Ok(StoredPosition::at(placement.epoch, Bookmark::new(self.finder.trail, origin)))
     }
 
-    /// `earlier` is how far the handler had got before.
+    /// `earlier` is how far the handler had got before. Also says whether that lies elsewhere now.
     pub(super) fn enter(
         &mut self,
         placement: &Placement,
         name: &str,
         earlier: StoredPosition,
         is_trial: bool,
-    ) -> Result<StoredPosition> {
+    ) -> Result<(StoredPosition, bool)> {
         let (shared, consent) = (self.finder.shared, placement.consent);
         let Some(Found { bookmark: mut at, has_moved }) = self.find(&earlier.at, consent)? else {
             if !is_trial {
@@ -32,7 +32,7 @@ impl Resumer<'_> {
                     "{trail} does not lead to where handler {name} was, at {next}; it starts afresh as told"
                 );
             }
-            return self.afresh(placement);
+            return Ok((self.afresh(placement)?, false));
         };
         let origin = Origin { position: Some(self.origin), gate: placement.origin.gate };
         let is_told =
@@ -41,9 +41,9 @@ impl Resumer<'_> {
             return Err(advice::gap(shared, &at, &origin));
         }
         if consent.repeats_duplicates || at.last().is_none() && self.origin <= at.next {
-            return Ok(StoredPosition::at(
-                placement.epoch,
-                at.rewound_to(self.finder.place_of(self.origin)?),
+            return Ok((
+                StoredPosition::at(placement.epoch, at.rewound_to(self.finder.place_of(self.origin)?)),
+                false,
             ));
         }
         let start = self.origin.max(at.read_to());
@@ -55,7 +55,7 @@ impl Resumer<'_> {
         if !is_trial {
             self.report_duplicates(name, origin, start);
         }
-        Ok(StoredPosition { at, ..earlier })
+        Ok((StoredPosition { at, ..earlier }, has_moved))
     }
 
     /// `None` if it is not there, and the operator has allowed for that.

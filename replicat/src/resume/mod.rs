@@ -14,8 +14,7 @@ pub use advice::another_trail;
 pub use finder::Finder;
 use finder::Found;
 use handlers::{Owner, Recovered, StoredPosition};
-use mapping::IdleStatements;
-use params::Selection;
+use params::{IdleStatements, Selection};
 use trail::{Header, Position, Result};
 
 use crate::checkpoint::{Consent, Mark, Placement};
@@ -85,11 +84,15 @@ impl Resumer<'_> {
             (placement.trail_id, placement.origin.position) = (Some(self.finder.trail), Some(self.origin));
             placement.gate_from = marks.iter().map(|mark| mark.position.at.next).min().unwrap_or(self.origin);
         }
+        let is_empty = marks.iter().all(|mark| mark.position.at.last().is_none());
+        if placement.origin.gate.is_some() && (is_empty || placement.consent.accepts_gap) {
+            placement.loaded_at = placement.origin.gate;
+        }
         // A gate holds for what a mended statement has missed only if the operator knows that it skips.
         if placement.consent.accepts_gap || placement.consent.skips_from.is_some() {
-            let backlogs = marks.iter().flat_map(|mark| &mark.position.catching_up);
+            let catch_ups = marks.iter().flat_map(|mark| &mark.position.catching_up);
             placement.gate_from =
-                backlogs.fold(placement.gate_from, |from, backlog| from.min(backlog.from.next));
+                catch_ups.fold(placement.gate_from, |from, catch_up| from.min(catch_up.from.next));
         }
         placement.marks = marks;
         Ok(())
@@ -123,7 +126,7 @@ impl Resumer<'_> {
                 self.check_owner(claimant, &known, consent).map_err(in_handler)?;
                 let resumed = match has_entered || is_current {
                     true => self.go_on(known, is_current),
-                    false => self.enter(placement, &claimant.name, known, is_trial).map(|at| (at, false)),
+                    false => self.enter(placement, &claimant.name, known, is_trial),
                 };
                 let resumed = resumed.map_err(in_handler)?;
                 if let Some(mark) = earlier_mark.filter(|_| has_entered && !is_current) {
@@ -133,11 +136,14 @@ impl Resumer<'_> {
             }
         };
         if !is_trial {
-            if has_moved {
+            if has_moved && has_entered {
                 let (name, trail, at) = (&claimant.name, &self.finder.shared.trail, position.at.next);
                 tracing::warn!(
                     "{trail} has been written anew since handler {name} read it; its place is now {at}"
                 );
+            }
+            if has_moved {
+                position.backlogs.firsts().for_each(|first| first.position = Position::default());
             }
             self.take_up_backlogs(&claimant.name, &mut position, consent).map_err(in_handler)?;
         }

@@ -23,7 +23,7 @@ impl Session<'_, '_> {
         if !open.is_skipped && self.skipped.iter().any(|span| (span.first..=span.last).contains(&position)) {
             open.is_skipped = true;
             tracing::warn!("skipping {} at {position}, as SKIPTRANSACTION asked", entry.transaction);
-            for (name, _) in self.lanes.iter().filter(|(_, lane)| lane.reached.at.next > position) {
+            for (name, _) in self.lanes.iter().filter(|(_, lane)| !lane.lacks(entry.into(), None)) {
                 tracing::warn!("handler {name} has had that transaction already, and its target keeps it");
             }
         }
@@ -79,6 +79,9 @@ impl Session<'_, '_> {
         if self.was_gated.is_some_and(|span| (span.first..span.last).contains(&start)) {
             return Ok(true);
         }
+        if transaction.refilled.is_some() && self.loaded_at.is_some_and(|gate| !gate.admits(transaction)) {
+            return Ok(true);
+        }
         let Some((gate, first)) = self.gate.filter(|(_, from)| start >= *from) else { return Ok(false) };
         if !gate.admits(transaction) {
             return Ok(true);
@@ -93,7 +96,7 @@ impl Session<'_, '_> {
 
     pub(super) fn report_gated(&mut self) {
         let gated = std::mem::take(&mut self.gated);
-        if let Some((gate, _)) = self.gate.filter(|_| gated.changes > 0) {
+        if let Some(gate) = self.gate.map(|(gate, _)| gate).or(self.loaded_at).filter(|_| gated.changes > 0) {
             tracing::info!("passed over {gated}, as the group begins at {gate}");
         }
     }

@@ -34,10 +34,16 @@ pub struct Session<'a, 'run> {
     gate: Option<(Gate, Position)>,
     /// What an earlier one has passed over.
     was_gated: Option<Span>,
+    /// The time or SCN that the targets were loaded as of, if they were.
+    loaded_at: Option<Gate>,
     /// What lay before it, and is not yet reported.
     gated: Tally,
     skipped: Vec<Span>,
     sources: SourceTables,
+    /// Whether a selected table was sighted where some lane was not yet reading.
+    sights_again: bool,
+    /// What looked like a typo, and is not yet reported.
+    suspects: Vec<params::Sighting>,
     has_idle_changed: bool,
     has_warned_of_typo: bool,
     is_idle: bool,
@@ -78,9 +84,12 @@ impl<'a, 'run> Session<'a, 'run> {
             open: None,
             gate: placement.origin.gate.map(|gate| (gate, placement.gate_from)),
             was_gated: placement.gated.map(|(span, _)| span),
+            loaded_at: placement.loaded_at,
             gated: Tally::default(),
             skipped: placement.skipped,
             sources: SourceTables::default(),
+            sights_again: false,
+            suspects: Vec::new(),
             has_idle_changed: true,
             has_warned_of_typo: false,
             is_idle: true,
@@ -195,7 +204,7 @@ impl<'a, 'run> Session<'a, 'run> {
     }
 
     fn change(&mut self, entry: &Entry<'_>) -> Result<(), Interruption> {
-        let &Entry { transaction, position, index, .. } = entry;
+        let index = entry.index;
         if entry.key_name.is_some() {
             self.delivery.shared.run.handles(Secrecy::Encrypted);
         }
@@ -207,8 +216,7 @@ impl<'a, 'run> Session<'a, 'run> {
         if let (0, Some(Step::Begin { first_change, .. })) = (index, self.outbox.batch().steps.last_mut()) {
             *first_change = self.sources.hash(&self.delivery.settings.selection, entry);
         }
-        let is_wanted = !is_gated
-            && self.lanes.iter().any(|(_, lane)| lane.lacks(transaction, &entry.table.name, position, index));
+        let is_wanted = !is_gated && self.lanes.iter().any(|(_, lane)| lane.lacks(entry.into(), None));
         if is_wanted && !self.skips(entry)? {
             return self.map(entry);
         }
@@ -242,7 +250,7 @@ impl<'a, 'run> Session<'a, 'run> {
         }
         if !mapped.is_selected {
             self.pass_over(entry);
-        } else if mapped.is_first {
+        } else if mapped.is_first || self.sights_again {
             self.note_selected(entry);
         }
         if mapped.delivered == 0 {

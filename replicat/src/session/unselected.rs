@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use groups::TableCounter;
-use params::{PatternId, Selection};
+use handlers::Missed;
+use params::Selection;
 use trail::model::TableDef;
 use trail::{ChangeHash, Entry};
 
 use super::Session;
-use crate::progress::PassedOver;
-use crate::step::Step;
+use crate::step::{PassedOver, Step};
 
 /// By the definition's address. Each entry keeps its definition alive, so that no other can get that address.
 #[derive(Default)]
@@ -21,8 +21,8 @@ struct SourceTable {
     /// Whether a checksum of its values may go into a position, which targets show to all.
     is_shown: bool,
     /// From its first change that no statement selected.
-    unselected: Option<(TableCounter, Option<PatternId>)>,
-    /// Whether every lane has heard of such a change.
+    unselected: Option<TableCounter>,
+    /// Whether every lane knows if an idle statement may have been meant for it.
     is_known: bool,
 }
 
@@ -47,35 +47,57 @@ impl SourceTables {
 impl Session<'_, '_> {
     #[inline]
     pub(super) fn pass_over(&mut self, entry: &Entry<'_>) {
-        let (delivery, &Entry { position, index, .. }, name) =
-            (&mut *self.delivery, entry, &entry.table.name);
-        let (table, idle) = (self.sources.get(&delivery.settings.selection, entry.table), &delivery.idle);
-        let (counter, meant_by) = table
-            .unselected
-            .get_or_insert_with(|| (delivery.shared.run.unselected_counter(name), idle.meant_for(name)));
-        if position > delivery.unselected_to {
+        let delivery = &mut *self.delivery;
+        let table = self.sources.get(&delivery.settings.selection, entry.table);
+        if entry.position > delivery.unselected_to {
+            let counter = table
+                .unselected
+                .get_or_insert_with(|| delivery.shared.run.unselected_counter(&entry.table.name));
             counter.add(entry.change.op, 1);
-            delivery.unselected_to = position;
+            delivery.unselected_to = entry.position;
         }
-        if table.is_known || idle.is_empty() {
-            return;
+        if !table.is_known {
+            self.sight(entry);
         }
-        table.is_known = self.lanes.iter().all(|(_, lane)| position >= lane.reached.at.next);
-        let (meant_by, are_all_idle) = (meant_by.filter(|id| idle.contains(*id)), idle.are_all());
-        let change =
-            PassedOver { table: name.clone(), position, index, meant_by, idle: idle.ids(), are_all_idle };
-        self.outbox.push(Step::PassedOver(Box::new(change)));
     }
 
-    /// For the first change with its definition.
+    /// For the first selected change with its definition, and for each while [`Session::sights_again`].
     #[cold]
     pub(super) fn note_selected(&mut self, entry: &Entry<'_>) {
+        if self.sources.get(&self.delivery.settings.selection, entry.table).is_known {
+            return;
+        }
         let statements = self.delivery.idle.see(&entry.table.name);
         if !statements.is_empty() {
             self.delivery.shared.board().ledger.activate(&statements);
             self.outbox.push(Step::Active(statements.into()));
             self.has_idle_changed = true;
         }
+        self.sights_again |= !self.sight(entry);
+    }
+
+    /// Tells the lanes of a change that an idle statement may have been meant for. Says whether all now know its table.
+    #[cold]
+    fn sight(&mut self, entry: &Entry<'_>) -> bool {
+        let (&Entry { transaction, position, index, .. }, table) = (entry, &entry.table.name);
+        let (selection, idle) = (&self.delivery.settings.selection, &self.delivery.idle);
+        let sighting = idle.sight(Some(table));
+        let is_known =
+            sighting.is_none() || self.lanes.iter().all(|(_, lane)| position >= lane.reached.at.next);
+        self.sources.get(selection, entry.table).is_known = is_known;
+        if let Some(sighting) = sighting {
+            self.suspects.extend((is_known && sighting.suggests_typo(idle)).then(|| sighting.clone()));
+            let delivered_to = selection.rules_for(table).iter().map(|rule| rule.target_of(table)).collect();
+            let (scn, xid) = (transaction.commit_scn, transaction.xid.key());
+            let first = Missed { scn, xid, index, position: self.boundary.position, delivered_to };
+            self.outbox.push(Step::PassedOver(Box::new(PassedOver {
+                sighting,
+                table: table.clone(),
+                position,
+                first,
+            })));
+        }
+        is_known
     }
 
     /// For when all that the trail has is read.
@@ -84,14 +106,9 @@ impl Session<'_, '_> {
         if std::mem::take(&mut self.has_idle_changed) {
             run.detail("Selected Nothing", idle.listing());
         }
-        if self.has_warned_of_typo || idle.is_empty() {
-            return;
-        }
-        let mut unselected = self.sources.0.values().filter_map(|table| table.unselected.as_ref());
-        self.has_warned_of_typo =
-            unselected.any(|(_, meant_by)| idle.are_all() || meant_by.is_some_and(|id| idle.contains(id)));
-        if let Some(statements) = idle.listing().filter(|_| self.has_warned_of_typo) {
-            run.warn_of_typo(&statements);
+        let is_typo = self.suspects.drain(..).any(|sighting| sighting.suggests_typo(idle));
+        if is_typo && !std::mem::replace(&mut self.has_warned_of_typo, true) {
+            run.warn_of_typo(&idle.listing().unwrap_or_default());
         }
     }
 }

@@ -1,11 +1,12 @@
 //! Rows that a mirror's database refuses, at once or only at the commit.
 
-use testkit::{TestChange, delete, insert, table, wait_until};
+use testkit::{TestChange, delete, insert, table, update, wait_until};
 
 use super::Site;
 
 on_both!(
     a_deferred_constraint_names_its_change_and_only_that_is_given_up,
+    a_violation_that_its_transaction_mends_is_not_blamed,
     a_duplicate_and_a_missing_row_have_their_own_responses,
     refused_records_go_to_exceptions_tables,
     collisions_are_handled_from_one_send_to_the_next,
@@ -21,12 +22,29 @@ fn removal(values: &str) -> TestChange {
     delete(&row(values).table, values)
 }
 
-fn a_deferred_constraint_names_its_change_and_only_that_is_given_up(site: &Site) {
+fn create_with_deferred_key(site: &Site) {
     let (create, schema) = (site.pick("", "CREATE SCHEMA app;"), site.pick("", "app."));
     site.sql(&format!(
         "{create} CREATE TABLE {schema}p (id INTEGER PRIMARY KEY); INSERT INTO {schema}p VALUES (1);
          CREATE TABLE {schema}t (id INTEGER PRIMARY KEY, v INTEGER REFERENCES {schema}p DEFERRABLE INITIALLY DEFERRED)"
     ));
+}
+
+fn a_violation_that_its_transaction_mends_is_not_blamed(site: &Site) {
+    create_with_deferred_key(site);
+    let (mut trail, mend) =
+        (site.trail(), |id: u32| update(&row("1|1").table, &format!("{id}|9"), &format!("{id}|1")));
+    trail.commit(&[row("1|9"), mend(1), row("2|9")]);
+    trail.commit(&[row("3|9"), row("4|9"), mend(3)]);
+    site.configure("REPERROR (DEFAULT, DISCARD)", &["type=mirror"]);
+    // PostgreSQL shows one violation at a time, and the same for both rows of the second transaction.
+    site.deliver(site.pick(0, 1))
+        .says(site.pick(&[][..], &["an earlier one of its transaction", "transaction 1.1.2"]));
+    assert_eq!(site.sql("SELECT id, v FROM t ORDER BY id"), site.pick(&["1|1", "3|1"][..], &["1|1"]));
+}
+
+fn a_deferred_constraint_names_its_change_and_only_that_is_given_up(site: &Site) {
+    create_with_deferred_key(site);
     let mut trail = site.trail();
     for id in (0..300).step_by(3) {
         let parent = if [120, 210].contains(&id) { 9 } else { 1 };

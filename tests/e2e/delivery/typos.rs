@@ -92,9 +92,7 @@ fn a_statement_that_is_mended_after_a_purge_stops_the_group() {
     assert_eq!(site.files_after_a_purge(), 1);
     commit_both(&mut trail, 4);
     site.maps(&["APP.ITEMS", "APP.ORDERS"]);
-    site.deliver("")
-        .expect(1)
-        .says(&["no statement selected APP.ORDERS from sequence 0", "alter rep --accept-gap"]);
+    site.deliver("").expect(1).says(&["has missed APP.ORDERS from SCN 1010 on", "alter rep --accept-gap"]);
     site.ok("replicat alter rep --accept-gap");
     site.delivers("", [4, 104]);
 }
@@ -118,4 +116,64 @@ fn a_pump_holds_its_source_for_a_typo_and_fills_in_what_it_has_missed() {
     pump("app.orders").says(&["has been mended"]);
     site.delivers("", [4, 101, 102, 103, 104]);
     assert_eq!(site.files_after_a_purge(), 1);
+}
+
+#[test]
+fn a_typo_beside_a_quiet_statement_goes_back_only_to_where_it_was_written() {
+    let (site, mut trail) = Site::with_two_tables();
+    site.ok("replicat add rep --trail dirdat/or");
+    site.maps(&["APP.ITEMS", "APP.HOLIDAYS"]);
+    site.delivers("", 1..=3);
+    assert_eq!(site.files_after_a_purge(), 1);
+    commit_both(&mut trail, 4);
+    site.maps(&["APP.ITEMS", "APP.HOLIDAYS", "APP.PURCHASES"]);
+    site.delivers("", [4]);
+    site.maps(&["APP.ITEMS", "APP.HOLIDAYS", "APP.ORDERS"]);
+    site.delivers("", [104]);
+}
+
+#[test]
+fn a_second_target_of_a_table_that_a_wildcard_selects_gets_what_its_typo_has_missed() {
+    let (site, _trail) = Site::with_two_tables();
+    site.ok("replicat add rep --trail dirdat/or");
+    site.parameters("MAP APP.ORDRES, TARGET AUDIT.ORDERS;");
+    site.delivers("", [1, 2, 3, 101, 102, 103]);
+    site.parameters("MAP APP.ORDERS, TARGET AUDIT.ORDERS;");
+    site.deliver("").expect(0);
+    assert!(site.list("a").iter().all(|file| file.starts_with("AUDIT.ORDERS")));
+    assert_eq!(site.take("a"), [101, 102, 103]);
+}
+
+#[test]
+fn a_new_trail_that_lacks_what_a_typo_has_missed_stops_the_mended_group() {
+    let (site, _trail) = Site::with_two_tables();
+    site.ok("replicat add rep --trail dirdat/or");
+    site.maps(&["APP.ITEMS", "APP.ORDER"]);
+    site.delivers("", 1..=3);
+    let mut other = TestTrail { last: 2, ..TestTrail::open(site.path("dirdat/o2")) };
+    (3..=4).for_each(|id| commit_both(&mut other, id));
+    site.ok("replicat alter rep --trail dirdat/o2");
+    site.delivers("", [4]);
+    site.maps(&["APP.ITEMS", "APP.ORDERS"]);
+    site.deliver("").expect(1).says(&["has missed APP.ORDERS from SCN 1010 on"]);
+}
+
+#[test]
+fn what_a_mended_pump_fills_in_is_told_from_the_rest_of_its_transaction_and_from_what_a_load_had() {
+    let (site, _trail) = Site::with_two_tables();
+    site.write("dirprm/copy.prm", "EXTRACT copy\nEXTTRAIL dirdat/p3\nTABLE app.*, WHERE (id > 0);");
+    site.ok("extract add pmp --source-trail dirdat/or");
+    site.ok("extract add copy --source-trail dirdat/p2");
+    site.ok("replicat add rep --trail dirdat/p2 --after-scn 1010");
+    for (second, ids) in [("app.order", [2, 3]), ("app.orders", [102, 103])] {
+        site.write(
+            "dirprm/pmp.prm",
+            format!("EXTRACT pmp\nEXTTRAIL dirdat/p2\nTABLE app.items;\nTABLE {second};"),
+        );
+        site.ok("extract run pmp --until-end");
+        site.delivers("", ids);
+    }
+    site.ok("extract run copy --until-end");
+    site.ok("replicat alter rep --trail dirdat/p3");
+    site.delivers("", []);
 }

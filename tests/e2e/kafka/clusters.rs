@@ -120,6 +120,11 @@ fn a_second_site_is_refused_before_it_fences_the_first() {
     let second = Site::named(site.broker, &site.name, "");
     trail_from(&second, 0).commit(&inserts(101..=101));
     second.deliver().expect(1).says(&["another replicat of this name"]);
+    let third = Site::named(site.broker, &site.name, "");
+    trail_from(&third, 0).commit(&inserts(1..=1));
+    let parameters = format!("dirprm/{}.prm", site.name);
+    third.write(&parameters, third.read(&parameters).replace("TARGET *.*", "TARGET *.*, WHERE (id > 100)"));
+    third.deliver().expect(1).says(&["another replicat of this name"]);
     trail.commit(&inserts(2..=2));
     wait_until("the delivery", || site.info()["delivered_scn"] == 1020);
     assert!(!running.terminate().expect(0).stderr.contains("warning"));

@@ -72,6 +72,9 @@ pub struct Transaction {
     pub commit_time: UtcTime,
     /// The zone in which the source's clock was read. Empty for UTC.
     pub source_zone: String,
+    /// Set if it holds only what a mended `TABLE` statement had missed: when that was mended. The trail may have
+    /// the transaction's other changes further up, and later commits before it.
+    pub refilled: Option<UtcTime>,
 }
 
 impl Clone for Transaction {
@@ -95,8 +98,9 @@ impl Clone for Transaction {
             user,
             commit_time,
             source_zone,
+            refilled,
         } = other;
-        (self.kind, self.xid, self.commit_scn) = (*kind, *xid, *commit_scn);
+        (self.kind, self.xid, self.commit_scn, self.refilled) = (*kind, *xid, *commit_scn, *refilled);
         (self.thread, self.address, self.commit_time) = (*thread, *address, *commit_time);
         if !Arc::ptr_eq(&self.source, source) {
             self.source = source.clone();

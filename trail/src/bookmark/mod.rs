@@ -23,6 +23,8 @@ pub struct Bookmark {
     read_to: Position,
     last: Option<Witness>,
     commits: CommitMark,
+    /// The latest [`Transaction::refilled`] that was read.
+    refilled: Option<UtcTime>,
 }
 
 /// The last transaction before a bookmark. Heartbeats do not count, since mining again gives others.
@@ -34,6 +36,7 @@ pub struct Witness {
     pub xid: TxId,
     pub scn: Scn,
     pub time: Option<UtcTime>,
+    pub refilled: Option<UtcTime>,
     pub first_change: Option<ChangeHash>,
     /// How many batches of its snapshot came right before it, as they all have one SCN and no id.
     pub batch: u32,
@@ -69,6 +72,7 @@ impl Witness {
     fn is(&self, transaction: &Transaction) -> bool {
         (self.kind, self.scn, self.xid.key(), &self.container)
             == (transaction.kind, transaction.commit_scn, transaction.xid.key(), &transaction.container)
+            && self.refilled == transaction.refilled
             && self.source.may_be(&transaction.source)
     }
 }
@@ -89,6 +93,7 @@ impl Bookmark {
             read_to: position,
             last: None,
             commits: CommitMark::default(),
+            refilled: None,
         }
     }
 
@@ -190,7 +195,8 @@ impl Bookmark {
             None => 0,
         };
         let last = self.last.get_or_insert_default();
-        last.batch = batch;
+        (last.batch, last.refilled) = (batch, transaction.refilled);
+        self.refilled = self.refilled.max(transaction.refilled);
         if !Arc::ptr_eq(&last.source, &transaction.source) {
             if !last.source.may_be(&transaction.source) {
                 self.commits = CommitMark::default();

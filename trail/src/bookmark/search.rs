@@ -246,7 +246,7 @@ impl Search {
             Missing::Differs(at, transaction.into())
         } else if !any_history.may_be(&transaction.source) {
             Missing::OtherDatabase(SourceId::clone(&transaction.source))
-        } else if transaction.commit_scn > last.scn {
+        } else if transaction.commit_scn > last.scn || transaction.refilled.is_some() {
             Missing::BeginsAfter(self.first)
         } else {
             Missing::Differs(at, transaction.into())
@@ -288,7 +288,8 @@ impl Search {
             match self.reader.read()? {
                 Event::Begin { transaction, .. }
                     if transaction.kind == TransactionKind::Committed
-                        && transaction.commit_scn == last.scn
+                        && (transaction.commit_scn, transaction.refilled, last.refilled)
+                            == (last.scn, None, None)
                         && bookmark.commits.scn() == Some(last.scn)
                         && bookmark.commits.covers(transaction)
                         && !last.is(transaction) => {}
@@ -302,6 +303,10 @@ impl Search {
 
 /// Whether it would have been read before `last`, if both are of one history.
 fn comes_before(transaction: &Transaction, bookmark: &Bookmark, last: &Witness) -> bool {
+    if transaction.refilled.is_some() {
+        // It is met before the last one, so it was read if its refill had begun.
+        return transaction.refilled <= bookmark.refilled && last.source.may_be(&transaction.source);
+    }
     let newest = bookmark.commits.scn().map_or(last.scn, |scn| scn.max(last.scn));
     last.source.may_be(&transaction.source)
         && match transaction.kind {

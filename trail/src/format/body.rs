@@ -32,6 +32,7 @@ pub(crate) fn encode_begin(index: u64, transaction: &Transaction, out: &mut Vec<
         user,
         commit_time,
         source_zone,
+        refilled,
     } = transaction;
     let place = (thread, commit_scn, address);
     codec::encode(
@@ -42,14 +43,16 @@ pub(crate) fn encode_begin(index: u64, transaction: &Transaction, out: &mut Vec<
         &(&source.kind, source.database_id, source.incarnation, matches!(xid, TxId::Number(_))),
         out,
     );
+    refilled.iter().for_each(|time| codec::encode(time, out));
 }
 
 /// Fills `into`, whose strings are reused. Returns the index of the next change.
 pub(crate) fn decode_begin(body: &[u8], into: &mut Transaction) -> Result<u64> {
     let ((index, kind, database, container, key, place, user, commit_time, zone), tail) =
         codec::decode_start::<(u64, _, &str, &str, TxKey, _, &str, _, &str)>(body)?;
-    let (source_kind, database_id, incarnation, is_number) =
-        if tail.is_empty() { v1::BEGIN_TAIL } else { codec::decode(tail)? };
+    let ((source_kind, database_id, incarnation, is_number), tail) =
+        if tail.is_empty() { (v1::BEGIN_TAIL, tail) } else { codec::decode_start(tail)? };
+    into.refilled = (!tail.is_empty()).then(|| codec::decode(tail)).transpose()?;
     let known = &*into.source;
     if (&*known.kind, &*known.database, known.database_id, known.incarnation)
         != (source_kind, database, database_id, incarnation)

@@ -23,7 +23,7 @@ use trail::sql::quoted;
 use trail::{Error, Kind, Result};
 
 use super::batch::{Batch, Datum, Step};
-use super::connection::{Cause, Connection, Failure, Fields};
+use super::connection::{Cause, Connection, Failure, Fields, Violations};
 use super::dialect::Dialect;
 use super::relation::Relation;
 use crate::Host;
@@ -262,8 +262,13 @@ impl Connection for Postgres {
         self.rows(COLUMNS, &[&relation.sql()])
     }
 
-    fn check_constraints_at_once(&mut self) -> Result<()> {
-        self.script("SET CONSTRAINTS ALL IMMEDIATE")
+    fn violations(&mut self) -> Result<Violations> {
+        let first = match self.script("SAVEPOINT examination; SET CONSTRAINTS ALL IMMEDIATE") {
+            Ok(()) => None,
+            Err(error) if error.kind() == trail::Kind::Data => Some(error.message_with_values().to_owned()),
+            Err(error) => return Err(error),
+        };
+        self.script("ROLLBACK TO examination; RELEASE examination").map(|()| Violations::First(first))
     }
 
     fn current_schema(&mut self) -> Result<Option<String>> {

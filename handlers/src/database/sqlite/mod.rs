@@ -11,7 +11,7 @@ use trail::disk::{self, folder_of};
 use trail::{Error, IoContext, Kind, Result};
 
 use super::batch::{Batch, Datum, Step};
-use super::connection::{Cause, Connection, Failure, Fields};
+use super::connection::{Cause, Connection, Failure, Fields, Violations};
 use super::dialect::Dialect;
 use super::relation::Relation;
 
@@ -130,8 +130,10 @@ impl Connection for Sqlite {
         self.rows("SELECT name, type, pk, type FROM pragma_table_info($1)", &[&relation.name])
     }
 
-    fn violations(&mut self) -> Result<Vec<String>> {
-        Ok(self.rows("PRAGMA foreign_key_check", &[])?.into_iter().map(|row| row.join("\0")).collect())
+    fn violations(&mut self) -> Result<Violations> {
+        Ok(Violations::All(
+            self.rows("PRAGMA foreign_key_check", &[])?.into_iter().map(|row| row.join("\0")).collect(),
+        ))
     }
 }
 

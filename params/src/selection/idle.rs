@@ -2,13 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
-use params::{PatternId, Rule, Selection};
 use trail::model::TableName;
 
-/// For so long a group keeps the way back to what an idle statement may have been meant for.
-pub const IDLE_PATIENCE: Duration = Duration::from_secs(7 * 24 * 3600);
+use super::{PatternId, Rule, Selection};
 
 const NAMED_STATEMENTS: usize = 5;
 
@@ -16,6 +13,27 @@ pub struct IdleStatements {
     selection: Selection,
     idle: BTreeMap<PatternId, Arc<Rule>>,
     has_active: bool,
+}
+
+/// A change that an idle statement may have been meant for.
+#[derive(Clone)]
+pub struct Sighting {
+    /// `None` stands for tables that the source cannot name.
+    pub table: Option<TableName>,
+    /// Whether another statement selects it.
+    pub(super) is_selected: bool,
+    pub(super) idle: BTreeSet<PatternId>,
+    pub(super) resembling: Vec<PatternId>,
+    pub(super) are_all_idle: bool,
+    pub(super) has_wildcard: bool,
+}
+
+impl Sighting {
+    pub fn suggests_typo(&self, idle: &IdleStatements) -> bool {
+        !self.is_selected
+            && !idle.is_empty()
+            && (idle.are_all() || self.resembling.iter().any(|id| idle.contains(*id)))
+    }
 }
 
 impl IdleStatements {
@@ -57,10 +75,31 @@ impl IdleStatements {
         ids
     }
 
-    /// One that looks like a misspelling of this table, which no statement selects.
-    pub fn meant_for(&self, table: &TableName) -> Option<PatternId> {
+    /// Those that look like a misspelling of this table.
+    pub(super) fn resembling(&self, table: &TableName) -> impl Iterator<Item = PatternId> {
         let is_typo = |rule: &Rule| rule.source.resembles(table) && !rule.source.matches(table);
-        self.idle.iter().find(|(_, rule)| is_typo(rule)).map(|(id, _)| *id)
+        self.idle.iter().filter(move |(_, rule)| is_typo(rule)).map(|(id, _)| *id)
+    }
+
+    /// `None` if no idle statement can have been meant for the table. One that a statement names was not overlooked.
+    pub fn sight(&self, table: Option<&TableName>) -> Option<Sighting> {
+        let matching: Vec<_> = table.into_iter().flat_map(|table| self.selection.matching(table)).collect();
+        if self.is_empty() || matching.iter().any(|rule| rule.source.is_exact()) {
+            return None;
+        }
+        let resembling: Vec<_> = table.into_iter().flat_map(|table| self.resembling(table)).collect();
+        (matching.is_empty() || !resembling.is_empty()).then(|| Sighting {
+            table: table.cloned(),
+            is_selected: !matching.is_empty(),
+            idle: self.ids(),
+            resembling,
+            are_all_idle: self.are_all(),
+            has_wildcard: self.rules().any(|rule| !rule.source.is_exact()),
+        })
+    }
+
+    pub(super) fn selection(&self) -> &Selection {
+        &self.selection
     }
 
     /// `APX.* (dirprm/r.prm:3), APP.T (dirprm/r.prm:4) and 7 more`, or `None` if there are none.
