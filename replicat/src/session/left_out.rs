@@ -6,6 +6,7 @@ use trail::{Bookmark, Entry, Error, Position, Result};
 
 use super::Session;
 use crate::checkpoint::Span;
+use crate::origin::Gate;
 use crate::step::{LeftOut, Step};
 
 impl Session<'_, '_> {
@@ -76,10 +77,14 @@ impl Session<'_, '_> {
     /// Whether the transaction that begins at `start` lies before the time or SCN at which the group was to begin.
     #[inline]
     pub(super) fn is_gated(&mut self, transaction: &Transaction, start: Position) -> Result<bool> {
-        if self.was_gated.is_some_and(|span| (span.first..span.last).contains(&start)) {
+        // Where a transaction starts depends on where the reader last paused, so the gate is asked again.
+        let is_before = |gate: Gate| !gate.admits(transaction);
+        if self.was_gated.is_some_and(|(span, gate)| {
+            (span.first..span.last).contains(&start) && gate.is_none_or(is_before)
+        }) {
             return Ok(true);
         }
-        if transaction.refilled.is_some() && self.loaded_at.is_some_and(|gate| !gate.admits(transaction)) {
+        if transaction.refilled.is_some() && self.loaded_at.is_some_and(is_before) {
             return Ok(true);
         }
         let Some((gate, first)) = self.gate.filter(|(_, from)| start >= *from) else { return Ok(false) };

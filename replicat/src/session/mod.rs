@@ -33,7 +33,7 @@ pub struct Session<'a, 'run> {
     /// The time or SCN at which the group was told to begin, until a transaction has reached it; and from where it counts.
     gate: Option<(Gate, Position)>,
     /// What an earlier one has passed over.
-    was_gated: Option<Span>,
+    was_gated: Option<(Span, Option<Gate>)>,
     /// The time or SCN that the targets were loaded as of, if they were.
     loaded_at: Option<Gate>,
     /// What lay before it, and is not yet reported.
@@ -83,7 +83,7 @@ impl<'a, 'run> Session<'a, 'run> {
             halt,
             open: None,
             gate: placement.origin.gate.map(|gate| (gate, placement.gate_from)),
-            was_gated: placement.gated.map(|(span, _)| span),
+            was_gated: placement.gated,
             loaded_at: placement.loaded_at,
             gated: Tally::default(),
             skipped: placement.skipped,

@@ -108,7 +108,10 @@ impl Locator {
             Check::Waits(wait) => Located::Waiting(wait),
             Check::Fails => self.search()?,
             Check::EndsBefore => match self.search()? {
-                Located::Missing(Missing::BeginsAfter(_)) => {
+                // Its last transaction may be purged, and other records may lie between that and its place.
+                Located::Missing(Missing::BeginsAfter(_))
+                    if self.bookmark.last.is_none() || self.bookmark.read_to < self.bookmark.next =>
+                {
                     self.search = None;
                     Located::Missing(Missing::NotReached)
                 }
