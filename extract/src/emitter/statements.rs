@@ -15,7 +15,7 @@ pub(super) const NOTE: &str = "statements";
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub(super) struct StatementsNote {
     coverage: Coverage,
-    /// When the trail was first given these statements.
+    /// When these statements took the place of others.
     since: UtcTime,
     active: BTreeSet<PatternId>,
     /// The trail has these tables' changes up to that mark, so it must not get them when the source is read again.
@@ -49,7 +49,7 @@ impl Statements {
         let coverage = Coverage::of(selection);
         let first = || StatementsNote {
             coverage: coverage.clone(),
-            since: now,
+            since: UtcTime::default(),
             active: BTreeSet::new(),
             earlier: Vec::new(),
         };

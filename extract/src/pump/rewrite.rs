@@ -212,7 +212,9 @@ impl Pump<'_> {
         place.has_begun = place.has_begun || self.begin.admits(transaction);
         let order = place.order_of(transaction, self.reader.position().unwrap_or_default());
         let mut read = Read::default();
-        let outcome = if place.has_begun && !out.has_processed(transaction, order) {
+        // What a mended statement fills in may lie before the beginning.
+        let is_wanted = place.has_begun && (transaction.refilled.is_none() || self.begin.admits(transaction));
+        let outcome = if is_wanted && !out.has_processed(transaction, order) {
             out.write(transaction, order, |out| self.changes(out, true, &mut read))
         } else {
             self.changes(out, false, &mut read)

@@ -3,7 +3,7 @@
 //! The state in `dirchk` may be lost or restored without the output, or the output without it. So before any file
 //! gets its final name, the state is also written beside it, and a start goes by that copy if the two disagree.
 
-use trail::disk::Access;
+use trail::disk::{Access, folder_of};
 use trail::{Error, IoContext, Result, Stored};
 
 use super::ledger::{FileState, Ledger};
@@ -66,7 +66,9 @@ impl Ledger {
 
     /// Which of the two describes the output.
     pub fn true_state(&mut self, local: FileState) -> Result<FileState> {
-        let Some(mut receipt) = self.read_receipt()? else { return Ok(local) };
+        let Some(mut receipt) = self.read_receipt()? else {
+            return self.check_without_receipt(&local).map(|()| local);
+        };
         let is_current = local.receipt == receipt.receipt || local.receipt_before == Some(receipt.receipt);
         if is_current && self.lacking_spool(&local)?.is_none() {
             return Ok(local);
@@ -97,6 +99,38 @@ impl Ledger {
             }
         }
         Ok(FileState { is_of_deleted_group: false, ..receipt })
+    }
+
+    /// An empty folder may have been taken away whole. One with other files in it is a copy from before the first receipt.
+    fn check_without_receipt(&mut self, local: &FileState) -> Result<()> {
+        let was_written = local.receipt != [0; 16] && local.receipt_before.is_none();
+        let Some((Receipt { path, .. }, key)) = self.receipt.as_ref().zip(self.collected_key.as_ref()) else {
+            return Ok(());
+        };
+        if !was_written || self.store.exists(&local.last_finished)? {
+            return Ok(());
+        }
+        let cause =
+            format!("{path} is gone, and so is the last file that was finished, {}", local.last_finished);
+        let (receipt, is_own) = (self.home.join(path), |name: &String| {
+            local.files.iter().any(|file| file.hidden().ends_with(name))
+        });
+        let names =
+            self.disk.list(folder_of(&receipt)).if_present("list", folder_of(&receipt))?.unwrap_or_default();
+        let is_file = |name: &&String| {
+            !name.ends_with(".receipt") && !is_own(name) && folder_of(&receipt).join(name).is_file()
+        };
+        let state = self.file.as_ref().map(|file| file.path().display().to_string()).unwrap_or_default();
+        if !self.store.is_local() || !names.iter().any(|name| is_file(&name)) {
+            tracing::warn!(
+                "{cause}; unless a consumer has taken the files, stop the group and remove {state}: the next start says how to deliver again"
+            );
+            return Ok(());
+        }
+        Err(Error::data(cause).hint(format!(
+            "If the folder was restored, empty it and remove {state}: the next start says how to deliver again. If \
+             consumers take the files, set {key}=true."
+        )))
     }
 
     /// The path of an unfinished file whose bytes are not all there.

@@ -29,6 +29,10 @@ pub fn missing(shared: &Shared, bookmark: &Bookmark, missing: &Missing) -> Error
             "Restore the trail's earlier files, or mine the changes again into another trail and move the group with \
              `replicat alter {group} --trail`. If they are gone, {reload}"
         ),
+        Missing::Differs(..) if bookmark.last().is_some_and(|last| last.refilled.is_some()) => format!(
+            "That transaction was filled in for a mended TABLE, which no other mining repeats. Put the earlier trail \
+             back. If it is lost, {unfiltered}"
+        ),
         Missing::Differs(..) => format!(
             "If the files are not this group's trail, put the right ones back. If the source has taken another \
              course, as after a failover, the target holds changes that it has lost: {unfiltered}"
@@ -58,22 +62,24 @@ pub fn gap(shared: &Shared, bookmark: &Bookmark, start: &dyn std::fmt::Display) 
     ))
 }
 
-pub fn backlog_gone(shared: &Shared, tables: &str, from: Scn) -> Error {
+pub fn backlog_gone(shared: &Shared, tables: &str, from: Scn, at: &Bookmark) -> Error {
     let (group, trail) = (shared.group(), &shared.trail);
     Error::data(format!("a mended statement has missed {tables} from SCN {from} on, and {trail} does not have all of that"))
         .hint(format!(
             "Restore the trail's earlier files, or mine the changes again into another trail and move the group with \
-             `replicat alter {group} --trail`. Else load those tables afresh, and then: replicat alter {group} --accept-gap"
+             `replicat alter {group} --trail`. Else {}", load_tables(&group, at)
         ))
 }
 
-pub fn backlog_incomplete(group: &str) -> Error {
-    Error::data("a mended statement may have missed tables beyond the many that were remembered").hint(
-        format!(
-            "Deliver its tables from the trail's start with another group, or load them afresh. Then: \
-         replicat alter {group} --accept-gap"
-        ),
-    )
+pub fn backlog_incomplete(group: &str, at: &Bookmark) -> Error {
+    Error::data("a mended statement may have missed tables beyond the many that were remembered")
+        .hint(format!("To go on, {}", load_tables(group, at)))
+}
+
+/// The group goes on where it is, so a later load would get some changes twice.
+fn load_tables(group: &str, at: &Bookmark) -> String {
+    let scn = at.newest_scn().or(at.last().map(|last| last.scn)).unwrap_or_default();
+    format!("load the statement's tables as of SCN {scn}, and then: replicat alter {group} --accept-gap")
 }
 
 pub fn another_site(group: &str, Owner { added, home, .. }: &Owner) -> Error {

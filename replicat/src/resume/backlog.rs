@@ -29,7 +29,7 @@ impl Resumer<'_> {
             position.backlogs.take_due(&[self.idle], is_taken, UtcTime::now()).into_iter().rev()
         {
             if is_incomplete && !consent.accepts_gap {
-                return Err(advice::backlog_incomplete(&shared.group()));
+                return Err(advice::backlog_incomplete(&shared.group(), &position.at));
             }
             due.extend(tables);
         }
@@ -38,7 +38,7 @@ impl Resumer<'_> {
         for (from, tables) in begun.chain((!due.is_empty()).then_some((None, due))) {
             let found = match from.filter(|from| from.last().is_some()) {
                 Some(from) => self.finder.locate(&from, false)?.ok().map(|found| found.bookmark),
-                None => self.find_first_changes(&tables, position.at.next)?,
+                None => self.find_first_changes(&tables)?,
             };
             let (listed, scn) =
                 (listing(&tables), tables.values().map(|first| first.scn).min().unwrap_or_default());
@@ -55,19 +55,19 @@ impl Resumer<'_> {
                         "handler {name} goes on without the changes of {listed} from SCN {scn} on, as told"
                     );
                 }
-                None => return Err(advice::backlog_gone(shared, &listed, scn)),
+                None => return Err(advice::backlog_gone(shared, &listed, scn, &position.at)),
             }
         }
         Ok(())
     }
 
-    /// The start of the earliest, if the trail has each table's before `end`.
-    fn find_first_changes(&self, tables: &Tables, end: Position) -> Result<Option<Bookmark>> {
+    /// The start of the earliest, if the trail has each table's.
+    fn find_first_changes(&self, tables: &Tables) -> Result<Option<Bookmark>> {
         let (trail, disk) = (&self.finder.shared.trail, &**self.finder.shared.run.disk());
         let Some(oldest) = trail.list(disk)?.first().map(|(seqno, _)| *seqno) else { return Ok(None) };
         let noted = tables.values().map(|first| first.position.seqno).min().filter(|noted| *noted > oldest);
         for seqno in noted.into_iter().chain([oldest]) {
-            match self.search(tables, Position::start_of(seqno), end) {
+            match self.search(tables, Position::start_of(seqno)) {
                 Ok(None) => {}
                 Err(error) if error.kind() == Kind::Damaged => {}
                 found => return found,
@@ -76,11 +76,11 @@ impl Resumer<'_> {
         Ok(None)
     }
 
-    fn search(&self, tables: &Tables, start: Position, end: Position) -> Result<Option<Bookmark>> {
+    fn search(&self, tables: &Tables, start: Position) -> Result<Option<Bookmark>> {
         let (mut reader, mut unmet) = (self.finder.reader_at(start), tables.keys().collect::<BTreeSet<_>>());
         let (mut earliest, mut begun) = (None, None);
         reader.seek()?;
-        while let Some(place) = reader.place().filter(|place| place.position < end && !unmet.is_empty()) {
+        while let Some(place) = reader.place().filter(|_| !unmet.is_empty()) {
             match reader.read()? {
                 Event::Begin { next_index, .. } => begun = Some((place, next_index)),
                 Event::Change(entry) => {

@@ -1,7 +1,7 @@
 //! Where a handler starts after its group was added or altered.
 
 use handlers::StoredPosition;
-use trail::{Bookmark, Kind, Missing, Position, Result};
+use trail::{Bookmark, Kind, Missing, Position, Result, Seqno};
 
 use super::finder::Found;
 use super::{Resumer, advice};
@@ -41,10 +41,8 @@ impl Resumer<'_> {
             return Err(advice::gap(shared, &at, &origin));
         }
         if consent.repeats_duplicates || at.last().is_none() && self.origin <= at.next {
-            return Ok((
-                StoredPosition::at(placement.epoch, at.rewound_to(self.finder.place_of(self.origin)?)),
-                false,
-            ));
+            let at = at.rewound_to(self.finder.place_of(self.origin)?);
+            return Ok((StoredPosition { at, last_commit: None, ..earlier }, has_moved));
         }
         let start = self.origin.max(at.read_to());
         if start > at.next {
@@ -62,8 +60,12 @@ impl Resumer<'_> {
     fn find(&mut self, bookmark: &Bookmark, consent: Consent) -> Result<Option<Found>> {
         let Consent { repeats_duplicates, accepts_gap, is_altered, .. } = consent;
         let gives_it_up = accepts_gap && bookmark.trail == self.finder.trail && bookmark.next < self.origin;
-        match self.finder.locate(bookmark, !repeats_duplicates && !gives_it_up) {
+        // No other trail can lead to the end of an initial load.
+        let is_of_load =
+            is_altered && bookmark.next.seqno == Seqno::SINGLE && bookmark.newest_scn().is_none();
+        match self.finder.locate(bookmark, !repeats_duplicates && !gives_it_up && !is_of_load) {
             Ok(Ok(found)) => Ok(Some(found)),
+            Ok(Err(_)) if is_of_load => Ok(None),
             Ok(Err(Missing::BeginsAfter(_))) if accepts_gap => Ok(None),
             Ok(Err(Missing::OtherDatabase(_))) if accepts_gap || is_altered || repeats_duplicates => Ok(None),
             Ok(Err(Missing::NotReached | Missing::Differs(..))) if repeats_duplicates => Ok(None),

@@ -18,6 +18,7 @@ use params::{IdleStatements, Selection};
 use trail::{Header, Position, Result};
 
 use crate::checkpoint::{Consent, Mark, Placement};
+use crate::origin::Gate;
 
 /// One of the group's handlers, before it has started.
 pub struct Claimant {
@@ -38,9 +39,11 @@ impl Resumer<'_> {
     pub fn vet(&mut self, placement: &Placement, claimant: &Claimant, held: &StoredPosition) -> Result<()> {
         let mark = placement.mark(&claimant.name).filter(|_| placement.has_started());
         let is_added_alike = held.owner.as_ref().is_some_and(|owner| owner.added == claimant.owner.added);
+        let is_copy = held.owner.as_ref().is_some_and(|owner| is_altered_copy(&claimant.owner, owner));
         // What a file handler shows here may be older than its state.
         let is_outdated = mark.is_some_and(|mark| mark.is_kept && mark.position.epoch > held.epoch);
-        if is_added_alike || is_outdated || mark.is_some_and(|mark| mark.position.is_comparable(held)) {
+        let is_known = is_added_alike || mark.is_some_and(|mark| mark.position.is_comparable(held));
+        if is_outdated || is_known && !is_copy {
             return Ok(());
         }
         let (mut placement, recovered) = (placement.clone(), Recovered::At(held.clone()));
@@ -85,7 +88,10 @@ impl Resumer<'_> {
             placement.gate_from = marks.iter().map(|mark| mark.position.at.next).min().unwrap_or(self.origin);
         }
         let is_empty = marks.iter().all(|mark| mark.position.at.last().is_none());
-        if placement.origin.gate.is_some() && (is_empty || placement.consent.accepts_gap) {
+        // `AFTERCSN` is how a load is followed. The others also serve to step over a fault.
+        let is_load =
+            |gate: Gate| is_empty || placement.consent.accepts_gap || matches!(gate, Gate::AfterScn(_));
+        if placement.origin.gate.is_some_and(is_load) {
             placement.loaded_at = placement.origin.gate;
         }
         // A gate holds for what a mended statement has missed only if the operator knows that it skips.
@@ -183,7 +189,10 @@ impl Resumer<'_> {
     fn check_owner(&mut self, claimant: &Claimant, known: &StoredPosition, consent: Consent) -> Result<()> {
         let Some(other) = known.owner.as_deref() else { return Ok(()) };
         let own = &*claimant.owner;
-        if consent.takes_over || other.added == own.added || other.home == own.home {
+        if consent.takes_over
+            || other.added == own.added && !is_altered_copy(own, other)
+            || other.home == own.home
+        {
             return Ok(());
         }
         let may_be_alike = other.purpose == own.purpose;
@@ -202,6 +211,12 @@ impl Resumer<'_> {
         let Some((seqno, path)) = trail.list(disk)?.into_iter().next() else { return Ok(None) };
         Ok(Header::of_file(disk, &path)?.filter(Header::is_first).map(|_| Position::start_of(seqno)))
     }
+}
+
+/// A home that was copied and then given other statements. The host says nothing, as a container's is new each time.
+fn is_altered_copy(own: &Owner, other: &Owner) -> bool {
+    let folder = |owner: &'_ Owner| owner.home.split_once(':').map(|(_, folder)| folder.to_owned());
+    own.purpose != other.purpose && folder(own) != folder(other)
 }
 
 /// Says whether the checkpoint was older than a repositioning that the targets have seen.

@@ -40,13 +40,17 @@ impl Session<'_, '_> {
                 || at.part_of(transaction) >= index
                 || at.newest_scn() >= Some(transaction.commit_scn)
         };
-        if self.lanes.iter().all(|(_, lane)| has_beginning(&lane.reached.at)) {
-            return Ok(());
-        }
         let cause = format!("the start lies inside {transaction}, after {}", plural(index, "change"));
         // Naming a record is a choice. A file's start only happens to lie here.
         if !start.is_start_of_file() {
-            tracing::warn!("{cause}: they are left out");
+            if self.lanes.iter().any(|(_, lane)| {
+                lane.reached.at.part_of(transaction) < index && lane.reached.at.next == start
+            }) {
+                tracing::warn!("{cause}: they are left out");
+            }
+            return Ok(());
+        }
+        if self.lanes.iter().all(|(_, lane)| has_beginning(&lane.reached.at)) {
             return Ok(());
         }
         let (group, scn) = (self.delivery.shared.group(), transaction.commit_scn);

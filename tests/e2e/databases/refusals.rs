@@ -165,6 +165,11 @@ fn a_second_site_is_refused_unless_it_takes_over(site: &Site) {
     own.commit(&[row("101|1")]);
     second.configure("MAP app.*, TARGET app.*;", &["type=mirror"]);
     second.deliver(1).says(&["another replicat of this name", "--take-over"]);
+    let copy = Site { home: Default::default(), url: second.url.clone(), server: site.server.clone() };
+    copy.home.write("dirchk/REP.cpr", std::fs::read(site.home.path("dirchk/REP.cpr")).unwrap());
+    copy.home.write("dirdat/or000000", std::fs::read(site.home.path("dirdat/or000000")).unwrap());
+    copy.configure("MAP *.*, TARGET *.*, WHERE (v = 2);", &["type=mirror"]);
+    copy.deliver(1).says(&["another replicat of this name"]);
     trail.commit(&[row("2|1")]);
     holds("2");
     running.terminate().expect(0);

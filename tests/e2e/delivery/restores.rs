@@ -134,6 +134,39 @@ fn a_restored_dirchk_repeats_nothing_and_restored_files_get_what_they_lack() {
 }
 
 #[test]
+fn files_that_are_restored_from_before_the_first_receipt_stop_the_group() {
+    let (site, _trail) = Site::with_trail();
+    site.deliver("").expect(0);
+    fs::remove_dir_all(site.path("a")).unwrap();
+    site.deliver("").expect(0).says(&["unless a consumer has taken the files"]);
+    site.write("a/older.json", "");
+    site.deliver("").expect(1).says(&["receipt is gone", "empty it and remove dirchk/REP.a.files"]);
+    for path in ["a/older.json", "dirchk/REP.a.files"] {
+        fs::remove_file(site.path(path)).unwrap();
+    }
+    site.deliver("").expect(1).says(&["replicat alter rep --extseqno 41"]);
+    site.ok("replicat alter rep --extseqno 41");
+    site.delivers("", 1..=12);
+}
+
+#[test]
+fn a_group_goes_from_one_initial_load_to_the_next_and_to_a_trail() {
+    let site = Site::new();
+    for (file, row) in [("one", "21|a"), ("two", "22|b")] {
+        let mut load = TestTrail::with(trail::TrailPath::Single(site.path(file)), Default::default());
+        load.snapshot(&[testkit::read(&super::items(), row)]);
+        load.close();
+    }
+    trail_from(&site, 0).commit(&inserts(1..=1));
+    for (command, id) in
+        [("add rep --file one", 21), ("alter rep --file two", 22), ("alter rep --trail dirdat/or", 1)]
+    {
+        site.ok(&format!("replicat {command}"));
+        site.delivers("", [id]);
+    }
+}
+
+#[test]
 fn a_group_that_is_added_again_jumps_no_gap_unless_it_is_told_to() {
     let (site, mut trail) = Site::with_trail();
     site.deliver("").expect(0);

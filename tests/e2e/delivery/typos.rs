@@ -92,7 +92,10 @@ fn a_statement_that_is_mended_after_a_purge_stops_the_group() {
     assert_eq!(site.files_after_a_purge(), 1);
     commit_both(&mut trail, 4);
     site.maps(&["APP.ITEMS", "APP.ORDERS"]);
-    site.deliver("").expect(1).says(&["has missed APP.ORDERS from SCN 1010 on", "alter rep --accept-gap"]);
+    site.deliver("").expect(1).says(&[
+        "has missed APP.ORDERS from SCN 1010 on",
+        "as of SCN 1030, and then: replicat alter rep --accept-gap",
+    ]);
     site.ok("replicat alter rep --accept-gap");
     site.delivers("", [4, 104]);
 }
@@ -176,4 +179,16 @@ fn what_a_mended_pump_fills_in_is_told_from_the_rest_of_its_transaction_and_from
     site.ok("extract run copy --until-end");
     site.ok("replicat alter rep --trail dirdat/p3");
     site.delivers("", []);
+}
+
+#[test]
+fn a_replay_keeps_the_way_back() {
+    let (site, _trail) = Site::with_two_tables();
+    site.ok("replicat add rep --trail dirdat/or");
+    site.maps(&["APP.ITEMS", "APP.ORDER"]);
+    site.delivers("", 1..=3);
+    site.ok("replicat alter rep --extseqno 2");
+    site.delivers("--no-filter-duplicates", [3]);
+    site.maps(&["APP.ITEMS", "APP.ORDERS"]);
+    site.delivers("", 101..=103);
 }

@@ -211,7 +211,7 @@ fn the_stored_start_rows_and_clock_of_format_1_go_on() {
         testkit::repository().join("tests/data/formats/extract-starts-1"),
         format!("{MINE_FOLDER} --source-timezone Europe/Berlin"),
     );
-    if std::env::var_os("REDOTRAIL_WRITE_SAMPLE").is_some() {
+    if std::env::var_os("REDOTRAIL_WRITE_SAMPLE").is_some() && !sample.exists() {
         let home = home_with(&[("in/1", &rows.text(..6))]);
         home.ok(&mine);
         std::fs::copy(home.path("dirdat/or000000"), &sample).unwrap();

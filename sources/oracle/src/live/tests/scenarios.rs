@@ -368,7 +368,7 @@ fn trandata_adds_and_shows_a_tables_logging() {
     );
 }
 
-/// The sample is a trail whose extract was stopped within the snapshot of B. `REDOTRAIL_WRITE_SAMPLE` writes one.
+/// The sample is a trail whose extract was stopped within the snapshot of B. `REDOTRAIL_WRITE_SAMPLE` writes it if it is missing.
 #[test]
 fn a_stored_trail_of_format_1_goes_on() {
     let (database, site) = (database(), Site::new(&format!("SNAPSHOT THREADS 1, BATCHSIZE 2\n{ALL}")));
@@ -377,7 +377,7 @@ fn a_stored_trail_of_format_1_goes_on() {
         testkit::repository().join("tests/data/formats/extract-live-1"),
         site.home().path("dirdat/or000000"),
     );
-    if std::env::var_os("REDOTRAIL_WRITE_SAMPLE").is_some() {
+    if std::env::var_os("REDOTRAIL_WRITE_SAMPLE").is_some() && !sample.exists() {
         database.state().meddler =
             Some(Box::new(|_, sql| sql.contains(":key0").then_some(Fault::Error("ORA-00001"))));
         site.stops(&database, &["ORA-00001"]);
