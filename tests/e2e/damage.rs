@@ -108,7 +108,10 @@ fn no_harm_to_a_checkpoint_makes_a_replicat_repeat_or_skip() {
         newer[8] = 99;
         reseal(&mut newer);
         stops(&newer, &[path, "format version 99"]);
-        stops(&read(&other, path), &["another"]);
+        stops(
+            &read(&other, path),
+            &[if path.ends_with("cpr") { "another trail" } else { "receipt is gone" }],
+        );
         fs::remove_file(site.path(path)).unwrap();
         assert_ne!(site.run(RUN).says(&["hint:"]).code, Some(0));
         paths.into_iter().zip(&originals).for_each(|(path, bytes)| site.write(path, bytes));
