@@ -107,7 +107,7 @@ impl Ledger {
         let Some((Receipt { path, .. }, key)) = self.receipt.as_ref().zip(self.collected_key.as_ref()) else {
             return Ok(());
         };
-        if !was_written || self.store.exists(&local.last_finished)? {
+        if !was_written || self.store.exists(path)? || self.store.exists(&local.last_finished)? {
             return Ok(());
         }
         let cause =
