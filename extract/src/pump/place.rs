@@ -63,7 +63,6 @@ fn by_position(position: Position) -> u128 {
 }
 
 pub(super) fn not_found(group: &str, source: &TrailPath, at: &Bookmark, missing: &Missing) -> Error {
-    let reached = at.last().map_or_else(|| at.next.to_string(), |last| format!("{last}, at {}", at.next));
     let first = match missing {
         Missing::NotReached => {
             "If it was restored or made anew, let it be mined up to there, and start again."
@@ -75,7 +74,7 @@ pub(super) fn not_found(group: &str, source: &TrailPath, at: &Bookmark, missing:
             "If the files are not this pump's source, put the right ones back."
         }
     };
-    Error::data(format!("the pump has got to {reached}, and {source} does not lead there: {missing}")).hint(format!(
+    Error::data(format!("the pump has got to {at}, and {source} does not lead there: {missing}")).hint(format!(
         "{first} Else load the targets afresh, and go on from the load's SCN: extract alter {group} --after-scn SCN"
     ))
 }

@@ -150,6 +150,11 @@ impl Ledger {
         self.file.as_ref().map_or(Ok(()), |file| file.store(&self.state))
     }
 
+    /// For messages.
+    pub fn state_file(&self) -> std::path::Display<'_> {
+        self.file.as_ref().map_or(Path::new("the state"), CheckpointFile::path).display()
+    }
+
     pub fn spool(&self, file: &Unfinished) -> PathBuf {
         match self.store.is_local() {
             true => self.home.join(file.hidden()),
@@ -228,7 +233,7 @@ impl Ledger {
     /// Cuts off what no position covers, and adds the tail.
     fn complete(&self, file: &Unfinished, path: &Path) -> Result<()> {
         let lost = |cause: &str| {
-            let state = self.file.as_ref().map_or(Path::new("the state"), CheckpointFile::path).display();
+            let state = self.state_file();
             Error::damaged(format!("{}, which holds the unfinished {}, {cause}", path.display(), file.path))
                 .hint(format!(
                     "Restore it. If it is lost, remove {state} and alter the replicat to a position before \

@@ -78,7 +78,7 @@ impl Ledger {
             if is_current {
                 return Ok(local);
             }
-            let state = self.file.as_ref().map(|file| file.path().display().to_string()).unwrap_or_default();
+            let state = self.state_file();
             return Err(Error::data(format!(
                 "{state} is not the state that {path} was written with, and the unfinished {file} is gone"
             ))
@@ -120,7 +120,7 @@ impl Ledger {
         let is_file = |name: &&String| {
             !name.ends_with(".receipt") && !is_own(name) && folder_of(&receipt).join(name).is_file()
         };
-        let state = self.file.as_ref().map(|file| file.path().display().to_string()).unwrap_or_default();
+        let state = self.state_file();
         if !self.store.is_local() || !names.iter().any(|name| is_file(&name)) {
             tracing::warn!(
                 "{cause}; unless a consumer has taken the files, stop the group and remove {state}: the next start says how to deliver again"

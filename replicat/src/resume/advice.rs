@@ -7,13 +7,6 @@ use trail::{Bookmark, Error, Missing, Position, TrailId};
 
 use crate::board::Shared;
 
-fn reached(bookmark: &Bookmark) -> String {
-    match bookmark.last() {
-        Some(last) => format!("{last}, at {}", bookmark.next),
-        None => bookmark.next.to_string(),
-    }
-}
-
 pub fn missing(shared: &Shared, bookmark: &Bookmark, missing: &Missing) -> Error {
     let (group, trail) = (shared.group(), &shared.trail);
     let reload = format!(
@@ -42,19 +35,15 @@ pub fn missing(shared: &Shared, bookmark: &Bookmark, missing: &Missing) -> Error
              database's changes on top of what it holds: replicat alter {group} --accept-gap"
         ),
     };
-    Error::data(format!(
-        "its target has got to {}, and {trail} does not lead there: {missing}",
-        reached(bookmark)
-    ))
-    .hint(hint)
+    Error::data(format!("its target has got to {bookmark}, and {trail} does not lead there: {missing}"))
+        .hint(hint)
 }
 
 /// The target is at `bookmark`, and the group was told to start later.
 pub fn gap(shared: &Shared, bookmark: &Bookmark, start: &dyn std::fmt::Display) -> Error {
     let (group, pos) = (shared.group(), bookmark.next.pos());
     Error::data(format!(
-        "its target has got to {}, and a start at {start} would leave out the changes between the two",
-        reached(bookmark)
+        "its target has got to {bookmark}, and a start at {start} would leave out the changes between the two"
     ))
     .hint(format!(
         "To deliver them: replicat alter {group} --pos {pos}. If the target does not need them: \

@@ -83,6 +83,15 @@ impl Display for Witness {
     }
 }
 
+impl Display for Bookmark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.last {
+            Some(last) => write!(f, "{last}, at {}", self.next),
+            None => self.next.fmt(f),
+        }
+    }
+}
+
 impl Bookmark {
     /// With nothing read before it.
     pub fn new(trail: TrailId, Place { position, fingerprint }: Place) -> Self {
