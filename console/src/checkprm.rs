@@ -178,8 +178,12 @@ fn check_parameters(path: &Path, queue: &mut Vec<PathBuf>) -> Result<Checked> {
         .max_by_key(understood)
         .expect("there is a program");
     let mut warnings: Vec<_> = params.missing_keys().iter().map(ToString::to_string).collect();
-    if params.source.login.is_some() && params.extract.source_files.is_empty() && !cfg!(feature = "oracle") {
-        warnings.push(Error::not_built("oracle").to_string());
+    let feature = if params.source.postgres.database.is_some() { "postgres" } else { "oracle" };
+    if params.source.has_database()
+        && params.extract.source_files.is_empty()
+        && !crate::version::has_feature(feature)
+    {
+        warnings.push(Error::not_built(feature).to_string());
     }
     if let Some(properties) = &params.replicat.properties {
         let beside = properties.file_name().map(|name| path.with_file_name(name));

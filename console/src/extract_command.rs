@@ -14,7 +14,7 @@ use trail::{Digits, Position, Rba, Result, Seqno, TrailPath};
 use crate::group_options::{Info, ParamfileArgs};
 use crate::out::Out;
 use crate::redo_command::Inspect;
-use crate::sources::SOURCES;
+use crate::sources::{self, SOURCES};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -106,10 +106,13 @@ pub enum Command {
         #[arg(long, requires = "admin_alias")]
         sysdba: bool,
     },
-    /// Removes a stopped group. Its trails stay
+    /// Removes a stopped group, and its slot and publication in PostgreSQL. Its trails stay
     Delete {
         /// The group
         name: GroupName,
+        /// Leaves the slot and the publication on the server
+        #[arg(long)]
+        keep_slot: bool,
     },
 }
 
@@ -222,7 +225,7 @@ pub struct Place {
 }
 
 pub fn command_line() -> clap::Command {
-    crate::cli::command_line::<Command>("extract", "Mines Oracle's committed changes into a trail")
+    crate::cli::command_line::<Command>("extract", "Mines a database's committed changes into a trail")
 }
 
 pub fn execute(command: Command, home: &Home, out: &mut Out) -> Result<()> {
@@ -275,15 +278,12 @@ pub fn execute(command: Command, home: &Home, out: &mut Out) -> Result<()> {
         Command::Doctor { file, apply, admin_alias, sysdba } => {
             let admin =
                 admin_alias.map(|alias| params::Login::Alias { alias, domain: None, is_sysdba: sysdba });
-            let diagnosis = oracle_source::live::doctor(home, &file, apply, admin.as_ref())?;
+            let diagnosis = sources::doctor(home, &file, apply, admin.as_ref())?;
             out.line(&diagnosis.report)?;
             return diagnosis.verdict();
         }
-        Command::Reload { name, table } => {
-            group::load(home, &name)?;
-            oracle_source::live::request_reload(home, &name, &table)?
-        }
-        Command::Delete { name } => group::delete(home, &name)?,
+        Command::Reload { name, table } => sources::reload(home, &name, &table)?,
+        Command::Delete { name, keep_slot } => sources::delete(home, &name, keep_slot)?,
     };
     out.line(reply)
 }

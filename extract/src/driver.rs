@@ -68,7 +68,7 @@ pub fn checkpoint(source: &mut dyn Source, out: &mut Emitter) -> Result<()> {
 }
 
 /// A checkpoint that is durable on return.
-pub(crate) fn settle(source: &mut dyn Source, out: &mut Emitter, is_last: bool) -> Result<()> {
+pub fn settle(source: &mut dyn Source, out: &mut Emitter, is_last: bool) -> Result<()> {
     start_sync(source, out, is_last)?;
     out.await_sync()?;
     source.acknowledge()

@@ -9,6 +9,8 @@
 //! - A trail takes changes only from the source that has written it so far.
 //! - What cannot be written rightly stops the run after all that was committed before it.
 
+mod credentials;
+mod diagnosis;
 mod driver;
 mod emitter;
 mod files;
@@ -23,7 +25,9 @@ mod start;
 #[cfg(test)]
 mod tests;
 
-pub use driver::{checkpoint, drive};
+pub use credentials::CredentialStore;
+pub use diagnosis::{Diagnosis, refuse_lacks};
+pub use driver::{checkpoint, drive, settle};
 pub use emitter::{Emitter, Method, Order, Unselected};
 pub use files::{GAP_PATIENCE, SourceFiles};
 pub use job::{Job, RunOptions};

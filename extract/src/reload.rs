@@ -4,9 +4,11 @@
 use std::path::PathBuf;
 
 use bincode::{Decode, Encode};
-use groups::{Folder, GroupName, Home};
+use groups::text::plural;
+use groups::{Folder, GroupName, Home, Program};
+use params::Params;
 use trail::model::{TableName, UtcTime};
-use trail::{CheckpointFile, IoContext, Result, Stored, disk};
+use trail::{CheckpointFile, Error, IoContext, Result, Stored, disk};
 
 use crate::emitter::Emitter;
 use crate::source::Source;
@@ -23,10 +25,32 @@ impl Stored for Request {
     const VERSION: u16 = 1;
 }
 
-pub fn request(home: &Home, group: &GroupName, tables: Vec<TableName>) -> Result<()> {
+/// The parameters of a group that can load a table again.
+pub fn parameters(home: &Home, group: &GroupName) -> Result<Params> {
+    let params = home.parameters_of(Program::Extract, group)?;
+    params.findings.check()?;
+    if !params.source.has_database() || !params.extract.source_files.is_empty() || params.source.is_table {
+        return Err(Error::usage(format!("{group} does not follow a database, so it cannot load a table again")).hint(
+            "Name the extract that has the login. Or load the table with a SOURCEISTABLE extract and a SPECIALRUN.",
+        ));
+    }
+    Ok(params)
+}
+
+/// For the captured tables that the pattern names. Says what it has asked for.
+pub fn request(home: &Home, group: &GroupName, (pattern, tables): (&str, Vec<TableName>)) -> Result<String> {
+    let what = match &tables[..] {
+        [] => {
+            return Err(Error::usage(format!("{group} captures no table that `{pattern}` names"))
+                .hint("Write it as in a TABLE statement, such as APP.ORDERS."));
+        }
+        [only] => only.to_string(),
+        all => plural(all.len() as u64, "table"),
+    };
     let name = format!("{}-{}.{EXTENSION}", UtcTime::now().0, std::process::id());
     CheckpointFile::new(disk::os(), home.group_file(Folder::Checkpoints, group, &name))
-        .store(&Request(tables))
+        .store(&Request(tables))?;
+    Ok(format!("{group} will load {what} again as soon as it runs and has caught up."))
 }
 
 pub(crate) fn request_files(home: &Home, group: &GroupName) -> Result<Vec<PathBuf>> {

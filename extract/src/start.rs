@@ -64,6 +64,6 @@ fn work(job: &Job<'_>, sources: &[Planner]) -> Result<()> {
     match sources.iter().find_map(|planner| planner(job).transpose()) {
         Some(plan) => drive(job, plan?),
         None => Err(Error::usage("the parameter file names no source")
-            .hint("Add USERID or USERIDALIAS for a database, or SOURCEFILE for files.")),
+            .hint("Add USERID or USERIDALIAS for Oracle, SOURCEDB for PostgreSQL, or SOURCEFILE for files.")),
     }
 }

@@ -4,7 +4,8 @@ use bumpalo::collections::Vec as ArenaVec;
 use params::expression::Side;
 use params::{Filter, Switch};
 use trail::Error;
-use trail::model::{Change, DataType, Op, RowBuf, Transaction, TransactionKind, Value};
+use trail::model::{Change, DataType, Dbms, Op, RowBuf, Transaction, TransactionKind, Value};
+use trail::sql::quoted;
 
 use crate::expression::{Context, NoValue, Subject};
 use crate::plan::{ColumnSource, Plan};
@@ -196,15 +197,20 @@ impl Plan {
             }
             NoValue::Missing(column) => {
                 let name = name_of(column);
-                let cure = match column.map(|column| &table.columns[column].data_type) {
+                let cure = match column.map(|column| &table.columns[column]) {
                     _ if matches!(op, Op::Insert | Op::Read) => {
                         "An insert has no old values: test only updates with FILTER (ON UPDATE, ...).".into()
                     }
-                    Some(data_type) if !data_type.has_before_value() => {
-                        format!("No logging gives a {data_type} that did not change.")
+                    Some(column) if !column.has_before_value() => {
+                        format!("No logging gives a {} that did not change.", column.data_type)
+                    }
+                    _ if table.name.dbms == Dbms::Postgres => {
+                        let (owner, table) = (quoted(&table.name.owner), quoted(&table.name.name));
+                        format!(
+                            "Have later changes log it: ALTER TABLE {owner}.{table} REPLICA IDENTITY FULL;"
+                        )
                     }
                     _ => {
-                        let quoted = |name: &str| format!("\"{}\"", name.replace('"', "\"\""));
                         let (owner, table) = (quoted(&table.name.owner), quoted(&table.name.name));
                         let what = match column {
                             Some(_) => format!(

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bincode::{Decode, Encode};
 use params::{Rule, Selection};
-use trail::model::{Projection, SchemaChange, TableDef, TableName};
+use trail::model::{Projection, SchemaChange, TableDef, TableName, upper_case};
 use trail::{CheckpointFile, Error, IoContext, Result, Stored, disk};
 
 use crate::plan::{Plan, fits};
@@ -202,7 +202,7 @@ impl Heirs {
 impl Claim {
     /// An empty owner stands for any, and containers are compared only if both have one.
     fn is_of(&self, table: &TableName) -> bool {
-        let TableName { catalog, owner, name } = &self.table;
+        let TableName { catalog, owner, name, .. } = &self.table;
         *name == table.name
             && (*owner == table.owner || table.owner.is_empty())
             && catalog.as_ref().zip(table.catalog.as_ref()).is_none_or(|(one, other)| one == other)
@@ -251,7 +251,7 @@ impl ProtectionScope<'_> {
                 from.iter().flat_map(|source| copy(&source.beside(table))).collect()
             }
             SchemaChange::Create => match self.rule.source.owner_and_table() {
-                Some((_, own)) if is_named_after(&table.name, &own) => {
+                Some((_, own)) if is_named_after(&upper_case(&table.name), &upper_case(&own)) => {
                     self.claims_on(table, [Extent::Likely], &format!("is made like {}", self.pattern))
                 }
                 _ => Vec::new(),

@@ -250,7 +250,11 @@ impl Planner<'_> {
         }
         for (name, expr) in map.iter().flat_map(|map| &map.assignments) {
             let namesake = name.find(own.iter().map(|column| &*column.name)).map(|index| &own[index]);
-            let name = namesake.map_or(&name.text, |column| &column.name).clone();
+            let name = match namesake {
+                Some(column) => column.name.clone(),
+                None if name.is_quoted => name.text.clone(),
+                None => self.table.name.dbms.fold(&name.text),
+            };
             let column = match expr.as_column().and_then(|Slot(slot)| bindings[slot]) {
                 Some(from) => (Column { name, ..own[from].clone() }, self.copy(from)),
                 None => {
@@ -261,7 +265,7 @@ impl Planner<'_> {
                     let mut inputs: Vec<_> = expr.slots().filter_map(|Slot(slot)| bindings[slot]).collect();
                     inputs.sort_unstable();
                     inputs.dedup();
-                    (Column { name, data_type, nullable: true }, ColumnSource::Computed(expr.clone(), inputs))
+                    (Column::new(name, data_type), ColumnSource::Computed(expr.clone(), inputs))
                 }
             };
             match columns.iter_mut().find(|(default, _)| default.name == column.0.name) {

@@ -36,9 +36,7 @@ impl Planning for Selection {
     fn logged_columns(&self, table: &TableDef) -> Result<Vec<usize>> {
         let mut columns: Vec<_> =
             plans(self, &Arc::new(table.clone()))?.iter().flat_map(Plan::needed_columns).collect();
-        columns.retain(|column| {
-            !table.key.contains(column) && table.columns[*column].data_type.has_before_value()
-        });
+        columns.retain(|column| !table.key.contains(column) && table.columns[*column].has_before_value());
         columns.sort_unstable();
         columns.dedup();
         Ok(columns)

@@ -56,7 +56,7 @@ pub(super) fn check_cascade(selection: &Selection, table: &TableName, change: &C
     let is_open = change.schema.contains(&SchemaChange::CascadingTruncate)
         && !change.schema.contains(&SchemaChange::KeepRows)
         && selection.rules.iter().any(|rule| {
-            let takes_owner = rule.source.may_match_owner(&table.owner);
+            let takes_owner = rule.source.may_match_owner(table);
             takes_owner && rule.switches.passes_truncates() && !rule.switches.is_on(Switch::KeepRows)
         });
     if !is_open {

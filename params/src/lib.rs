@@ -32,6 +32,7 @@ pub use language::delivery::{End, ReplicatSettings};
 pub use language::general::{DiscardFile, Every, ReportCount};
 pub use language::losses::Loss;
 pub use language::manager::*;
+pub use language::postgres::{PostgresSettings, SourceDb};
 pub use language::remote::*;
 pub use language::source::*;
 pub use language::spelling::{DateOrder, FirstYear, Spelling};

@@ -22,6 +22,7 @@ mod manager;
 mod manual;
 mod mapping;
 mod mining;
+mod postgres_source;
 mod pumps;
 mod redo_log_format;
 mod redo_logs;

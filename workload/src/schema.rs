@@ -106,9 +106,8 @@ pub(crate) fn tables(shape: Shape) -> Vec<Table> {
 impl Table {
     fn new(name: TableName, columns: &[(&str, Recipe)]) -> Self {
         let column = |(name, recipe): &(&str, Recipe)| Column {
-            name: (*name).to_owned(),
-            data_type: recipe.data_type(),
             nullable: !matches!(recipe, Recipe::Key),
+            ..Column::new(*name, recipe.data_type())
         };
         Self {
             definition: Arc::new(TableDef {

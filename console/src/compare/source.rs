@@ -33,6 +33,10 @@ pub fn extract(home: &Home, named: Option<&str>, trail: &TrailPath) -> Result<Pa
         }
     };
     params.findings.check()?;
+    if params.source.postgres.database.is_some() {
+        return Err(Error::usage("PostgreSQL cannot show its rows as of the target's last commit")
+            .hint("Compare with the trail, by leaving --source out."));
+    }
     if params.source.login.is_none() {
         let name = params.name.as_deref().unwrap_or("that extract");
         return Err(Error::usage(format!("{name} has no login to a database")).hint(NAME_IT));

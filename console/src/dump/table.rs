@@ -133,7 +133,7 @@ fn block(entry: &Entry<'_>) -> String {
     for (at, column) in table.columns.iter().enumerate().filter(|_| !images.is_empty()) {
         let values: Vec<_> = images.iter().map(|row| literal(row.get(at))).collect();
         let key = if table.key.contains(&at) { "key" } else { "" };
-        let (name, data_type) = (printable(&column.name), column.data_type.to_string());
+        let (name, data_type) = (printable(&column.name), printable(&column.type_name()));
         text += &format!("    {key:3} {name:24} {data_type:16} {}\n", values.join(" -> "));
     }
     text

@@ -2,7 +2,8 @@
 
 use std::io::IsTerminal;
 
-use oracle_source::live::{CredentialStore, DbLogin, LoggedColumns};
+use extract::CredentialStore;
+use oracle_source::live::{DbLogin, LoggedColumns};
 use params::{Credentials, Login, Secret};
 use trail::{Error, IoContext, Result};
 

@@ -70,6 +70,7 @@ pub struct Emitter {
     open: Open,
     reached: Checkpointed,
     is_dirty: bool,
+    has_started_over: bool,
     last_sync: Instant,
     written: u64,
     /// By the definition's address, which the entry keeps from being reused.
@@ -106,6 +107,7 @@ impl Emitter {
             open: Open { transaction: Transaction::default(), order: Order::Unordered, changes: 0 },
             reached: Checkpointed::default(),
             is_dirty,
+            has_started_over: false,
             last_sync: run.disk().now(),
             written: 0,
             unselected: HashMap::default(),
@@ -137,7 +139,7 @@ impl Emitter {
     /// Forgets all progress, for a group that was given a new position.
     pub(crate) fn start_over(&mut self) -> Result<()> {
         self.replace_notes(Notes::new())?;
-        (self.sync.processed, self.is_dirty) = (Marks::default(), true);
+        (self.sync.processed, self.is_dirty, self.has_started_over) = (Marks::default(), true, true);
         self.outputs.iter_mut().try_for_each(|Output { published, statements, completer, .. }| {
             *published = Marks::default();
             statements.forget_all();
@@ -149,6 +151,11 @@ impl Emitter {
     pub(crate) fn claim(&mut self, method: Method) -> Result<()> {
         self.owner = Owner::claim(&self.notes, method)?;
         self.go_back_if_mended(method.unselected)
+    }
+
+    /// Whether this run has forgotten the trails' progress. They may then hold rows of any table.
+    pub fn has_started_over(&self) -> bool {
+        self.has_started_over
     }
 
     pub fn run(&self) -> &Run {

@@ -75,9 +75,11 @@ impl Layout {
 }
 
 /// Whether a stored value is of the kind that a column has now. One from before a change of type may not be.
-pub(super) fn fits(value: Value<'_>, data_type: &DataType) -> bool {
+pub(super) fn fits(value: Value<'_>, Column { data_type, native, .. }: &Column) -> bool {
     use DataType as Type;
     match (value, data_type) {
+        // A timestamp past the year 9999.
+        (Value::Text(_), Type::Timestamp { .. } | Type::TimestampTz { .. }) => native.is_some(),
         (Value::Absent | Value::Null | Value::Unavailable, _) | (_, Type::Unknown) => true,
         (Value::Number(_), _) => matches!(data_type, Type::Number { .. } | Type::Float { .. }),
         (Value::Text(_), _) => data_type.is_text(),

@@ -203,9 +203,7 @@ impl Completer {
         policy: &mut impl MissPolicy,
     ) -> Result<Option<bool>> {
         if matches!(change.op, Op::Truncate | Op::Ddl) {
-            let id_of = |name: &str| {
-                Some(self.tables.get(&TableName { name: name.into(), ..subject.def.name.clone() })?.id)
-            };
+            let id_of = |name: &TableName| Some(self.tables.get(name)?.id);
             return self.view.follow_statement(subject, change, id_of).map(|()| None);
         }
         let is_whole = self.view.follow_row(subject, change, policy)?;

@@ -17,7 +17,7 @@ pub(super) struct Shape {
 }
 
 pub(super) fn is_stored(column: &Column, keeps_lobs: bool) -> bool {
-    column.data_type.has_before_value() || keeps_lobs && !matches!(column.data_type, DataType::Unsupported(_))
+    column.has_before_value() || keeps_lobs && !matches!(column.data_type, DataType::Unsupported(_))
 }
 
 impl Shape {
@@ -63,11 +63,7 @@ impl Shape {
             }));
         arena.alloc_slice_fill_iter(self.slots.iter().zip(&self.def.columns).map(|(slot, column)| {
             let cell = by_slot[*slot];
-            if is_stored(column, keeps_lobs) && fits(cell.value(), &column.data_type) {
-                cell
-            } else {
-                Cell::ABSENT
-            }
+            if is_stored(column, keeps_lobs) && fits(cell.value(), column) { cell } else { Cell::ABSENT }
         }))
     }
 }

@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use bincode::{Decode, Encode};
 use foldhash::HashMap;
-use trail::model::{Cell, Change, DataType, Fill, Op, Row, RowBuf, SchemaChange, TableDef, TxKey, Value};
+use trail::model::{
+    Cell, Change, DataType, Dbms, Fill, Op, Row, RowBuf, SchemaChange, TableDef, TableName, TxKey, Value,
+};
 use trail::{Position, Result, Stored};
 
 use super::entry::{Entry, Version, meant, read_versions, write_versions};
@@ -145,12 +147,12 @@ impl View {
         Ok(())
     }
 
-    /// Follows a truncate or DDL. `id_of` gives the id of a table of the same owner.
+    /// Follows a truncate or DDL.
     pub fn follow_statement(
         &mut self,
         subject: Subject<'_>,
         change: &Change<'_>,
-        id_of: impl Fn(&str) -> Option<TableId>,
+        id_of: impl Fn(&TableName) -> Option<TableId>,
     ) -> Result<()> {
         match &change.schema[..] {
             _ if change.op == Op::Truncate => self.forget(subject.id).map(drop),
@@ -164,7 +166,7 @@ impl View {
             [SchemaChange::RowsChangedWithoutRedo { exchanged: None }, ..] => Ok(()),
             [SchemaChange::RenameTable { from, .. }, ..] => {
                 self.forget(subject.id)?;
-                let Some(old) = id_of(&from.name) else { return Ok(()) };
+                let Some(old) = id_of(&from.beside(&subject.def.name)) else { return Ok(()) };
                 self.shapes.remove(&old);
                 let layout: Option<Layout> = self.load(&layout_key(old))?;
                 layout
@@ -226,12 +228,15 @@ impl View {
             Some(old) => shape.unpack(old.cells, keeps_lobs, arena),
             None => spread(fetched.as_ref().map(RowBuf::as_row), width, arena),
         };
+        // PostgreSQL logs a whole row where its key may repeat for a while, and gives no id that tells the two apart.
+        let is_checked = def.name.dbms != Dbms::Postgres || lacks(logged);
         let old_row = arena.alloc_slice_copy(logged);
         for ((cell, known), column) in old_row.iter_mut().zip(known).zip(&def.columns) {
             if cell.is_absent() && is_stored(column, keeps_lobs) {
                 *cell = *known;
-            } else if cell != known
-                && column.data_type.has_before_value()
+            } else if is_checked
+                && cell != known
+                && column.has_before_value()
                 && contradict(cell.value(), known.value())
             {
                 policy.contradiction(column)?;

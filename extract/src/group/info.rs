@@ -90,6 +90,10 @@ fn read_checkpoint(home: &Home, checkpoint: &Checkpoint, observed: &Observed) ->
     if checkpoint.input == Input::Table {
         return Ok(format!("Table snapshot\n{time}"));
     }
+    if observed.status.as_ref().is_some_and(|status| status.source.starts_with("PostgreSQL")) {
+        let Scn(scn) = reached.scn.unwrap_or_default();
+        return Ok(format!("PostgreSQL WAL\n{time}\nLSN {:X}/{:X} (SCN {scn})", scn >> 32, scn as u32));
+    }
     let address = reached.address.unwrap_or_default();
     let rba = u64::from(address.block) * REDO_BLOCK_BYTES + u64::from(address.offset);
     let begin = if let Begin::Scn(scn) = checkpoint.begin { Some(scn) } else { None };

@@ -232,11 +232,18 @@ pub(crate) fn record_progress(home: &Home, name: &GroupName, reached: Option<Pos
 }
 
 /// Its trails stay. Added again with no position, it goes on from what they hold.
-pub fn delete(home: &Home, name: &GroupName) -> Result<String> {
+///
+/// `release` frees what the group has at its source, and says so.
+pub fn delete(
+    home: &Home,
+    name: &GroupName,
+    release: impl FnOnce() -> Result<Option<String>>,
+) -> Result<String> {
     if !exists(home, name) {
         load(home, name)?;
     }
     let stopped = GroupLock::take(home, name)?;
+    let released = release()?.map(|text| format!("\n{text}")).unwrap_or_default();
     Hold::release_group(home, name.as_str(), |_| false)?;
     groups::forget(home, name, &stopped)?;
     for request in crate::reload::request_files(home, name)? {
@@ -246,7 +253,7 @@ pub fn delete(home: &Home, name: &GroupName) -> Result<String> {
     let outbox = ship::outbox(home, name.as_str());
     let note =
         outbox.exists().then(|| format!("\nWhat it wrote for shipping stays in {}.", outbox.display()));
-    Ok(format!("Deleted EXTRACT {name}.{}", note.unwrap_or_default()))
+    Ok(format!("Deleted EXTRACT {name}.{released}{}", note.unwrap_or_default()))
 }
 
 fn change(

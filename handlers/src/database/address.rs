@@ -21,7 +21,7 @@ use crate::{Context, Host};
 pub enum Address {
     Sqlite(PathBuf),
     #[cfg(feature = "postgres")]
-    Postgres(Box<postgres::Server>),
+    Postgres(Box<pg::Server>),
 }
 
 /// Where the rows go.
@@ -42,7 +42,7 @@ impl Target {
         };
         match (&mut address, password) {
             #[cfg(feature = "postgres")]
-            (Address::Postgres(server), Some(password)) => server.set_password(&password),
+            (Address::Postgres(server), Some(password)) => _ = server.config.password(password.expose()),
             #[cfg(feature = "postgres")]
             (Address::Postgres(_), None) => {}
             (Address::Sqlite(_), _) => {
@@ -69,7 +69,7 @@ impl Address {
             Some(("postgres" | "postgresql", _)) => Err(Error::not_built("postgres")),
             #[cfg(feature = "postgres")]
             Some(("postgres" | "postgresql", rest)) => {
-                postgres::Server::parse(&format!("postgres:{rest}"), host).map(Box::new).map(Self::Postgres)
+                postgres::parse_url(&format!("postgres:{rest}"), host).map(Box::new).map(Self::Postgres)
             }
             Some(("oracle", _)) => Err(Error::usage("Oracle is not a target; use SQLite or PostgreSQL")),
             _ => Err(Error::usage("it must be sqlite:FILE or postgres://USER@HOST:PORT/DATABASE")),
@@ -102,7 +102,7 @@ impl Address {
         Ok(match self {
             Self::Sqlite(file) => Box::new(sqlite::Sqlite::open(file)?),
             #[cfg(feature = "postgres")]
-            Self::Postgres(server) => Box::new(server.connect(host)?),
+            Self::Postgres(server) => Box::new(postgres::Postgres::connect(server, host)?),
         })
     }
 }

@@ -1,13 +1,14 @@
 //! The target's tables: finding, making and claiming them.
 
 use foldhash::{HashMap, HashSet};
-use trail::model::{TableDef, TableName};
+use trail::model::{Dbms, TableDef, TableName, TypeName};
 use trail::sql::quoted;
 use trail::{Error, Result};
 
 use super::connection::Connection;
 use super::dialect::Dialect;
 use super::relation::{Relation, TargetColumn};
+use super::storage::Storage;
 
 pub struct TargetTable {
     pub relation: Relation,
@@ -16,25 +17,48 @@ pub struct TargetTable {
     /// Of the columns, by their names in small letters.
     places: HashMap<String, Vec<usize>>,
     dialect: &'static dyn Dialect,
+    /// Where the names come from that it is asked for.
+    source: Dbms,
 }
 
 impl TargetTable {
     pub fn look_up(connection: &mut dyn Connection, relation: Relation) -> Result<Self> {
         let (dialect, rows) = (connection.dialect(), connection.columns(&relation)?);
-        let column = |row: Vec<String>| TargetColumn {
-            name: row[0].clone(),
-            declared: row[1].clone(),
-            storage: dialect.storage(&row[3].to_ascii_lowercase()),
-            is_key: row[2] != "0",
-            cast: row[4].clone(),
-            is_generated: row[5] == "1",
+        let column = |row: Vec<String>| {
+            let storage = dialect.storage(&row[3].to_ascii_lowercase());
+            let base = |parts: &[String]| {
+                let (schema, name) = (parts[0].clone(), parts[1].clone());
+                Some(TypeName { schema, name, modifier: parts[2].parse().ok()?, is_array: parts[3] == "1" })
+            };
+            TargetColumn {
+                name: row[0].clone(),
+                declared: row[1].clone(),
+                storage,
+                is_key: row[2] != "0",
+                cast: row[4].clone(),
+                is_generated: row[5] == "1",
+                is_comparable: !matches!(storage, Storage::Plain | Storage::RoundingArray)
+                    || ["", "boolean", "uuid"].contains(&&*row[4]),
+                base: row.get(6..10).and_then(base),
+            }
         };
         let (columns, mut places): (Vec<_>, HashMap<_, Vec<_>>) =
             (rows.into_iter().map(column).collect(), Default::default());
         for (place, column) in columns.iter().enumerate() {
             places.entry(column.name.to_ascii_lowercase()).or_default().push(place);
         }
-        Ok(Self { relation, columns, places, dialect })
+        Ok(Self { relation, columns, places, dialect, source: Dbms::Oracle })
+    }
+
+    /// For the rows of this table of the source.
+    #[must_use]
+    pub fn holding(self, table: &TableName) -> Self {
+        Self { source: table.dbms, ..self }
+    }
+
+    /// What a new column is called for one of the source's.
+    pub fn column_name(&self, source: &str) -> Result<String> {
+        self.dialect.column_name(source, self.source)
     }
 
     pub fn exists(&self) -> bool {
@@ -57,7 +81,7 @@ impl TargetTable {
 
     /// The column that stands for one of the source's.
     pub fn column(&self, source: &str) -> Option<&TargetColumn> {
-        let usual = self.dialect.column_name(source).ok()?;
+        let usual = self.column_name(source).ok()?;
         let alike = self.places.get(&source.to_ascii_lowercase())?.iter().map(|place| &self.columns[*place]);
         alike.min_by_key(|column| column.name != usual)
     }
@@ -91,7 +115,7 @@ impl TargetTable {
         }
         connection.script(&format!("CREATE TABLE IF NOT EXISTS {} ({})", self.sql(), lines.join(", ")))?;
         tracing::info!("created the table {}", self.sql());
-        Self::look_up(connection, self.relation.clone()).map(|made| *self = made)
+        self.read_again(connection)
     }
 
     pub fn alter(&mut self, connection: &mut dyn Connection, action: &str) -> Result<()> {
@@ -101,22 +125,23 @@ impl TargetTable {
         self.refresh(connection)
     }
 
-    /// `source` is the column's name in Oracle.
+    /// `source` is the column's name at the source.
     pub fn add_column(
         &mut self,
         connection: &mut dyn Connection,
         source: &str,
         declared: &str,
     ) -> Result<()> {
-        self.alter(
-            connection,
-            &format!("ADD COLUMN {} {declared}", quoted(&self.dialect.column_name(source)?)),
-        )
+        self.alter(connection, &format!("ADD COLUMN {} {declared}", quoted(&self.column_name(source)?)))
     }
 
     pub fn refresh(&mut self, connection: &mut dyn Connection) -> Result<()> {
         connection.forget_statements();
-        *self = Self::look_up(connection, self.relation.clone())?;
+        self.read_again(connection)
+    }
+
+    fn read_again(&mut self, connection: &mut dyn Connection) -> Result<()> {
+        *self = Self { source: self.source, ..Self::look_up(connection, self.relation.clone())? };
         Ok(())
     }
 
@@ -128,7 +153,16 @@ impl TargetTable {
         let query = format!("SELECT catalog, owner, name, change_set FROM {tables} WHERE relation = $1");
         if let Some(holder) = connection.first(&query, &[&relation])?.filter(|_| self.exists()) {
             let is_same_catalog = holder[0] == catalog || holder[0].is_empty() || catalog.is_empty();
-            if is_same_catalog && holder[1..] == [&source.owner, &source.name, change_set] {
+            // A change table that the properties define is made before its source is known, and so in capitals.
+            let is_foreseen = |held: &str, own: &str| {
+                source.dbms == Dbms::Postgres && !change_set.is_empty() && held == own.to_uppercase()
+            };
+            let is_named = |held: &String, own: &String| held == own || is_foreseen(held, own);
+            if is_same_catalog
+                && is_named(&holder[1], &source.owner)
+                && is_named(&holder[2], &source.name)
+                && holder[3] == change_set
+            {
                 return Ok(());
             }
             let name = holder[..3].join(".");

@@ -1,5 +1,6 @@
 //! What the handlers need of a database.
 
+use trail::model::{Column, NativeType};
 use trail::sql::quoted;
 use trail::{Error, Result};
 
@@ -78,8 +79,26 @@ pub trait Connection: Send {
     fn begin_snapshot(&mut self) -> Result<()>;
 
     /// Each column's name, declared type, place in the key or 0, the type that decides what it keeps, that type
-    /// with no size, and 1 if the database computes it.
+    /// with no size, and 1 if the database computes it. PostgreSQL adds the parts of a [`trail::model::TypeName`].
     fn columns(&mut self, relation: &Relation) -> Result<Vec<Vec<String>>>;
+
+    /// The source's own type, if this database has such types. It makes what that needs.
+    fn native_type(&mut self, _native: &NativeType) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// The type of a mirror's column.
+    fn column_type(&mut self, column: &Column) -> Result<String> {
+        let native = column.native.as_ref().map(|native| self.native_type(native)).transpose()?;
+        Ok(native.flatten().unwrap_or_else(|| self.dialect().column_type(&column.data_type)))
+    }
+
+    /// A type that also holds the column's values after the source has widened it.
+    fn unbounded_type(&mut self, column: &Column) -> Result<String> {
+        let native =
+            column.native.as_ref().map(|native| self.native_type(&native.unbounded())).transpose()?;
+        Ok(native.flatten().unwrap_or_else(|| self.dialect().unbounded_type(&column.data_type).to_owned()))
+    }
 
     fn features(&mut self, relation: &Relation) -> Result<Features>;
 

@@ -1,7 +1,7 @@
 //! What differs between the databases' SQL. Each has its implementation beside its connection.
 
 use trail::Result;
-use trail::model::{DataType, TableName};
+use trail::model::{DataType, Dbms, TableName};
 
 use super::relation::{Relation, TargetColumn};
 use super::storage::Storage;
@@ -9,17 +9,17 @@ use super::storage::Storage;
 /// The defaults are those of a database with no schemas and no procedures.
 pub trait Dialect: Sync {
     /// The target's name for one of the source's.
-    fn name(&self, source: &str) -> Result<String> {
+    fn name(&self, source: &str, _: Dbms) -> Result<String> {
         Ok(source.to_owned())
     }
 
-    fn column_name(&self, source: &str) -> Result<String> {
-        self.name(source)
+    fn column_name(&self, source: &str, dbms: Dbms) -> Result<String> {
+        self.name(source, dbms)
     }
 
     /// Where the mirror of a table may lie. If it is nowhere, it is made in the first place.
     fn mirror_relations(&self, _schema: Option<&str>, table: &TableName) -> Result<Vec<Relation>> {
-        Ok(vec![Relation::bare(self.name(&table.name)?)])
+        Ok(vec![Relation::bare(self.name(&table.name, table.dbms)?)])
     }
 
     /// One of the tables in which the handlers keep their own state.

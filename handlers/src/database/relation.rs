@@ -1,5 +1,6 @@
 //! What the target says of its tables and columns.
 
+use trail::model::{Column, TypeName};
 use trail::sql::quoted;
 
 use super::storage::Storage;
@@ -20,6 +21,10 @@ pub struct TargetColumn {
     /// The type to which text is cast for it. It has no size, as a cast would cut to that. Empty if none is needed.
     pub cast: String,
     pub is_generated: bool,
+    /// Whether `=` works on it. PostgreSQL has none for `json` and `xml`.
+    pub is_comparable: bool,
+    /// In PostgreSQL, its type with no domain round it.
+    pub base: Option<TypeName>,
 }
 
 /// What bears on how a table's rows can be changed.
@@ -63,9 +68,32 @@ pub struct Link {
 }
 
 impl TargetColumn {
-    /// Whether `=` works on it. PostgreSQL has none for `json` and `xml`.
-    pub fn is_comparable(&self) -> bool {
-        self.storage != Storage::Plain || ["", "boolean", "uuid"].contains(&&*self.cast)
+    /// What it does to the values of this column of the source.
+    pub fn storage_for(&self, source: &Column) -> Storage {
+        let (Some(own), Some(native)) = (&self.base, &source.native) else { return self.storage };
+        let holds = |other: &TypeName| {
+            (&own.schema, &own.name, own.is_array) == (&other.schema, &other.name, other.is_array)
+                && [-1, other.modifier].contains(&own.modifier)
+        };
+        let is_same = holds(&native.base) || holds(&native.declared);
+        match self.storage {
+            _ if own.is_array && native.base.is_array && (is_same || self.storage == Storage::Plain) => {
+                Storage::Array { delimiter: if is_same { native.delimiter } else { b',' } }
+            }
+            // How it reads a number depends on the target's currency.
+            storage if !is_same || own.built_in() == Some("money") => storage,
+            _ => Storage::Verbatim,
+        }
+    }
+
+    /// Whether `=` is missing, or takes values such as `1.0` and `1.00` for the same.
+    pub fn needs_text_to_compare(&self) -> bool {
+        let is_loose = |base: &TypeName| {
+            base.name == "numeric" && base.modifier < 0
+                || ["float4", "float8", "interval", "bpchar"].contains(&&*base.name)
+        };
+        matches!(self.storage, Storage::Verbatim | Storage::Array { .. })
+            && (!self.is_comparable || self.base.as_ref().is_some_and(is_loose))
     }
 
     pub fn cast_of(&self, value: &str) -> String {

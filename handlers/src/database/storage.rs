@@ -47,6 +47,12 @@ pub enum Storage {
     },
     /// An array whose elements the database would round.
     RoundingArray,
+    /// It has the type that the column has in a PostgreSQL source, so it keeps every value.
+    Verbatim,
+    /// The same for an array.
+    Array {
+        delimiter: u8,
+    },
 }
 
 /// Why a value cannot be stored, in words that follow the column's name.
@@ -97,6 +103,16 @@ impl Storage {
             (_, Self::RoundingArray) => {
                 return Err("is an array in the target, whose elements would be rounded");
             }
+            (Value::Text(json), Self::Array { delimiter }) => {
+                values.push_text(&pg::array::from_json(json, delimiter).ok_or("has text that is no array")?);
+            }
+            (Value::Number(number), Self::Verbatim) if let Some(padded) = number.padded() => {
+                values.push_text(&padded)
+            }
+            (Value::Timestamp(_) | Value::TimestampTz(..), Self::Verbatim) => {
+                Self::Timestamp { digits: 9, has_zone: true }.bind(value, values)?;
+            }
+            (_, Self::Verbatim) => Self::Plain.bind(value, values)?,
             (Value::Text(text), Self::Bytes) => values.push_bytes(text.as_bytes()),
             (Value::Text(text), Self::Varchar { length })
                 if text.len() > length && text.ends_with(' ') && text.chars().count() > length =>

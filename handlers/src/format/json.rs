@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value as Json, json};
 use trail::Result;
-use trail::model::{DataType, Row, TableDef, Value};
+use trail::model::{Column, DataType, Row, TableDef, Value};
 
 use super::convert::fits_double;
 use super::json_text::{self, close, label, quoted};
@@ -126,7 +126,7 @@ impl JsonFormat {
         let object = |members: Map<String, Json>| json!({"type": "object", "properties": members, "additionalProperties": false});
         let mut members: Map<_, _> = meta_names.iter().cloned().zip((0..).map(meta_type)).collect();
         for (image, names) in IMAGES.into_iter().zip(self.column_names(table, meta_names)) {
-            let types = table.columns.iter().map(|column| json!({"type": self.types_of(&column.data_type)}));
+            let types = table.columns.iter().map(|column| json!({"type": self.types_of(column)}));
             let columns: Map<_, _> = names.into_iter().zip(types).collect();
             match self.style.layout {
                 Layout::Nested => members.extend([(image.to_owned(), object(columns))]),
@@ -145,9 +145,14 @@ impl JsonFormat {
         Schema { kind: SchemaKind::Json, table: name.clone(), name, text: format!("{schema:#}") }
     }
 
-    fn types_of(&self, data_type: &DataType) -> &'static [&'static str] {
+    fn types_of(&self, column: &Column) -> &'static [&'static str] {
+        let data_type = &column.data_type;
         match data_type {
             _ if self.style.quotes(data_type) => &["string", "null"],
+            // PostgreSQL's `numeric` may be NaN.
+            DataType::Number { .. } if column.native.is_some() && !column.is_integer() => {
+                &["number", "string", "null"]
+            }
             DataType::Number { .. } | DataType::Float { .. } => &["number", "null"],
             DataType::BinaryFloat | DataType::BinaryDouble => &["number", "string", "null"],
             DataType::Boolean => &["boolean", "null"],

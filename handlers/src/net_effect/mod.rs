@@ -40,7 +40,7 @@ impl Identity {
     pub fn new(table: &TableDef, key: &[usize]) -> Self {
         let (has_key, all) = (!key.is_empty(), 0..table.columns.len());
         let identifies = |index: &usize| {
-            if has_key { key.contains(index) } else { table.columns[*index].data_type.has_before_value() }
+            if has_key { key.contains(index) } else { table.columns[*index].has_before_value() }
         };
         let width = all.clone().rfind(identifies).map_or(0, |last| last + 1);
         let opaque = all.filter(|index| !has_key && !identifies(index)).collect();

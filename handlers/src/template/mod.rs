@@ -153,7 +153,7 @@ impl Template {
                 Part::ColumnValue(pairs) => {
                     let name = look_up(pairs, &table.name, "columnValue")?;
                     let column =
-                        table.column_index(name).or_else(|| table.column_index(&name.to_uppercase()));
+                        table.column_index(name).or_else(|| table.column_index(&table.name.dbms.fold(name)));
                     let column = column.ok_or_else(|| {
                         Error::data(format!(
                             "`${{columnValue}}` names {name}, and the table has no such column"

@@ -352,10 +352,22 @@ fn order<'a>(left: &'a Expr, right: &'a Expr, context: &Context<'a>) -> Outcome<
         | (a, b @ (Date(_) | Timestamp(_) | TimestampTz(..))) => {
             Some(date::wall_clock(a)?.cmp(&date::wall_clock(b)?))
         }
+        (Boolean(a), Text(b)) => Some(a.cmp(&truth_of(b)?)),
+        (Text(a), Boolean(b)) => Some(truth_of(a)?.cmp(&b)),
         (IntervalYm(a), IntervalYm(b)) => Some(a.months.cmp(&b.months)),
         (IntervalDs(a), IntervalDs(b)) => Some((a.seconds, a.nanos).cmp(&(b.seconds, b.nanos))),
         (a, b) => Some(context.text_of(a).cmp(context.text_of(b))),
     })
+}
+
+fn truth_of(text: &str) -> Outcome<bool> {
+    let is_among = |words: [&str; 6]| words.iter().any(|word| word.eq_ignore_ascii_case(text.trim()));
+    match (is_among(["t", "true", "y", "yes", "on", "1"]), is_among(["f", "false", "n", "no", "off", "0"])) {
+        (false, false) => {
+            Err(NoValue::Invalid("a boolean is compared with text that is neither true nor false"))
+        }
+        (is_true, _) => Ok(is_true),
+    }
 }
 
 fn accepts(comparison: Comparison, order: Ordering) -> bool {

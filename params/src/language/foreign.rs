@@ -102,7 +102,6 @@ pub(super) const PARAMETERS: &[Parameter] = &[
         "it sets up a part of GoldenGate that is not here",
     ),
     refused("USERID|USERIDALIAS", REPLICAT, NO_DATABASE),
-    refused("SOURCEDB", EXTRACT, "it needs a database other than Oracle"),
     refused("SQLEXEC", GROUPS, "it needs a database to run SQL in"),
     refused("CUSEREXIT", GROUPS, "it needs a user exit; deliver with a replicat and a handler"),
     refused(

@@ -40,6 +40,10 @@ pub(super) fn finish(params: &mut Params) {
 fn obstacle(params: &Params, output: &Output, rule: &Rule, options: FullRows) -> Option<&'static str> {
     if rule.withholds_changes() {
         Some(NEEDS_EVERY_CHANGE)
+    } else if options.on_miss == OnMiss::Fetch && params.source.postgres.database.is_some() {
+        Some(
+            "PostgreSQL cannot give a row as it was; take a SNAPSHOT, or give the table REPLICA IDENTITY FULL",
+        )
     } else if params.source.discards_unsupported {
         Some("FULLROWS needs every change of its table, so it does not go with UNSUPPORTEDROWS DISCARD")
     } else if output.key.is_some() {

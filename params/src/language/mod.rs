@@ -9,6 +9,7 @@ pub(crate) mod general;
 pub(crate) mod losses;
 pub(crate) mod manager;
 mod parameter;
+pub(crate) mod postgres;
 mod reference;
 pub(crate) mod remote;
 mod selection;
@@ -39,6 +40,7 @@ const AREAS: &[(&str, &[Parameter])] = &[
     ("Encryption", encryption::PARAMETERS),
     ("Complete rows", full_rows::PARAMETERS),
     ("A live database", source::PARAMETERS),
+    ("PostgreSQL as the source", postgres::PARAMETERS),
     ("Shipping", remote::SHIPPING),
     ("Replicat", delivery::PARAMETERS),
     ("Manager", manager::PARAMETERS),
@@ -124,6 +126,7 @@ pub(crate) fn finish(params: &mut Params, start: &Place) {
         Program::Extract => {
             capture::finish(params, start);
             full_rows::finish(params);
+            postgres::finish(params);
         }
         Program::Replicat => delivery::finish(params, start),
         Program::Manager | Program::Globals => {}

@@ -6,7 +6,7 @@ use trail::model::{Scn, UtcTime};
 
 use super::{EXTRACT, Parameter, honoured};
 use crate::syntax::{Args, Parsed};
-use crate::{Credentials, Login, Params};
+use crate::{Credentials, Login, Params, PostgresSettings};
 
 /// A value and its row must fit one trail record.
 const LARGEST_LOB_LIMIT: u64 = 200 << 20;
@@ -14,6 +14,7 @@ const LARGEST_LOB_LIMIT: u64 = 200 << 20;
 #[derive(Clone, Debug)]
 pub struct SourceSettings {
     pub login: Option<Login>,
+    pub postgres: PostgresSettings,
     pub begin: Option<SourceBegin>,
     /// `SOURCEISTABLE`: a snapshot and no mining.
     pub is_table: bool,
@@ -61,6 +62,12 @@ pub struct MiningSettings {
     pub read_from: Option<Scn>,
 }
 
+impl SourceSettings {
+    pub fn has_database(&self) -> bool {
+        self.login.is_some() || self.postgres.database.is_some()
+    }
+}
+
 impl Default for SnapshotSettings {
     fn default() -> Self {
         Self { threads: 2, batch_rows: 10_000 }
@@ -71,6 +78,7 @@ impl Default for SourceSettings {
     fn default() -> Self {
         Self {
             login: None,
+            postgres: PostgresSettings::default(),
             begin: None,
             is_table: false,
             reads_redo_logs: false,
@@ -108,12 +116,7 @@ pub(super) const PARAMETERS: &[Parameter] = &[
         "USERIDALIAS alias [DOMAIN domain] [SYSDBA]",
         EXTRACT,
         "a login from the credential store or the environment",
-        |args, params| {
-            let alias = args.value("an alias")?;
-            let domain = args.keyword("DOMAIN").then(|| args.value("a domain")).transpose()?;
-            params.source.login = Some(Login::Alias { alias, domain, is_sysdba: args.keyword("SYSDBA") });
-            Ok(())
-        },
+        user_id_alias,
     ),
     honoured(
         "BEGIN NOW|time|SCN n",
@@ -224,14 +227,26 @@ fn archive_folder(args: &mut Args, params: &mut Params) -> Parsed {
     Ok(())
 }
 
-fn user_id(args: &mut Args, params: &mut Params) -> Parsed {
-    args.holds_secret();
-    let user = args.value("a user")?;
-    let parsed = user.parse::<Credentials>();
+pub(super) fn user_id_alias(args: &mut Args, params: &mut Params) -> Parsed {
+    let alias = args.value("an alias")?;
+    let domain = args.keyword("DOMAIN").then(|| args.value("a domain")).transpose()?;
+    params.source.login = Some(Login::Alias { alias, domain, is_sysdba: args.keyword("SYSDBA") });
+    Ok(())
+}
+
+/// For the text that was taken last, which is hidden if it may have a password.
+pub(super) fn credentials(args: &mut Args, text: &str) -> Parsed<Credentials> {
+    let parsed = text.parse::<Credentials>();
     if parsed.as_ref().map_or(true, |credentials| credentials.password.is_some()) {
         args.hide_last();
     }
-    let mut credentials = parsed.map_err(|error| args.failed(&error))?;
+    parsed.map_err(|error| args.failed(&error))
+}
+
+pub(super) fn user_id(args: &mut Args, params: &mut Params) -> Parsed {
+    args.holds_secret();
+    let user = args.value("a user")?;
+    let mut credentials = credentials(args, &user)?;
     if args.keyword("PASSWORD") {
         credentials.password = Some(args.secret("a password")?);
     }

@@ -117,6 +117,10 @@ impl Selection {
         self.rules.iter().map(|rule| &rule.source)
     }
 
+    pub fn exclusions(&self) -> &[Pattern] {
+        &self.exclusions
+    }
+
     /// Those that should match a table now. A statement about protection may name one that is still to come.
     pub fn expected_patterns(&self) -> impl Iterator<Item = &Pattern> {
         self.rules

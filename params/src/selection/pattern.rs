@@ -7,13 +7,37 @@ use bincode::enc::Encoder;
 use bincode::error::{DecodeError, EncodeError};
 use bincode::{Decode, Encode};
 use regex::{Regex, RegexBuilder};
-use trail::model::TableName;
+use trail::model::{Dbms, TableName, upper_case};
 
 use crate::syntax::{Args, Parsed, is_word_char};
 
-/// One part of a name, in the dictionary's case.
+/// One part of a name, which is in capitals unless it was quoted.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-pub(crate) struct Part(Vec<Piece>);
+pub(crate) struct Part(Vec<Piece>, Quoted);
+
+/// It is neither stored nor compared, since Oracle takes `"A"` and `a` for one name and old trails do not have it.
+#[derive(Clone, Copy, Debug, Eq)]
+struct Quoted(bool);
+
+impl PartialEq for Quoted {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Encode for Quoted {
+    fn encode<E: Encoder>(&self, _: &mut E) -> Result<(), EncodeError> {
+        Ok(())
+    }
+}
+
+impl<C> Decode<C> for Quoted {
+    fn decode<D: Decoder<Context = C>>(_: &mut D) -> Result<Self, DecodeError> {
+        Ok(Self(false))
+    }
+}
+
+bincode::impl_borrow_decode!(Quoted);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 enum Piece {
@@ -24,11 +48,13 @@ enum Piece {
 
 impl Part {
     pub fn any() -> Self {
-        Self(vec![Piece::AnyRun])
+        Self(vec![Piece::AnyRun], Quoted(false))
     }
 
     pub fn parse(args: &mut Args) -> Parsed<Self> {
-        let text = match args.quoted('"')? {
+        let quoted = args.quoted('"')?;
+        let is_quoted = Quoted(quoted.is_some());
+        let text = match quoted {
             Some(quoted) => quoted,
             None => {
                 let rest = args.rest();
@@ -36,7 +62,7 @@ impl Part {
                 if end == 0 {
                     return Err(args.expected("a name"));
                 }
-                trail::model::upper_case(args.take(end))
+                upper_case(args.take(end))
             }
         };
         let (mut pieces, mut chars) = (Vec::new(), text.chars().peekable());
@@ -48,7 +74,7 @@ impl Part {
                 _ => Piece::Char(c),
             });
         }
-        if pieces.is_empty() { Err(args.wrong("the name is empty")) } else { Ok(Self(pieces)) }
+        if pieces.is_empty() { Err(args.wrong("the name is empty")) } else { Ok(Self(pieces, is_quoted)) }
     }
 
     fn is_exact(&self) -> bool {
@@ -83,10 +109,16 @@ impl Part {
         }
     }
 
+    /// Without quotes it matches PostgreSQL's names in any case, since many applications quote theirs.
+    fn matches_in(&self, dbms: Dbms, name: &str) -> bool {
+        self.matches(name) || dbms == Dbms::Postgres && !self.1.0 && self.matches(&upper_case(name))
+    }
+
     /// Whether it matches the name, or would with a slip of the finger mended.
     fn resembles(&self, name: &str) -> bool {
         let tolerance = if name.len() < 6 { 1 } else { 2 };
         self.matches(name)
+            || self.matches(&upper_case(name))
             || self.is_exact()
                 && self.0.len().abs_diff(name.len()) <= tolerance
                 && strsim::osa_distance(&self.fill("").to_uppercase(), &name.to_uppercase()) <= tolerance
@@ -108,6 +140,18 @@ impl Part {
     fn fill(&self, source: &str) -> String {
         self.spell(source, "?", "")
     }
+
+    /// The same in the case of the source's database. A name that only repeats the source's keeps its spelling.
+    fn fill_in(&self, dbms: Dbms, source: &str) -> String {
+        if dbms == Dbms::Oracle || self.1.0 {
+            return self.fill(source);
+        }
+        if self.is_exact() && self.matches_in(dbms, source) {
+            return source.to_owned();
+        }
+        let literals = self.0.split(|piece| *piece == Piece::AnyRun);
+        literals.map(|text| dbms.fold(&Self(text.to_vec(), self.1).fill(""))).collect::<Vec<_>>().join(source)
+    }
 }
 
 /// `[container.]owner.table`
@@ -125,7 +169,7 @@ impl Name {
             parts.push(Part::parse(args)?);
         }
         // Before release 12, GoldenGate took a whole name in one pair of quotes, in any case.
-        if let [Part(whole)] = &parts[..]
+        if let [Part(whole, _)] = &parts[..]
             && (1..=2).contains(&whole.iter().filter(|piece| **piece == Piece::Char('.')).count())
         {
             let upper = |piece: &Piece| {
@@ -133,7 +177,7 @@ impl Name {
             };
             parts = whole
                 .split(|piece| *piece == Piece::Char('.'))
-                .map(|part| Part(part.iter().map(upper).collect()))
+                .map(|part| Part(part.iter().map(upper).collect(), Quoted(false)))
                 .collect();
         }
         match (parts.pop(), parts.pop()) {
@@ -164,8 +208,9 @@ impl Name {
         let catalog = self.catalog.as_ref().map(|part| part.fill(source.catalog.as_deref().unwrap_or("")));
         TableName {
             catalog: catalog.filter(|catalog| !catalog.is_empty()),
-            owner: self.owner.fill(&source.owner),
-            name: self.table.fill(&source.name),
+            owner: self.owner.fill_in(source.dbms, &source.owner),
+            name: self.table.fill_in(source.dbms, &source.name),
+            dbms: source.dbms,
         }
     }
 }
@@ -250,8 +295,8 @@ impl Pattern {
         catalog.as_ref()
     }
 
-    pub fn may_match_owner(&self, owner: &str) -> bool {
-        !matches!(&self.0, Form::Name(name) if !name.owner.matches(owner))
+    pub fn may_match_owner(&self, table: &TableName) -> bool {
+        !matches!(&self.0, Form::Name(name) if !name.owner.matches_in(table.dbms, &table.owner))
     }
 
     pub fn may_match_container(&self, name: &str) -> bool {
@@ -262,7 +307,10 @@ impl Pattern {
     pub fn matches(&self, table: &TableName) -> bool {
         self.catalog().zip(table.catalog.as_deref()).is_none_or(|(part, catalog)| part.matches(catalog))
             && match &self.0 {
-                Form::Name(name) => name.table.matches(&table.name) && name.owner.matches(&table.owner),
+                Form::Name(name) => {
+                    name.table.matches_in(table.dbms, &table.name)
+                        && name.owner.matches_in(table.dbms, &table.owner)
+                }
                 Form::Regex { regex: WholeRegex { whole, .. }, .. } => {
                     whole.is_match(&format!("{}.{}", table.owner, table.name))
                         || table.catalog.is_some() && whole.is_match(&table.to_string())
@@ -280,7 +328,7 @@ impl Pattern {
     pub fn resembles(&self, table: &TableName) -> bool {
         let Form::Name(Name { owner, table: own, .. }) = &self.0 else { return false };
         own.resembles(&table.name)
-            && (owner.resembles(&table.owner) || own.is_exact() && own.matches(&table.name))
+            && (owner.resembles(&table.owner) || own.is_exact() && own.matches_in(table.dbms, &table.name))
     }
 
     /// Like [`Pattern::matches`], but an empty owner stands for any, as in a script that names none.
@@ -299,6 +347,12 @@ impl Pattern {
         Some((like(&name.owner), like(&name.table)))
     }
 
+    /// The owner and the table as operands of `LIKE`, each with whether it matches PostgreSQL's names in any case.
+    pub fn like_in_any_case(&self) -> Option<[(String, bool); 2]> {
+        let (Form::Name(name), Some((owner, table))) = (&self.0, self.like()) else { return None };
+        Some([(owner, !name.owner.1.0), (table, !name.table.1.0)])
+    }
+
     /// The table, if it has no wildcard.
     pub(crate) fn as_name(&self) -> Option<TableName> {
         let Form::Name(name) = &self.0 else { return None };
@@ -314,8 +368,8 @@ impl Pattern {
     /// Other tables that it may match, each as much like this one as a `TARGET` could make it.
     pub(crate) fn neighbours_of(&self, table: &TableName) -> Vec<TableName> {
         let like = |part: Option<&Part>, own: &str| match part {
-            Some(part) if part.is_exact() => vec![part.fill("")],
-            Some(part) if !part.matches(own) => vec![format!("{own}_")],
+            Some(part) if part.is_exact() => vec![part.fill_in(table.dbms, own)],
+            Some(part) if !part.matches_in(table.dbms, own) => vec![format!("{own}_")],
             _ => vec![own.to_owned(), format!("{own}_")],
         };
         let name = if let Form::Name(name) = &self.0 { Some(name) } else { None };
@@ -327,7 +381,7 @@ impl Pattern {
         let pairs =
             owners.iter().flat_map(|owner| tables.iter().map(move |name| TableName::new(owner, name)));
         pairs
-            .map(|other| TableName { catalog: catalog.clone(), ..other })
+            .map(|other| TableName { catalog: catalog.clone(), dbms: table.dbms, ..other })
             .filter(|other| other != table)
             .collect()
     }

@@ -14,14 +14,17 @@ pub fn table(literal: &str) -> Arc<TableDef> {
     let (name, columns) = literal.split_once('(').expect("NAME(COLUMNS)");
     let mut parts = name.trim().rsplitn(3, '.').map(str::to_owned);
     let (name, owner) = parts.next().zip(parts.next()).expect("OWNER.NAME");
-    let mut table = TableDef { name: TableName { catalog: parts.next(), owner, name }, ..Default::default() };
+    let mut table = TableDef {
+        name: TableName { catalog: parts.next(), ..TableName::new(owner, name) },
+        ..Default::default()
+    };
     for (index, column) in columns.strip_suffix(')').expect("NAME(COLUMNS)").split(", ").enumerate() {
         let (name, rest) = column.trim().split_once(' ').expect("NAME TYPE");
         let key = rest.strip_suffix(" KEY");
         table.key.extend(key.map(|_| index));
         let required = key.or(rest.strip_suffix(" NOT NULL"));
         let data_type = data_type(required.unwrap_or(rest));
-        table.columns.push(Column { name: name.to_owned(), data_type, nullable: required.is_none() });
+        table.columns.push(Column { nullable: required.is_none(), ..Column::new(name, data_type) });
     }
     Arc::new(table)
 }

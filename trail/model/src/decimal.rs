@@ -1,11 +1,15 @@
-//! Oracle's NUMBER, kept exactly as decimal text.
+//! Exact numbers, kept as decimal text.
 
 use std::fmt::{self, Display};
 
 /// A number in plain form: an optional `-`, no exponent, one digit at least before the point, and
 /// no needless zeros. Equal numbers therefore have equal text, and the text is a valid JSON number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Decimal<'a>(pub(super) &'a str);
+pub struct Decimal<'a> {
+    pub(super) plain: &'a str,
+    /// The zeros at the end of its fraction that the source keeps, as PostgreSQL's `numeric` does of `1.50`.
+    pub(super) zeros: u16,
+}
 
 // NUMBER spans 1e-130 to 1e126. The bound keeps a wild exponent from becoming a huge string.
 const MAX_EXPONENT: u32 = 400;
@@ -14,13 +18,41 @@ impl<'a> Decimal<'a> {
     /// Accepts only text that is already in plain form.
     #[inline]
     pub fn from_plain(text: &'a str) -> Option<Self> {
-        is_plain(text.as_bytes()).then_some(Self(text))
+        is_plain(text.as_bytes()).then_some(Self::plain(text))
+    }
+
+    #[inline]
+    pub(super) fn plain(plain: &'a str) -> Self {
+        Self { plain, zeros: 0 }
+    }
+
+    /// Accepts the plain form with any zeros at the end of a fraction, and remembers those.
+    #[inline]
+    pub fn from_padded(text: &'a str) -> Option<Self> {
+        if !text.ends_with('0') || !text.contains('.') {
+            return Self::from_plain(text);
+        }
+        let trimmed = text.trim_end_matches('0');
+        let zeros = u16::try_from(text.len() - trimmed.len()).ok()?;
+        Some(Self { zeros, ..Self::from_plain(trimmed.strip_suffix('.').unwrap_or(trimmed))? })
+    }
+
+    /// The same number, which does not remember its zeros.
+    #[must_use]
+    pub fn unpadded(self) -> Self {
+        Self::plain(self.plain)
+    }
+
+    /// What [`Self::from_padded`] has read, if that is not the plain form.
+    pub fn padded(self) -> Option<String> {
+        let point = if self.plain.contains('.') { "" } else { "." };
+        (self.zeros > 0).then(|| format!("{}{point}{}", self.plain, "0".repeat(self.zeros.into())))
     }
 
     /// Reads any spelling (`.5`, `+1.50`, `1.0E+125`), using `scratch` if it must be rewritten.
     pub fn parse(text: &'a str, scratch: &'a mut String) -> Option<Self> {
         if is_plain(text.as_bytes()) {
-            return Some(Self(text));
+            return Some(Self::plain(text));
         }
         let negative = text.starts_with('-');
         let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
@@ -36,7 +68,7 @@ impl<'a> Decimal<'a> {
         }
         let leading = digits().take_while(|c| *c == '0').count();
         if leading == count {
-            return Some(Self("0"));
+            return Some(Self::plain("0"));
         }
         let significant = count - leading - digits().rev().take_while(|c| *c == '0').count();
         let point = whole.len() as i64 - leading as i64 + i64::from(exponent);
@@ -53,12 +85,12 @@ impl<'a> Decimal<'a> {
             scratch.push(digit);
         }
         scratch.extend(zeros(point - significant as i64));
-        Some(Self(scratch))
+        Some(Self::plain(scratch))
     }
 
     #[inline]
     pub fn as_str(self) -> &'a str {
-        self.0
+        self.plain
     }
 }
 
@@ -78,7 +110,7 @@ pub(super) fn is_plain(text: &[u8]) -> bool {
 
 impl Display for Decimal<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0)
+        f.write_str(self.plain)
     }
 }
 

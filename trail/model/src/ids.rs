@@ -15,11 +15,18 @@ impl Display for Scn {
     }
 }
 
+/// It also takes PostgreSQL's spelling, as in `16/B374D848`.
 impl FromStr for Scn {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        text.parse().map(Self).map_err(|_| Error::usage(format!("`{text}` is not an SCN")))
+        let half = |digits| u32::from_str_radix(digits, 16).ok().map(u64::from);
+        let lsn = || text.split_once('/').and_then(|(high, low)| Some(half(high)? << 32 | half(low)?));
+        text.parse()
+            .ok()
+            .or_else(lsn)
+            .map(Self)
+            .ok_or_else(|| Error::usage(format!("`{text}` is not an SCN")))
     }
 }
 

@@ -27,6 +27,7 @@ const BOOLEAN: u8 = 14;
 const NAN: u8 = 15;
 const INFINITY: u8 = 16;
 const NEGATIVE_INFINITY: u8 = 17;
+const PADDED_NUMBER: u8 = 18;
 
 const DATE_BYTES: usize = 7;
 const TIMESTAMP_BYTES: usize = DATE_BYTES + 4;
@@ -101,7 +102,7 @@ pub struct Cell<'a> {
 fn split_cell(bytes: &[u8]) -> Option<(Cell<'_>, &[u8])> {
     let (payload_start, payload_len) = match *bytes.first()? {
         ABSENT | NULL | UNAVAILABLE | NAN | INFINITY | NEGATIVE_INFINITY => (1, 0),
-        TEXT | NUMBER | BYTES | TIMESTAMP_REGION => match *bytes.get(1)? {
+        TEXT | NUMBER | BYTES | TIMESTAMP_REGION | PADDED_NUMBER => match *bytes.get(1)? {
             LONG_LENGTH => (6, u32::from_le_bytes(*bytes[2..].first_chunk()?) as usize),
             len => (2, len.into()),
         },
@@ -139,7 +140,11 @@ impl<'a> Cell<'a> {
             ABSENT => Value::Absent,
             NULL => Value::Null,
             TEXT => Value::Text(checked_text(payload)),
-            NUMBER => Value::Number(Decimal(checked_text(payload))),
+            NUMBER => Value::Number(Decimal::plain(checked_text(payload))),
+            PADDED_NUMBER => Value::Number(Decimal {
+                plain: checked_text(&payload[2..]),
+                zeros: u16::from_le_bytes(array(payload)),
+            }),
             BYTES => Value::Bytes(payload),
             DATE => Value::Date(read_time(payload)),
             TIMESTAMP => Value::Timestamp(read_time(payload)),
@@ -178,6 +183,7 @@ impl<'a> Cell<'a> {
         match self.packed[0] {
             TEXT => is_text(payload),
             NUMBER => is_plain(payload),
+            PADDED_NUMBER => payload.get(2..).is_some_and(is_plain),
             DATE | TIMESTAMP | TIMESTAMP_OFFSET => read_time(payload).is_valid(),
             TIMESTAMP_REGION => {
                 payload.get(TIMESTAMP_BYTES..).is_some_and(is_text) && read_time(payload).is_valid()
@@ -256,7 +262,10 @@ impl RowBuf {
             Value::Null => self.0.push(NULL),
             Value::Unavailable => self.0.push(UNAVAILABLE),
             Value::Text(text) => self.push_sized(TEXT, &[], text.as_bytes()),
-            Value::Number(number) => self.push_sized(NUMBER, &[], number.as_str().as_bytes()),
+            Value::Number(Decimal { plain, zeros: 0 }) => self.push_sized(NUMBER, &[], plain.as_bytes()),
+            Value::Number(Decimal { plain, zeros }) => {
+                self.push_sized(PADDED_NUMBER, &zeros.to_le_bytes(), plain.as_bytes());
+            }
             Value::Bytes(bytes) => self.push_sized(BYTES, &[], bytes),
             Value::Date(time) => self.push_fixed(DATE, &time_bytes(time)[..DATE_BYTES], &[]),
             Value::Timestamp(time) => self.push_fixed(TIMESTAMP, &time_bytes(time), &[]),
@@ -429,6 +438,7 @@ mod tests {
             Value::Text("é"),
             Value::Text(long),
             Value::Number(Decimal::from_plain("-0.5").unwrap()),
+            Value::Number(Decimal::from_padded("10.00").unwrap()),
             Value::Bytes(&[0, 255]),
             Value::Date(DateTime { nanos: 0, ..time }),
             Value::Timestamp(time),

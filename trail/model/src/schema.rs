@@ -116,6 +116,6 @@ impl TableRef {
     /// `table` is the name under which the statement came.
     pub fn beside(&self, table: &TableName) -> TableName {
         let owner = self.owner.as_ref().unwrap_or(&table.owner).clone();
-        TableName { catalog: table.catalog.clone(), owner, name: self.name.clone() }
+        TableName { catalog: table.catalog.clone(), owner, name: self.name.clone(), dbms: table.dbms }
     }
 }

@@ -80,9 +80,10 @@ record!(UtcTime { 0 });
 record!(LogAddress { sequence, block, offset });
 record!(SourceId { kind, database, database_id, incarnation });
 record!(CommitMark { scn, at_scn });
-record!(TableName { catalog, owner, name });
 record!(TableRef { owner, name });
-record!(Column { name, data_type, nullable });
+record!(TypeName { schema, name, modifier, is_array });
+record!(UserType { name, shape });
+record!(NativeType { declared, base, delimiter, user_types });
 record!(TableDef { name, columns, key });
 
 variants!(Op { 0 Insert, 1 Update, 2 Delete, 3 Truncate, 4 Ddl, 5 Read, });
@@ -90,6 +91,7 @@ variants!(TxId { 0 Number(number), 1 Dotted(high, middle, low), });
 variants!(TransactionKind { 0 Committed, 1 Snapshot, 2 Heartbeat, });
 variants!(Fill { 0 Null, 1 Value(cell), 2 Unknown, });
 variants!(Projection { 0 SameNames, 1 Naming(names), 2 Unknown, });
+variants!(TypeShape { 0 Enum(labels), 1 Domain(base), 2 Composite(fields), 3 Range(subtype), 4 Opaque(extension), });
 variants!(SchemaChange {
     0 Create,
     1 CopyRows { from, projection },
@@ -140,6 +142,58 @@ variants!(DataType {
     25 Json,
     26 Array(element),
 });
+
+/// Two flags in one byte. Version 1 had only the first, as the tag of an option or as a boolean.
+fn encode_flags<E: Encoder>(flags: [bool; 2], encoder: &mut E) -> Result<(), EncodeError> {
+    (u8::from(flags[0]) | u8::from(flags[1]) << 1).encode(encoder)
+}
+
+fn decode_flags<D: Decoder>(decoder: &mut D) -> Result<[bool; 2], DecodeError> {
+    match u8::decode(decoder)? {
+        flags @ 0..4 => Ok([flags & 1 != 0, flags & 2 != 0]),
+        _ => Err(DecodeError::Other("an unknown flag")),
+    }
+}
+
+impl Encode for TableName {
+    fn encode<E: Encoder>(&self, encoder: &mut E) -> Result<(), EncodeError> {
+        encode_flags([self.catalog.is_some(), self.dbms == Dbms::Postgres], encoder)?;
+        self.catalog.iter().chain([&self.owner, &self.name]).try_for_each(|part| part.encode(encoder))
+    }
+}
+
+impl<C> Decode<C> for TableName {
+    fn decode<D: Decoder<Context = C>>(decoder: &mut D) -> Result<Self, DecodeError> {
+        let [has_catalog, is_postgres] = decode_flags(decoder)?;
+        let catalog = has_catalog.then(|| Decode::decode(decoder)).transpose()?;
+        let (owner, name) = Decode::decode(decoder)?;
+        Ok(Self { catalog, owner, name, dbms: if is_postgres { Dbms::Postgres } else { Dbms::Oracle } })
+    }
+}
+
+bincode::impl_borrow_decode!(TableName);
+
+impl Encode for Column {
+    fn encode<E: Encoder>(&self, encoder: &mut E) -> Result<(), EncodeError> {
+        (&self.name, &self.data_type).encode(encoder)?;
+        encode_flags([self.nullable, self.native.is_some()], encoder)?;
+        self.native.iter().try_for_each(|native| native.encode(encoder))
+    }
+}
+
+impl<C> Decode<C> for Column {
+    fn decode<D: Decoder<Context = C>>(decoder: &mut D) -> Result<Self, DecodeError> {
+        let ((name, data_type), [nullable, is_native]) = (Decode::decode(decoder)?, decode_flags(decoder)?);
+        Ok(Self {
+            name,
+            data_type,
+            nullable,
+            native: is_native.then(|| Decode::decode(decoder)).transpose()?,
+        })
+    }
+}
+
+bincode::impl_borrow_decode!(Column);
 
 impl Encode for Element {
     fn encode<E: Encoder>(&self, encoder: &mut E) -> Result<(), EncodeError> {

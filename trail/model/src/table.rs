@@ -1,6 +1,27 @@
 //! Table definitions.
 
 use std::fmt::{self, Display};
+use std::sync::Arc;
+
+use super::NativeType;
+
+/// The kind of database that a table comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Dbms {
+    #[default]
+    Oracle,
+    Postgres,
+}
+
+impl Dbms {
+    /// A name that was written without quotes, as the database keeps it.
+    pub fn fold(self, name: &str) -> String {
+        match self {
+            Self::Oracle => upper_case(name),
+            Self::Postgres => name.to_lowercase(),
+        }
+    }
+}
 
 /// A name as the dictionary spells it, without quotes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -9,11 +30,13 @@ pub struct TableName {
     pub catalog: Option<String>,
     pub owner: String,
     pub name: String,
+    /// It decides which names, also of columns, one without quotes stands for.
+    pub dbms: Dbms,
 }
 
 impl TableName {
     pub fn new(owner: impl Into<String>, name: impl Into<String>) -> Self {
-        Self { catalog: None, owner: owner.into(), name: name.into() }
+        Self { catalog: None, owner: owner.into(), name: name.into(), dbms: Dbms::Oracle }
     }
 }
 
@@ -46,6 +69,7 @@ pub enum DataType {
         length: u32,
         national: bool,
     },
+    /// A length of 0 is none, here and in [`Self::Raw`].
     Varchar {
         length: u32,
         national: bool,
@@ -88,7 +112,8 @@ pub enum DataType {
     Uuid,
     /// As the source gives it.
     Json,
-    /// A JSON array, nested for each further dimension. Each element is `null` or a string with its text.
+    /// A JSON array, nested for each further dimension. Each element is `null` or a string with its text. If a
+    /// dimension does not begin at 1, it is `{"lower":[0],"elements":[...]}`.
     Array(Element),
 }
 
@@ -101,6 +126,11 @@ impl DataType {
     #[must_use]
     pub fn array_of(element: Self) -> Self {
         if matches!(element, Self::Array(_)) { element } else { Self::Array(Element(Box::new(element))) }
+    }
+
+    /// The type of an array's elements, or else its own.
+    pub fn element(&self) -> &Self {
+        if let Self::Array(Element(element)) = self { element } else { self }
     }
 
     /// Whether its values are [`crate::Value::Text`].
@@ -122,13 +152,6 @@ impl DataType {
 
     pub fn is_binary(&self) -> bool {
         matches!(self, Self::Raw { .. } | Self::Blob | Self::LongRaw)
-    }
-
-    /// Whether supplemental logging can give its old value.
-    pub fn has_before_value(&self) -> bool {
-        !self.follows_its_row()
-            && !self.is_extended()
-            && !matches!(self, Self::Long | Self::LongRaw | Self::Unsupported(_))
     }
 
     /// Whether it is a string so long that Oracle keeps it as a LOB.
@@ -163,6 +186,8 @@ impl Display for DataType {
             Self::BinaryFloat => f.write_str("BINARY_FLOAT"),
             Self::BinaryDouble => f.write_str("BINARY_DOUBLE"),
             Self::Char { length, national } => write!(f, "{}CHAR({length})", n(national)),
+            Self::Varchar { length: 0, .. } => f.write_str("TEXT"),
+            Self::Raw { length: 0 } => f.write_str("BINARY"),
             Self::Varchar { length, national } => write!(f, "{}VARCHAR2({length})", n(national)),
             Self::Raw { length } => write!(f, "RAW({length})"),
             Self::Date => f.write_str("DATE"),
@@ -194,6 +219,40 @@ pub struct Column {
     pub name: String,
     pub data_type: DataType,
     pub nullable: bool,
+    /// PostgreSQL's columns have one, unless an expression computes them.
+    pub native: Option<Arc<NativeType>>,
+}
+
+impl Column {
+    /// One that may be NULL.
+    pub fn new(name: impl Into<String>, data_type: DataType) -> Self {
+        Self { name: name.into(), data_type, nullable: true, native: None }
+    }
+
+    /// Whether the source can log its old value. PostgreSQL can for every type.
+    pub fn has_before_value(&self) -> bool {
+        let kind = &self.data_type;
+        let is_unlogged = kind.follows_its_row()
+            || kind.is_extended()
+            || matches!(kind, DataType::Long | DataType::LongRaw | DataType::Unsupported(_));
+        self.native.is_some() || !is_unlogged
+    }
+
+    /// Whether each of its values fits a signed integer of 64 bits.
+    pub fn is_integer(&self) -> bool {
+        let is_bigint = |native: &Arc<NativeType>| native.base.built_in() == Some("int8");
+        match self.data_type {
+            DataType::Number { precision: Some(digits), scale: None | Some(0) } => {
+                digits <= 18 || self.native.as_ref().is_some_and(is_bigint)
+            }
+            _ => false,
+        }
+    }
+
+    /// For people.
+    pub fn type_name(&self) -> String {
+        self.native.as_ref().map_or_else(|| self.data_type.to_string(), |native| native.declared.to_string())
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -215,6 +274,6 @@ impl TableDef {
         if !self.key.is_empty() {
             return self.key.clone();
         }
-        (0..self.columns.len()).filter(|index| self.columns[*index].data_type.has_before_value()).collect()
+        (0..self.columns.len()).filter(|index| self.columns[*index].has_before_value()).collect()
     }
 }

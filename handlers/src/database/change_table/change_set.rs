@@ -1,6 +1,6 @@
 //! A change set's own state in the database, and the making of its change tables.
 
-use trail::model::{DataType, TableName};
+use trail::model::{Column, TableName};
 use trail::sql::quoted;
 use trail::{Error, Result};
 
@@ -39,7 +39,7 @@ pub fn open(connection: &mut dyn Connection, settings: &Settings) -> Result<Rsid
     for (table, layout) in &settings.tables {
         let listed = layout.columns.iter().flatten();
         let columns: Vec<_> =
-            listed.filter_map(|(name, kind)| Some((name.as_str(), kind.as_ref()?))).collect();
+            listed.filter_map(|(name, kind)| Some(Column::new(name, kind.clone()?))).collect();
         if !columns.is_empty() {
             change_table(connection, settings, table, &columns)?;
         }
@@ -65,9 +65,10 @@ impl Places for Settings {
             None => connection.current_schema()?,
             given => given.clone(),
         };
-        let name = self.layout(source).name.clone().unwrap_or_else(|| format!("{}_CT", source.name));
-        let relation = Relation { schema, name: connection.dialect().name(&name)? };
-        let target = TargetTable::look_up(connection, relation)?;
+        let name = self.layout(source).name.clone().map(|name| source.dbms.fold(&name));
+        let name = name.unwrap_or_else(|| format!("{}{}", source.name, source.dbms.fold("_CT")));
+        let relation = Relation { schema, name: connection.dialect().name(&name, source.dbms)? };
+        let target = TargetTable::look_up(connection, relation)?.holding(source);
         if target.exists() && target.column(Control::Rsid.name()).is_none() {
             return Err(Error::data(format!("{} exists, and is no change table", target.sql())).hint(
                 format!("Choose another name with the property table.{}.{}.name.", source.owner, source.name),
@@ -86,7 +87,7 @@ pub fn change_table(
     connection: &mut dyn Connection,
     settings: &Settings,
     source: &TableName,
-    columns: &[(&str, &DataType)],
+    columns: &[Column],
 ) -> Result<TargetTable> {
     let (dialect, layout) = (connection.dialect(), settings.layout(source));
     let mut target = settings.find(connection, source)?;
@@ -94,20 +95,29 @@ pub fn change_table(
         refuse_if_vanished(connection, std::slice::from_ref(&target.relation), source)?;
     }
     target.claim(connection, source, &settings.change_set)?;
-    let controls =
-        layout.controls.iter().map(|control| (control.name(), dialect.column_type(&control.data_type())));
-    let wanted =
-        controls.chain(columns.iter().map(|(name, kind)| (*name, dialect.unbounded_type(kind).to_owned())));
+    let name_of = |control: Control| source.dbms.fold(control.name());
+    let mut wanted: Vec<_> = layout
+        .controls
+        .iter()
+        .map(|control| (name_of(*control), dialect.column_type(&control.data_type())))
+        .collect();
+    for column in
+        columns.iter().filter(|column| target.column(&column.name).is_none() || column.native.is_some())
+    {
+        wanted.push((column.name.clone(), connection.unbounded_type(column)?));
+    }
     if !target.exists() {
-        let line = |(name, declared)| Ok(format!("{} {declared}", quoted(&dialect.column_name(name)?)));
-        let mut lines = wanted.clone().map(line).collect::<Result<Vec<_>>>()?;
-        let key = [dialect.name(Control::Rsid.name())?, dialect.name(Control::Operation.name())?];
+        let line =
+            |(name, declared): &(String, _)| Ok(format!("{} {declared}", quoted(&target.column_name(name)?)));
+        let mut lines = wanted.iter().map(line).collect::<Result<Vec<_>>>()?;
+        let key =
+            [target.column_name(&name_of(Control::Rsid))?, target.column_name(&name_of(Control::Operation))?];
         lines.push(format!("PRIMARY KEY ({})", quoted_list(key.iter().map(String::as_str))));
         target.create(connection, &lines)?;
     }
     for (name, declared) in wanted {
-        if target.column(name).is_none() {
-            target.add_column(connection, name, &declared)?;
+        if target.column(&name).is_none() {
+            target.add_column(connection, &name, &declared)?;
         }
     }
     Ok(target)

@@ -1,6 +1,6 @@
 //! Keeps a change table in step with its source, so that its rows, applied in order, give the source's.
 
-use trail::model::{DataType, Fill, SchemaChange, TableName};
+use trail::model::{Column, Fill, SchemaChange, TableName};
 use trail::{Error, Kind, Result};
 
 use super::settings::Settings;
@@ -85,7 +85,9 @@ fn is_captured(settings: &Settings, operation: &Operation<'_>) -> bool {
 
 fn takes(settings: &Settings, operation: &Operation<'_>, column: &str) -> bool {
     let listed = &settings.layout(&operation.table.name).columns;
-    listed.as_ref().is_none_or(|listed| listed.iter().any(|(name, _)| name == column))
+    listed.as_ref().is_none_or(|listed| {
+        listed.iter().any(|(name, _)| name == column || operation.table.name.dbms.fold(name) == column)
+    })
 }
 
 pub fn follow(connection: &mut dyn Connection, settings: &Settings, operation: &Operation<'_>) -> Result<()> {
@@ -114,14 +116,14 @@ pub fn follow(connection: &mut dyn Connection, settings: &Settings, operation: &
                     set_column_aside(connection, &mut target, name, operation)?;
                 }
                 if target.column(name).is_none() {
-                    let declared = connection.dialect().unbounded_type(&column.data_type);
-                    target.add_column(connection, name, declared)?;
+                    let declared = connection.unbounded_type(column)?;
+                    target.add_column(connection, name, &declared)?;
                 }
-                widen(connection, &mut target, name, &column.data_type)?;
+                widen(connection, &mut target, column)?;
                 columns::fill(connection, &target, column, fill)?;
             }
             SchemaChange::Retype(name) if let Some(column) = defined(name) => {
-                widen(connection, &mut target, name, &column.data_type)?
+                widen(connection, &mut target, column)?
             }
             SchemaChange::Pad { name, blanks }
                 if let (Some(_), Some(column)) = (target.column(name), defined(name)) =>
@@ -130,10 +132,7 @@ pub fn follow(connection: &mut dyn Connection, settings: &Settings, operation: &
             }
             // Under a subscription, the successor's columns meet those of the table that it replaces.
             SchemaChange::Replace => {
-                table
-                    .columns
-                    .iter()
-                    .try_for_each(|column| widen(connection, &mut target, &column.name, &column.data_type))?;
+                table.columns.iter().try_for_each(|column| widen(connection, &mut target, column))?;
             }
             _ => {}
         }
@@ -160,13 +159,9 @@ fn set_column_aside(
     columns::set_aside(connection, target, &column, operation)
 }
 
-fn widen(
-    connection: &mut dyn Connection,
-    target: &mut TargetTable,
-    name: &str,
-    data_type: &DataType,
-) -> Result<()> {
-    columns::widen(connection, target, name, data_type).map_err(|error| match error.kind() {
+fn widen(connection: &mut dyn Connection, target: &mut TargetTable, column: &Column) -> Result<()> {
+    let name = &column.name;
+    columns::widen(connection, target, column).map_err(|error| match error.kind() {
         Kind::Service => error.hint(format!(
             "Let the subscribers of {name} read their windows, drop their subscriptions, start again, and make them anew."
         )),

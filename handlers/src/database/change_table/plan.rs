@@ -40,21 +40,22 @@ impl Plan {
     pub fn new(connection: &mut dyn Connection, settings: &Settings, table: &Arc<TableDef>) -> Result<Self> {
         let layout = settings.layout(&table.name);
         let find = |name: &String| {
-            table.column_index(name).ok_or_else(|| {
-                Error::data(format!("the handler's columns name {name}, which {} does not have", table.name))
+            table.column_index(name).or_else(|| table.column_index(&table.name.dbms.fold(name))).ok_or_else(
+                || {
+                    Error::data(format!(
+                        "the handler's columns name {name}, which {} does not have",
+                        table.name
+                    ))
                     .hint("Take it out of that property. The change table keeps the column.")
-            })
+                },
+            )
         };
         let mut chosen = match &layout.columns {
             Some(columns) => columns.iter().map(|(name, _)| find(name)).collect::<Result<Vec<_>>>()?,
             None => (0..table.columns.len()).collect(),
         };
-        let sources = |chosen: &[usize]| {
-            let source =
-                |index: &usize| (table.columns[*index].name.as_str(), &table.columns[*index].data_type);
-            chosen.iter().map(source).collect::<Vec<_>>()
-        };
-        let target = change_table(connection, settings, &table.name, &sources(&chosen))?;
+        let sources: Vec<_> = chosen.iter().map(|index| table.columns[*index].clone()).collect();
+        let target = change_table(connection, settings, &table.name, &sources)?;
         let has_maps = layout.controls.iter().any(|control| control.is_map());
         if has_maps && target.columns.len().max(table.columns.len()) > ColumnMap::COLUMNS {
             return Err(Error::data(format!("a column map holds only {} columns", ColumnMap::COLUMNS))
@@ -65,11 +66,11 @@ impl Plan {
         chosen.dedup();
         let controls = layout.controls.iter().map(|control| control.name());
         let written =
-            target.columns_for(controls.chain(sources(&chosen).into_iter().map(|(name, _)| name)))?;
+            target.columns_for(controls.chain(chosen.iter().map(|index| &*table.columns[*index].name)))?;
         let mut columns = vec![None; table.columns.len()];
         for (index, column) in chosen.into_iter().zip(&written[layout.controls.len()..]) {
             let place = target.columns.iter().position(|known| known.name == column.name);
-            columns[index] = place.map(|place| (place, column.storage));
+            columns[index] = place.map(|place| (place, column.storage_for(&table.columns[index])));
         }
         Ok(Self {
             table: Arc::clone(table),

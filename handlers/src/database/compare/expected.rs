@@ -132,7 +132,7 @@ impl Expected {
         let lacks_columns = def.key.is_empty()
             && change.before.is_some_and(|before| {
                 let mut values = before.values().zip(&def.columns);
-                values.any(|(value, column)| value == Value::Absent && column.data_type.has_before_value())
+                values.any(|(value, column)| value == Value::Absent && column.has_before_value())
             });
         let needs_key = lacks_columns && (!is_defined || self.tables[&def.name].key.is_empty());
         if !is_defined || needs_key || matches!(change.op, Op::Ddl | Op::Truncate) {

@@ -1,7 +1,7 @@
 //! A table as the target has it, found by its name and read as text.
 
 use trail::Result;
-use trail::model::{TableDef, TableName};
+use trail::model::{Column, Dbms, TableDef, TableName};
 use trail::sql::quoted;
 
 use super::reading::Reading;
@@ -30,8 +30,11 @@ pub struct Found {
     pub key: Vec<usize>,
 }
 
-/// A name in capitals is written in small letters, and the other way round.
-fn swapped(name: &str) -> String {
+/// A name of Oracle's in capitals is written in small letters, and the other way round.
+fn swapped(name: &str, dbms: Dbms) -> String {
+    if dbms == Dbms::Postgres {
+        return name.to_owned();
+    }
     match (
         name.bytes().any(|byte| byte.is_ascii_lowercase()),
         name.bytes().any(|byte| byte.is_ascii_uppercase()),
@@ -45,7 +48,7 @@ fn swapped(name: &str) -> String {
 impl Target {
     fn locate(
         &mut self,
-        TableName { owner, name, .. }: &TableName,
+        TableName { owner, name, dbms, .. }: &TableName,
     ) -> Result<Option<(String, Vec<Vec<String>>)>> {
         if self.is_sqlite {
             let columns =
@@ -55,11 +58,15 @@ impl Target {
         let owners = self
             .schema
             .as_ref()
-            .map_or([swapped(owner), owner.clone()], |schema| [schema.clone(), schema.clone()]);
-        let kept =
-            if name.bytes().any(|byte| byte.is_ascii_uppercase()) { name.clone() } else { swapped(name) };
-        let Some(row) =
-            self.connection.first(POSTGRES_TABLES, &[&owners[0], &owners[1], &swapped(name), &kept])?
+            .map_or([swapped(owner, *dbms), owner.clone()], |schema| [schema.clone(), schema.clone()]);
+        let kept = if name.bytes().any(|byte| byte.is_ascii_uppercase()) {
+            name.clone()
+        } else {
+            swapped(name, *dbms)
+        };
+        let Some(row) = self
+            .connection
+            .first(POSTGRES_TABLES, &[&owners[0], &owners[1], &swapped(name, *dbms), &kept])?
         else {
             return Ok(None);
         };
@@ -70,7 +77,7 @@ impl Target {
     pub fn find(&mut self, table: &TableDef) -> Result<Option<Found>> {
         let Some((sql, own)) = self.locate(&table.name)? else { return Ok(None) };
         let namesake = |name: &str| {
-            let usual = if self.is_sqlite { name.to_owned() } else { swapped(name) };
+            let usual = if self.is_sqlite { name.to_owned() } else { swapped(name, table.name.dbms) };
             own.iter().filter(|row| row[0].eq_ignore_ascii_case(name)).min_by_key(|row| row[0] != usual)
         };
         let rows: Vec<_> = table.columns.iter().map(|column| namesake(&column.name)).collect();
@@ -79,8 +86,14 @@ impl Target {
         if key.len() < own.iter().filter(|row| row[2] != "0").count() {
             key.clear();
         }
-        let reading = if self.is_sqlite { Reading::in_sqlite } else { Reading::in_postgres };
-        let columns = rows.iter().map(|row| row.map(|row| (quoted(&row[0]), reading(&row[1])))).collect();
+        let reading = |kind: &str, source: &Column| match self.is_sqlite {
+            true => Reading::in_sqlite(kind),
+            false => Reading::in_postgres(kind, source),
+        };
+        let column = |(row, source): (&Option<&Vec<String>>, _)| {
+            row.map(|row| (quoted(&row[0]), reading(&row[1], source)))
+        };
+        let columns = rows.iter().zip(&table.columns).map(column).collect();
         Ok(Some(Found { sql, columns, key }))
     }
 
@@ -96,12 +109,18 @@ impl Target {
                 format!("CASE typeof({name}) WHEN 'blob' THEN '\\x' || lower(hex({name})) ELSE {name} END")
             }
             Some((name, Reading::Money)) => format!("{name}::numeric::text"),
+            Some((name, Reading::MoneyArray)) => format!(
+                r"regexp_replace({name}::numeric[]::text, '(?:(\.\d*[1-9])0*|\.0*)([,}}])', '\1\2', 'g')"
+            ),
             Some((name, Reading::Interval)) => format!(
                 "(12 * extract(year FROM {name}) + extract(month FROM {name})) || ' months ' || \
                  extract(epoch FROM {name} - date_trunc('month', {name})) || ' seconds'"
             ),
             Some((name, _)) => format!("CASE WHEN {name} IS NOT NULL THEN concat({name}) END"),
         };
+        if !self.is_sqlite {
+            self.connection.script("SET LOCAL IntervalStyle = iso_8601")?;
+        }
         let query = format!(
             "SELECT {} FROM {}",
             table.columns.iter().map(as_text).collect::<Vec<_>>().join(", "),

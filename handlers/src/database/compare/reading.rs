@@ -1,6 +1,7 @@
 //! One spelling for a source's value and for the text that the target gives for it. Nothing is rounded on the way.
 
-use trail::model::{DataType, DateTime, Decimal, Value};
+use serde_json::Value as Json;
+use trail::model::{Column, DataType, DateTime, Decimal, Value};
 
 /// What a target's column makes of its values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,11 +22,27 @@ pub enum Reading {
     Boolean,
     Uuid,
     Json,
+    /// With what stands between its elements.
+    Array(char),
+    MoneyArray,
 }
 
 impl Reading {
-    pub fn in_postgres(base_type: &str) -> Self {
+    pub fn in_postgres(base_type: &str, source: &Column) -> Self {
         match base_type {
+            // The catalog's name for an array's output begins so.
+            _ if let Some(native) = source
+                .native
+                .as_ref()
+                .filter(|native| native.base.is_array && base_type.starts_with('_')) =>
+            {
+                if native.base.name == "money" {
+                    Self::MoneyArray
+                } else {
+                    Self::Array(native.delimiter.into())
+                }
+            }
+            "interval" if source.native.is_some() => Self::Text,
             "bpchar" => Self::Padded,
             "int2" | "int4" | "int8" | "numeric" | "float4" | "float8" => {
                 Self::Number { is_wide: base_type == "float8" }
@@ -55,6 +72,8 @@ impl Reading {
     pub fn of_value(self, value: Value<'_>, source: &DataType) -> Option<String> {
         Some(match (value, self) {
             (Value::Null, _) => return None,
+            (Value::Text(json), Self::Array(delimiter)) => array(json, delimiter),
+            (Value::Text(json), Self::MoneyArray) => array(json, ','),
             (Value::Text(text), Self::Bytes) => bytes(text.as_bytes()),
             // Text is the same as a number only if it is spelt as one, or the source has given all its values as text.
             (Value::Text(text), Self::Number { .. } | Self::Money) => {
@@ -100,10 +119,10 @@ impl Reading {
 
     pub fn of_text(self, text: &str) -> String {
         match self {
-            Self::Text | Self::Anything | Self::Bytes => text.to_owned(),
+            Self::Text | Self::Anything | Self::Bytes | Self::Array(_) | Self::MoneyArray => text.to_owned(),
             Self::Padded => text.trim_end_matches(' ').to_owned(),
             Self::Number { .. } | Self::Money => number(text),
-            Self::Time => time(text).unwrap_or_else(|| text.to_owned()),
+            Self::Time => time(text).unwrap_or_else(|| text.to_lowercase()),
             Self::Interval => text.split(' ').map(number).collect::<Vec<_>>().join(" "),
             Self::Boolean => match &*text.trim().to_ascii_lowercase() {
                 "t" | "true" | "y" | "yes" | "on" => "1".to_owned(),
@@ -111,7 +130,7 @@ impl Reading {
                 _ => text.to_owned(),
             },
             Self::Uuid => text.replace(['-', '{', '}'], "").to_ascii_lowercase(),
-            Self::Json => match serde_json::from_str::<serde_json::Value>(text) {
+            Self::Json => match serde_json::from_str::<Json>(text) {
                 Ok(mut json) => {
                     json.sort_all_objects();
                     json.to_string()
@@ -120,6 +139,41 @@ impl Reading {
             },
         }
     }
+}
+
+/// As the server writes it.
+fn array(json: &str, delimiter: char) -> String {
+    fn spelt(json: &Json, delimiter: char) -> String {
+        let is_special = |letter: char| letter == delimiter || "{}\"\\ \t\n\r\x0b\x0c".contains(letter);
+        match json {
+            Json::Array(items) => {
+                format!(
+                    "{{{}}}",
+                    items
+                        .iter()
+                        .map(|item| spelt(item, delimiter))
+                        .collect::<Vec<_>>()
+                        .join(&delimiter.to_string())
+                )
+            }
+            Json::String(text)
+                if text.is_empty() || text.eq_ignore_ascii_case("null") || text.contains(is_special) =>
+            {
+                format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
+            }
+            Json::String(text) => text.clone(),
+            _ => "NULL".to_owned(),
+        }
+    }
+    let Ok(whole) = serde_json::from_str::<Json>(json) else { return json.to_owned() };
+    let (Some(lower), elements) = (whole["lower"].as_array(), &whole["elements"]) else {
+        return spelt(&whole, delimiter);
+    };
+    let levels = std::iter::successors(Some(elements), |level| level.get(0));
+    let bounds = lower.iter().zip(levels).map(|(lower, level)| {
+        format!("[{lower}:{}]", lower.as_i64().unwrap_or(0) + level.as_array().map_or(0, Vec::len) as i64 - 1)
+    });
+    format!("{}={}", bounds.collect::<String>(), spelt(elements, delimiter))
 }
 
 fn bytes(raw: &[u8]) -> String {

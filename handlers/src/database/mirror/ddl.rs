@@ -9,17 +9,16 @@ use crate::Operation;
 use crate::database::batch::quoted_list;
 use crate::database::catalog::TargetTable;
 use crate::database::connection::Connection;
-use crate::database::relation::Index;
+use crate::database::relation::{Index, TargetColumn};
 use crate::database::schema::columns;
 
 pub fn create(connection: &mut dyn Connection, target: &mut TargetTable, table: &TableDef) -> Result<()> {
-    let dialect = connection.dialect();
     let names =
-        table.columns.iter().map(|column| dialect.column_name(&column.name)).collect::<Result<Vec<_>>>()?;
+        table.columns.iter().map(|column| target.column_name(&column.name)).collect::<Result<Vec<_>>>()?;
     let line = |(name, column): (&String, &Column)| {
-        format!("{} {}", quoted(name), dialect.column_type(&column.data_type))
+        Ok(format!("{} {}", quoted(name), connection.column_type(column)?))
     };
-    let mut lines: Vec<_> = names.iter().zip(&table.columns).map(line).collect();
+    let mut lines = names.iter().zip(&table.columns).map(line).collect::<Result<Vec<_>>>()?;
     if !table.key.is_empty() {
         let kind = if has_nullable_key(table) { "UNIQUE" } else { "PRIMARY KEY" };
         lines.push(format!("{kind} ({})", quoted_list(table.key.iter().map(|index| &*names[*index]))));
@@ -38,7 +37,7 @@ pub fn apply(
     target: &mut TargetTable,
     operation: &Operation<'_>,
 ) -> Result<()> {
-    let (dialect, table, changes) = (connection.dialect(), operation.table, &operation.change.schema);
+    let (table, changes) = (operation.table, &operation.change.schema);
     let keeps_rows = changes.contains(&SchemaChange::KeepRows);
     // `MAP` may have left out a column that the statement names.
     let defined = |name: &str| table.columns.iter().find(|column| column.name == name);
@@ -85,30 +84,15 @@ pub fn apply(
                     columns::set_aside(connection, target, &present, operation)?;
                 }
                 if target.column(name).is_none() {
-                    target.add_column(connection, name, &dialect.column_type(&column.data_type))?;
+                    let declared = connection.column_type(column)?;
+                    target.add_column(connection, name, &declared)?;
                 }
                 columns::fill(connection, target, column, fill)?;
             }
             SchemaChange::Retype(name)
                 if let (Some(present), Some(column)) = (target.column(name).cloned(), defined(name)) =>
             {
-                let wanted = dialect.column_type(&column.data_type);
-                if present.declared.eq_ignore_ascii_case(&wanted) {
-                    continue;
-                }
-                let is_empty = columns::is_empty(connection, target, &present)?;
-                if !dialect.must_retype(&present, &column.data_type, is_empty) {
-                    continue;
-                }
-                // Rows that the source does not have may need the old type.
-                let through = dialect.unbounded_type(&column.data_type);
-                match !is_empty && (keeps_rows || operation.change.has_shared_target()) {
-                    true if dialect.storage(through).is_like(present.storage) => {
-                        columns::retype(connection, target, &present, (through, through))?
-                    }
-                    true => columns::widen(connection, target, name, &column.data_type)?,
-                    false => columns::retype(connection, target, &present, (&wanted, through))?,
-                }
+                retype(connection, target, (&present, column), operation)?;
             }
             SchemaChange::Pad { name, blanks }
                 if let (Some(_), Some(column)) = (target.column(name), defined(name)) =>
@@ -134,6 +118,46 @@ pub fn apply(
         }
     }
     dropped.iter().try_for_each(|name| target.alter(connection, &format!("DROP COLUMN {}", quoted(name))))
+}
+
+fn retype(
+    connection: &mut dyn Connection,
+    target: &mut TargetTable,
+    (present, column): (&TargetColumn, &Column),
+    operation: &Operation<'_>,
+) -> Result<()> {
+    let (dialect, changes, wanted) =
+        (connection.dialect(), &operation.change.schema, connection.column_type(column)?);
+    if present.declared.eq_ignore_ascii_case(&wanted) {
+        return Ok(());
+    }
+    let (is_empty, is_native) =
+        (columns::is_empty(connection, target, present)?, present.base.is_some() && column.native.is_some());
+    if !is_native && !dialect.must_retype(present, &column.data_type, is_empty) {
+        return Ok(());
+    }
+    let through = &*connection.unbounded_type(column)?;
+    // Rows that the source does not have may need the old type.
+    if !is_empty && (changes.contains(&SchemaChange::KeepRows) || operation.change.has_shared_target()) {
+        return match dialect.storage(through).is_like(present.storage) {
+            true => columns::retype(connection, target, present, (through, through)),
+            false => columns::widen(connection, target, column),
+        };
+    }
+    // The source has converted the values in a way of its own, and the table is loaded again further on.
+    if changes.contains(&SchemaChange::RowsChangedWithoutRedo { exchanged: None }) {
+        connection.script("SAVEPOINT redotrail_retype")?;
+        match columns::retype(connection, target, present, (&wanted, through)) {
+            Err(error) if error.kind() == trail::Kind::Data => {
+                connection.script(&format!(
+                    "ROLLBACK TO redotrail_retype; RELEASE redotrail_retype; DELETE FROM {}",
+                    target.sql()
+                ))?;
+            }
+            other => return other.and_then(|()| connection.script("RELEASE redotrail_retype")),
+        }
+    }
+    columns::retype(connection, target, present, (&wanted, through))
 }
 
 fn rekey(
@@ -185,7 +209,7 @@ pub fn add_unannounced_columns(
             continue;
         }
         let lack = format!("{} lacks a column for {}", target.sql(), column.name);
-        let declared = connection.dialect().column_type(&column.data_type);
+        let declared = connection.column_type(column)?;
         if !may_be_null && target.has_rows(connection)? {
             if column.data_type != DataType::Unknown {
                 return Err(Error::data(format!("{lack}, and no DDL in the trail has added one")).hint(format!(

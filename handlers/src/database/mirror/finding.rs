@@ -45,10 +45,8 @@ pub fn choose(
         return Ok(Finder::Index);
     }
     // PostgreSQL has no hash function for `money`.
-    let usable = sought
-        .iter()
-        .filter(|(_, column)| column.is_comparable() && column.cast != "money")
-        .take(MOST_COLUMNS);
+    let usable =
+        sought.iter().filter(|(_, column)| column.is_comparable && column.cast != "money").take(MOST_COLUMNS);
     let (places, names): (Vec<_>, Vec<_>) =
         usable.map(|(place, column)| (*place, quoted(&column.name))).unzip();
     let digest = connection.dialect().digest(&names).filter(|_| !has_key);

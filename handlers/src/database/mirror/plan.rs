@@ -67,7 +67,11 @@ impl Plan {
     ) -> Result<Self> {
         let (dialect, key, features) =
             (connection.dialect(), target.key_for(table), connection.features(&target.relation)?);
-        let columns = target.columns_for(table.columns.iter().map(|column| &*column.name))?;
+        let mut columns = target.columns_for(table.columns.iter().map(|column| &*column.name))?;
+        columns
+            .iter_mut()
+            .zip(&table.columns)
+            .for_each(|(column, source)| column.storage = column.storage_for(source));
         let is_key = |name: &String| key.iter().any(|index| columns[*index].name == *name);
         let has_nullable_key =
             key.iter().any(|index| table.columns[*index].nullable && !columns[*index].is_key);
@@ -191,7 +195,7 @@ impl Plan {
             let is_sought = identifies
                 || !has_key
                     && !matches!(old.value(), Value::Absent | Value::Unavailable)
-                    && self.columns[index].is_comparable();
+                    && self.columns[index].is_comparable;
             let is_same_key = is_sought && has_key && new == old;
             let test = match is_sought {
                 false => 0,

@@ -222,10 +222,13 @@ impl Builder<'_> {
     }
 
     fn condition(&self) -> String {
-        let mut tests: Vec<_> = self
-            .compared_values()
-            .map(|(column, value)| format!("{} = {value}", self.name(column)))
-            .collect();
+        let mut tests = Vec::new();
+        for (column, value) in self.compared_values() {
+            let (name, target) = (self.name(column), &self.plan.columns[column]);
+            let is_by_text = !self.plan.identity.has_key() && target.needs_text_to_compare();
+            tests.extend((target.is_comparable || !is_by_text).then(|| format!("{name} = {value}")));
+            tests.extend(is_by_text.then(|| format!("concat({name}) = concat({value})")));
+        }
         tests.extend(self.null.iter().map(|column| format!("{} IS NULL", self.name(*column))));
         if let Finder::Digest(columns) = &self.plan.finder {
             let values: foldhash::HashMap<_, _> = self.compared_values().collect();

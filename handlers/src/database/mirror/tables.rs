@@ -20,7 +20,7 @@ impl Places for Schema {
     fn find(&self, connection: &mut dyn Connection, name: &TableName) -> Result<TargetTable> {
         let mut usual = None;
         for relation in connection.dialect().mirror_relations(self.0.as_deref(), name)? {
-            let table = TargetTable::look_up(connection, relation)?;
+            let table = TargetTable::look_up(connection, relation)?.holding(name);
             if table.exists() {
                 return Ok(table);
             }

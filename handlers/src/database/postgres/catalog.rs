@@ -13,10 +13,13 @@ const COLUMNS: &str = "SELECT attname, format_type(atttypid, atttypmod), \
     (SELECT count(*) FROM pg_index WHERE indrelid = attrelid AND indisprimary AND attnum = ANY(indkey)), \
     CASE WHEN type <> 'money'::regtype THEN format_type(type, modifier) \
         WHEN current_setting('lc_monetary') ~ '^(C|POSIX|en_US|en_GB)\\M' THEN 'numeric(19,2)' ELSE 'numeric(19,0)' END, \
-    format_type(type, -1), (attgenerated <> '')::int \
+    format_type(type, -1), (attgenerated <> '')::int, \
+    nspname, coalesce(e.typname, t.typname), modifier, (e.oid IS NOT NULL)::int \
     FROM pg_attribute, LATERAL (WITH RECURSIVE base(type, modifier, depth) AS (SELECT atttypid, atttypmod, 0 UNION ALL \
         SELECT typbasetype, typtypmod, depth + 1 FROM base JOIN pg_type ON oid = type AND typtype = 'd') \
       SELECT type, modifier FROM base ORDER BY depth DESC LIMIT 1) AS base \
+    JOIN pg_type t ON t.oid = type JOIN pg_namespace n ON n.oid = t.typnamespace \
+    LEFT JOIN pg_type e ON e.oid = t.typelem AND e.typarray = t.oid \
     WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
 /// The lowest bit of `tgtype` marks a trigger for each row.
 const KIND: &str = "SELECT (relkind NOT IN ('r', 'p') OR relhasrules OR EXISTS (SELECT FROM pg_trigger \

@@ -1,6 +1,6 @@
 //! PostgreSQL's names and types.
 
-use trail::model::{DataType, TableName};
+use trail::model::{DataType, Dbms, TableName};
 use trail::sql::quoted;
 use trail::{Error, Result};
 
@@ -33,29 +33,31 @@ pub struct PostgresDialect;
 
 impl Dialect for PostgresDialect {
     /// What needs no quotes in Oracle needs none here.
-    fn name(&self, source: &str) -> Result<String> {
+    fn name(&self, source: &str, dbms: Dbms) -> Result<String> {
         if source.len() > NAME_BYTES {
             return Err(Error::data(format!("the name {source} passes PostgreSQL's {NAME_BYTES} bytes"))
                 .hint("Shorten it with TARGET or COLMAP in the MAP statement."));
         }
         // The two cases swap, so that no two names become one.
         Ok(match (source.to_ascii_uppercase(), source.to_ascii_lowercase()) {
+            _ if dbms == Dbms::Postgres => source.to_owned(),
             (upper, lower) if source == upper => lower,
             (upper, lower) if source == lower => upper,
             _ => source.to_owned(),
         })
     }
 
-    fn column_name(&self, source: &str) -> Result<String> {
-        if SYSTEM_COLUMNS.contains(&source) { Ok(source.to_owned()) } else { self.name(source) }
+    fn column_name(&self, source: &str, dbms: Dbms) -> Result<String> {
+        if SYSTEM_COLUMNS.contains(&source) { Ok(source.to_owned()) } else { self.name(source, dbms) }
     }
 
     fn mirror_relations(&self, schema: Option<&str>, table: &TableName) -> Result<Vec<Relation>> {
         let relation =
             |owner: &str, name| Relation { schema: Some(schema.unwrap_or(owner).to_owned()), name };
-        let mut relations = vec![relation(&self.name(&table.owner)?, self.name(&table.name)?)];
+        let mut relations =
+            vec![relation(&self.name(&table.owner, table.dbms)?, self.name(&table.name, table.dbms)?)];
         // Some tools keep Oracle's capitals, in quotes.
-        if table.name != table.name.to_ascii_lowercase() {
+        if table.dbms == Dbms::Oracle && table.name != table.name.to_ascii_lowercase() {
             relations.push(relation(&table.owner, table.name.clone()));
         }
         Ok(relations)
@@ -94,6 +96,8 @@ impl Dialect for PostgresDialect {
             | TimestampLocalTz { precision: ..=FRACTION_DIGITS } => "timestamp with time zone",
             IntervalYm | IntervalDs => "interval",
             Boolean => "boolean",
+            CalendarDate => "date",
+            Uuid => "uuid",
             _ => "text",
         }
     }

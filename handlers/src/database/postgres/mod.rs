@@ -3,6 +3,7 @@
 mod catalog;
 mod dialect;
 mod server;
+mod types;
 mod values;
 mod waiter;
 
@@ -14,8 +15,9 @@ use dialect::{OWN_SCHEMA, PostgresDialect};
 use foldhash::HashMap;
 use futures_util::future::maybe_done;
 use futures_util::{FutureExt, SinkExt, TryStreamExt};
-pub use server::Server;
+pub use server::parse_url;
 use tokio_postgres::{Client, SimpleQueryMessage, Statement};
+use trail::model::NativeType;
 use trail::sql::quoted;
 use trail::{Kind, Result};
 use values::{Field, TextArray, write_copy_field};
@@ -46,6 +48,7 @@ pub struct Postgres {
     waiter: Waiter,
     /// What this client last wrote into its session.
     token: Option<u64>,
+    server: pg::Server,
 }
 
 impl Postgres {
@@ -269,6 +272,10 @@ impl Connection for Postgres {
 
     fn columns(&mut self, relation: &Relation) -> Result<Vec<Vec<String>>> {
         catalog::columns(self, relation)
+    }
+
+    fn native_type(&mut self, native: &NativeType) -> Result<Option<String>> {
+        self.declare_native(native).map(Some)
     }
 
     fn features(&mut self, relation: &Relation) -> Result<Features> {

@@ -74,7 +74,7 @@ pub fn fill(
     let bound = batch.push(
         &Arc::new(Statement { sql, ..Statement::default() }),
         (Position::default(), TableId(0)),
-        |values| added.storage.bind_as(default.as_row().get(0), &column.data_type, values),
+        |values| added.storage_for(column).bind_as(default.as_row().get(0), &column.data_type, values),
     );
     bound.map_err(|cause| misfit(&column.name, cause))?;
     connection.apply(&batch).map_err(|failure| failure.cause.into_error())
@@ -148,14 +148,11 @@ pub fn retype(
 }
 
 /// For a column that has values of another type too. Only text holds two kinds.
-pub fn widen(
-    connection: &mut dyn Connection,
-    target: &mut TargetTable,
-    name: &str,
-    data_type: &DataType,
-) -> Result<()> {
-    let (dialect, Some(column)) = (connection.dialect(), target.column(name).cloned()) else { return Ok(()) };
-    let wanted = dialect.unbounded_type(data_type);
+pub fn widen(connection: &mut dyn Connection, target: &mut TargetTable, source: &Column) -> Result<()> {
+    let (dialect, Some(column)) = (connection.dialect(), target.column(&source.name).cloned()) else {
+        return Ok(());
+    };
+    let wanted = &*connection.unbounded_type(source)?;
     if column.declared.eq_ignore_ascii_case(wanted)
         || column.storage == Storage::Text
         || column.declared.is_empty()
@@ -172,8 +169,7 @@ pub fn widen(
 
 pub fn rename(connection: &mut dyn Connection, target: &mut TargetTable, from: &str, to: &str) -> Result<()> {
     let (Some(old), None) = (target.column(from), target.column(to)) else { return Ok(()) };
-    let action =
-        format!("RENAME COLUMN {} TO {}", quoted(&old.name), quoted(&connection.dialect().column_name(to)?));
+    let action = format!("RENAME COLUMN {} TO {}", quoted(&old.name), quoted(&target.column_name(to)?));
     target.alter(connection, &action)
 }
 

@@ -124,6 +124,7 @@ impl TypeRules {
         match column.data_type {
             _ if self.all_strings => AvroType::String,
             DataType::Number { .. } | DataType::Float { .. } if is_12_2 && !self.decimals => AvroType::String,
+            _ if column.is_integer() => AvroType::Long,
             DataType::Number { precision, scale } => self.number(table, column, precision, scale, options),
             DataType::Float { .. } => self.number(table, column, None, None, options),
             DataType::Date if self.timestamps => AvroType::Timestamp(TimeUnit::Micros),

@@ -12,8 +12,8 @@ use crate::format::convert::{self, TimeUnit, misfit};
 use crate::format::options::{Options, READ_AS_NULL};
 use crate::format::{Operation, names};
 
-/// What Debezium writes for a LOB that the redo does not give.
-const PLACEHOLDER: &str = "__debezium_unavailable_value";
+/// What Debezium writes for a large value that the log does not give.
+pub const PLACEHOLDER: &str = "__debezium_unavailable_value";
 
 pub struct Columns {
     options: Arc<Options>,
@@ -94,7 +94,7 @@ impl Columns {
         for (column, (field, value)) in self.fields.iter().zip(row.values()).enumerate() {
             let Some(field) = field else { continue };
             let has_placeholder =
-                || self.has_placeholders && !operation.table.columns[column].data_type.has_before_value();
+                || self.has_placeholders && !operation.table.columns[column].has_before_value();
             match value {
                 Value::Unavailable => self.options.allow_unavailable(operation, column)?,
                 Value::Absent if field.is_optional && !has_placeholder() => {
@@ -109,17 +109,32 @@ impl Columns {
         Ok(())
     }
 
-    /// For a truncate, which has no row: null, or zero where the schema allows no null.
+    /// `fill` writes what stands for an absent value, if the layout has something for that field.
+    pub fn write_with_gaps(
+        &self,
+        operation: &Operation,
+        row: Row,
+        writer: &mut Writer,
+        fill: impl Fn(&Field, &mut Writer) -> Option<Result<()>>,
+    ) -> Result<()> {
+        for (column, (field, value)) in self.fields.iter().zip(row.values()).enumerate() {
+            let Some(field) = field else { continue };
+            match value {
+                Value::Unavailable => self.options.allow_unavailable(operation, column)?,
+                Value::Absent if fill(field, writer).transpose()?.is_some() => continue,
+                Value::Absent => {
+                    self.options.allow_partial_row(operation, column, READ_AS_NULL, &self.has_warned)?
+                }
+                _ => {}
+            }
+            self.write_field(operation, column, field, value, writer)?;
+        }
+        Ok(())
+    }
+
+    /// For a truncate, which has no row.
     pub fn write_blanks(&self, writer: &mut Writer) -> Result<()> {
-        self.fields.iter().flatten().try_for_each(|field| {
-            let zero = match field.kind {
-                _ if field.is_optional => return writer.null(field),
-                Type::String | Type::Bytes => "",
-                Type::Date | Type::Timestamp => "1970-01-01 00:00:00",
-                _ => "0",
-            };
-            writer.field(field, |writer| writer.value(&field.kind, Value::Text(zero)))
-        })
+        self.fields.iter().flatten().try_for_each(|field| writer.blank(field))
     }
 
     pub fn write_key(&self, operation: &Operation, fields: &[Field], writer: &mut Writer) -> Result<()> {

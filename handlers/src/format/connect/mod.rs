@@ -6,6 +6,7 @@ pub mod confluent;
 mod confluent_types;
 pub mod debezium;
 mod model;
+mod postgres_values;
 pub mod redo_log;
 mod sql;
 mod wire;

@@ -1,7 +1,9 @@
 //! Connect's schemas, and their spelling by its two converters.
 
 use foldhash::HashSet;
+use pg::text::Reader;
 use serde_json::{Value as Json, json};
+use trail::model::DataType;
 
 use crate::format::convert::TimeUnit;
 use crate::format::json_text::label;
@@ -33,6 +35,30 @@ pub enum Type {
     MicroDuration,
     /// Debezium's ISO 8601 text.
     Interval,
+    /// A decimal with no precision.
+    Money {
+        scale: i32,
+    },
+    /// Debezium's date.
+    Days,
+    /// Debezium's time of day.
+    Clock(TimeUnit),
+    /// The same as text in UTC.
+    ZonedClock,
+    Bits {
+        length: i32,
+    },
+    Point,
+    /// A string with a name, and for an enum its labels.
+    Text {
+        name: &'static str,
+        allowed: Option<String>,
+    },
+    Array {
+        items: Box<Field>,
+        /// For the text of each element.
+        reader: Reader,
+    },
     Struct {
         name: String,
         fields: Vec<Field>,
@@ -48,6 +74,11 @@ impl Type {
             .map(|width| Self::Int(width.1))
     }
 
+    pub fn array(kind: Self, element: &DataType) -> Self {
+        let items = Box::new(Field { name: String::new(), kind, is_optional: true, label: Vec::new() });
+        Self::Array { items, reader: Reader::of_element(element) }
+    }
+
     /// Connect's name of the underlying type, and Avro's.
     fn base(&self) -> (String, &'static str) {
         let (connect, avro) = match self {
@@ -55,18 +86,21 @@ impl Type {
             Self::Float32 => ("float", "float"),
             Self::Float64 => ("double", "double"),
             Self::Boolean => ("boolean", "boolean"),
-            Self::String | Self::ZonedTime | Self::Interval => ("string", "string"),
-            Self::Bytes | Self::Decimal { .. } => ("bytes", "bytes"),
-            Self::Date => ("int32", "int"),
-            Self::Timestamp | Self::LocalTime(_) | Self::MicroDuration => ("int64", "long"),
-            Self::VariableDecimal | Self::Struct { .. } => ("struct", "record"),
+            Self::String | Self::ZonedTime | Self::Interval | Self::ZonedClock | Self::Text { .. } => {
+                ("string", "string")
+            }
+            Self::Bytes | Self::Decimal { .. } | Self::Money { .. } | Self::Bits { .. } => ("bytes", "bytes"),
+            Self::Date | Self::Days | Self::Clock(TimeUnit::Millis) => ("int32", "int"),
+            Self::Timestamp | Self::LocalTime(_) | Self::MicroDuration | Self::Clock(_) => ("int64", "long"),
+            Self::VariableDecimal | Self::Point | Self::Struct { .. } => ("struct", "record"),
+            Self::Array { .. } => ("array", "array"),
         };
         (connect.to_owned(), avro)
     }
 
     pub fn name(&self) -> Option<&str> {
         Some(match self {
-            Self::Decimal { .. } => "org.apache.kafka.connect.data.Decimal",
+            Self::Decimal { .. } | Self::Money { .. } => "org.apache.kafka.connect.data.Decimal",
             Self::Date => "org.apache.kafka.connect.data.Date",
             Self::Timestamp => "org.apache.kafka.connect.data.Timestamp",
             Self::VariableDecimal => "io.debezium.data.VariableScaleDecimal",
@@ -76,6 +110,13 @@ impl Type {
             Self::ZonedTime => "io.debezium.time.ZonedTimestamp",
             Self::MicroDuration => "io.debezium.time.MicroDuration",
             Self::Interval => "io.debezium.time.Interval",
+            Self::Days => "io.debezium.time.Date",
+            Self::Clock(TimeUnit::Millis) => "io.debezium.time.Time",
+            Self::Clock(_) => "io.debezium.time.MicroTime",
+            Self::ZonedClock => "io.debezium.time.ZonedTime",
+            Self::Bits { .. } => "io.debezium.data.Bits",
+            Self::Point => "io.debezium.data.geometry.Point",
+            Self::Text { name, .. } => name,
             Self::Struct { name, .. } => name,
             _ => return None,
         })
@@ -94,8 +135,15 @@ impl Type {
     }
 
     fn parameters(&self) -> Option<Json> {
-        let Self::Decimal { precision, scale } = self else { return None };
-        Some(json!({"scale": scale.to_string(), "connect.decimal.precision": precision.to_string()}))
+        Some(match self {
+            Self::Decimal { precision, scale } => {
+                json!({"scale": scale.to_string(), "connect.decimal.precision": precision.to_string()})
+            }
+            Self::Money { scale } => json!({"scale": scale.to_string()}),
+            Self::Bits { length } => json!({"length": length.to_string()}),
+            Self::Text { allowed: Some(allowed), .. } => json!({"allowed": allowed}),
+            _ => return None,
+        })
     }
 
     pub fn fields(&self) -> Option<Vec<Field>> {
@@ -104,6 +152,12 @@ impl Type {
             Self::VariableDecimal => {
                 Some(vec![Field::required("scale", Self::Int(32)), Field::required("value", Self::Bytes)])
             }
+            Self::Point => Some(vec![
+                Field::required("x", Self::Float64),
+                Field::required("y", Self::Float64),
+                Field::optional("wkb", Self::Bytes),
+                Field::optional("srid", Self::Int(32)),
+            ]),
             _ => None,
         }
     }
@@ -117,6 +171,9 @@ impl Type {
             schema
         };
         put(&mut schema, "fields", self.fields().map(|fields| fields.iter().map(field).collect::<Json>()));
+        if let Self::Array { items, .. } = self {
+            schema["items"] = items.kind.json_schema(items.is_optional);
+        }
         put(&mut schema, "optional", Some(is_optional));
         put(&mut schema, "name", self.name());
         put(&mut schema, "version", self.version());
@@ -147,6 +204,15 @@ impl Type {
                 put(&mut schema, "scale", Some(*scale));
                 put(&mut schema, "precision", Some(*precision));
                 Some("decimal")
+            }
+            Self::Money { scale } => {
+                put(&mut schema, "scale", Some(*scale));
+                // What `AvroConverter` gives a decimal that has none.
+                put(&mut schema, "precision", Some(64));
+                Some("decimal")
+            }
+            Self::Array { items, .. } => {
+                return json!({"type": base, "items": ["null", items.kind.avro_schema(defined)]});
             }
             Self::Date => Some("date"),
             Self::Timestamp => Some("timestamp-millis"),

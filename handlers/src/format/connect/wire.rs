@@ -3,18 +3,17 @@
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use trail::model::{DateTime, Decimal, IntervalDs, TableName, Value, Zone};
+use pg::text::{Reader, Scratch};
+use trail::model::{DateTime, Decimal, IntervalDs, NonFinite, TableName, Value, Zone};
 use trail::{Error, Result};
 
 use super::model::{Field, Type};
+use super::postgres_values::{self, MONTH_MICROS};
 use crate::format::avro::{binary, schema};
-use crate::format::convert::{self, misfit};
+use crate::format::convert::{self, TimeUnit, misfit};
 use crate::format::json_text::{self, close, quoted};
 use crate::format::text::{write_base64, write_integer, write_shown};
 use crate::format::{Schema, Spelling};
-
-/// Debezium's month: a twelfth of 365.25 days.
-const MONTH_MICROS: i64 = 2_629_800_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Converter {
@@ -128,6 +127,25 @@ impl Writer<'_> {
         })
     }
 
+    /// Null, or zero where the schema allows no null.
+    pub fn blank(&mut self, field: &Field) -> Result<()> {
+        let zero = match field.kind {
+            _ if field.is_optional => return self.null(field),
+            Type::String | Type::Bytes | Type::Text { .. } => "",
+            Type::Date | Type::Timestamp | Type::LocalTime(_) => "1970-01-01 00:00:00",
+            Type::ZonedTime => {
+                return self.fields(std::slice::from_ref(field), [Datum::Text("1970-01-01T00:00:00Z")]);
+            }
+            Type::Days => "1970-01-01",
+            Type::ZonedClock => "00:00:00+00",
+            Type::MicroDuration | Type::Interval => "PT0S",
+            Type::Point => "(0,0)",
+            Type::Array { .. } => "[]",
+            _ => "0",
+        };
+        self.field(field, |writer| writer.value(&field.kind, Value::Text(zero)))
+    }
+
     pub fn fields<'d>(&mut self, fields: &[Field], data: impl IntoIterator<Item = Datum<'d>>) -> Result<()> {
         fields.iter().zip(data).try_for_each(|(field, datum)| match datum {
             Datum::Null => self.null(field),
@@ -170,10 +188,15 @@ impl Writer<'_> {
                 Datum::Int(fits.then_some(integer).ok_or_else(|| misfit(value, format_args!("int{bits}")))?)
             }
             (Type::Boolean, _) => Datum::Boolean(convert::boolean(value)?),
-            (Type::String, Value::Text(text)) => Datum::Text(text),
+            (Type::String | Type::Text { .. }, Value::Text(text)) => Datum::Text(text),
             (Type::Bytes, _) => Datum::Bytes(convert::bytes(value)?),
             (Type::Date, _) => since_1970(convert::DAY_NANOS)?,
             (Type::Timestamp, _) => since_1970(1_000_000)?,
+            (Type::LocalTime(_), Value::NonFinite(NonFinite::Infinity)) => Datum::Int(i64::MAX),
+            (Type::LocalTime(_), Value::NonFinite(NonFinite::NegativeInfinity)) => Datum::Int(i64::MIN),
+            (Type::ZonedTime, Value::NonFinite(NonFinite::Infinity)) => Datum::Text("infinity"),
+            (Type::ZonedTime, Value::NonFinite(NonFinite::NegativeInfinity)) => Datum::Text("-infinity"),
+            (_, Value::Text(text)) if let Some(written) = self.postgres_text(kind, text) => return written,
             (Type::LocalTime(unit), _) => Datum::Int(convert::epoch(value, *unit)?),
             (Type::MicroDuration, _) => {
                 Datum::Int(micros(value).ok_or_else(|| misfit(value, "microseconds"))?)
@@ -184,13 +207,72 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// `None` if the type is not one that PostgreSQL gives as text, or the text is not in its form.
+    fn postgres_text(&mut self, kind: &Type, text: &str) -> Option<Result<()>> {
+        let in_unit = |micros: i128, unit: &TimeUnit| {
+            (micros * 1000 % unit.nanos() == 0).then(|| i64::try_from(micros * 1000 / unit.nanos()).ok())?
+        };
+        match kind {
+            Type::Days => self.datum(Datum::Int(postgres_values::days(text)?)),
+            Type::Clock(unit) => {
+                self.datum(Datum::Int(in_unit(postgres_values::clock_micros(text)?.into(), unit)?))
+            }
+            Type::ZonedClock => self.datum(Datum::Text(&postgres_values::clock_in_utc(text)?)),
+            Type::LocalTime(unit) => {
+                self.datum(Datum::Int(in_unit(postgres_values::epoch_micros(text)?, unit)?))
+            }
+            Type::MicroDuration => self.datum(Datum::Int(postgres_values::interval_micros(text)?)),
+            Type::Interval => {
+                let [years, months, days, hours, minutes, seconds] = postgres_values::interval_fields(text)?;
+                self.datum(Datum::Text(&format!("P{years}Y{months}M{days}DT{hours}H{minutes}M{seconds}S")));
+            }
+            Type::Bits { .. } => self.datum(Datum::Bytes(&postgres_values::bits(text)?)),
+            Type::Point => {
+                let (([x, y], binary), fields) = (postgres_values::point(text)?, kind.fields()?);
+                return Some(self.record(|writer| {
+                    for (field, coordinate) in fields.iter().zip([x, y]) {
+                        writer.field(field, |writer| writer.value(&field.kind, Value::Double(coordinate)))?;
+                    }
+                    writer.fields(&fields[2..], [Datum::Bytes(&binary), Datum::Null])
+                }));
+            }
+            // One of several dimensions, or that does not begin at 1, is no list of strings.
+            Type::Array { items, reader } => {
+                return Some(self.array(items, *reader, &serde_json::from_str::<Vec<_>>(text).ok()?));
+            }
+            _ => return None,
+        }
+        Some(Ok(()))
+    }
+
+    fn array(&mut self, items: &Field, reader: Reader, elements: &[Option<String>]) -> Result<()> {
+        match self.is_avro {
+            true if elements.is_empty() => {}
+            true => binary::long(elements.len() as i64, self.out),
+            false => self.out.push(b'['),
+        }
+        let scratch = &mut Scratch::default();
+        for element in elements {
+            match element.as_deref().map(|text| reader.read(text, scratch).unwrap_or(Value::Text(text))) {
+                None => self.null(items)?,
+                Some(value) => self.field(items, |writer| writer.value(&items.kind, value))?,
+            }
+        }
+        if self.is_avro {
+            self.out.push(0)
+        } else {
+            close(b']', self.out)
+        }
+        Ok(())
+    }
+
     fn spelt_value(&mut self, kind: &Type, value: Value) -> Result<()> {
         match kind {
             Type::Float32 if self.is_avro => self.out.extend(convert::float(value)?.to_le_bytes()),
             Type::Float32 => json_text::float(convert::float(value)?, self.out),
             Type::Float64 if self.is_avro => self.out.extend(convert::double(value)?.to_le_bytes()),
             Type::Float64 => json_text::float(convert::double(value)?, self.out),
-            Type::Decimal { scale, .. } => self.unscaled(value, *scale)?,
+            Type::Decimal { scale, .. } | Type::Money { scale } => self.unscaled(value, *scale)?,
             Type::VariableDecimal => {
                 let digits = if let Value::Number(number) = value { Some(number) } else { None };
                 let fraction = digits.map(Decimal::as_str).and_then(|digits| digits.split_once('.'));
@@ -210,7 +292,13 @@ impl Writer<'_> {
             Type::Interval => {
                 self.string(|out| write_period(value, out)).ok_or_else(|| misfit(value, "an interval"))?;
             }
-            _ => self.string(|out| Spelling::BLANK.write(value, out)),
+            Type::String | Type::Text { .. } => self.string(|out| Spelling::BLANK.write(value, out)),
+            _ => {
+                return Err(misfit(
+                    value,
+                    kind.name().unwrap_or("an array of one dimension that begins at 1"),
+                ));
+            }
         }
         Ok(())
     }
@@ -222,7 +310,11 @@ impl Writer<'_> {
         // The bytes borrow the end of the output, and their Base64 then takes their place.
         let (start, mut bytes) = (self.out.len(), [0; 256]);
         convert::unscaled(value, scale, self.out)?;
-        let bytes = bytes.get_mut(..self.out.len() - start).ok_or_else(|| misfit(value, "a decimal"))?;
+        let Some(bytes) = bytes.get_mut(..self.out.len() - start) else {
+            let long = self.out.split_off(start);
+            self.datum(Datum::Bytes(&long));
+            return Ok(());
+        };
         bytes.copy_from_slice(&self.out[start..]);
         self.out.truncate(start);
         self.datum(Datum::Bytes(bytes));

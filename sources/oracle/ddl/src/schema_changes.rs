@@ -93,7 +93,7 @@ mod tests {
             for alteration in alterations {
                 let Alteration::AddColumn(spec) = alteration else { continue };
                 let data_type = spec.data_type.clone().unwrap_or(DataType::Unknown);
-                table.columns.push(Column { name: spec.name.clone(), data_type, nullable: true });
+                table.columns.push(Column::new(&spec.name, data_type));
             }
         }
         statement.schema_changes(&table)

@@ -117,7 +117,7 @@ impl Layout {
                 number,
                 codec: Codec::of(&column.data_type, charset),
                 has_local_zone: matches!(column.data_type, DataType::TimestampLocalTz { .. }),
-                has_before_value: column.data_type.has_before_value(),
+                has_before_value: column.has_before_value(),
                 is_nullable: column.nullable,
                 stored: number
                     .map(|number| storage.columns[usize::from(number) - 1].clone())

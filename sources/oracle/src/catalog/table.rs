@@ -149,7 +149,7 @@ impl Table {
 
 fn set_column(columns: &mut Vec<Column>, spec: &ColumnSpec) {
     let index = columns.iter().position(|column| column.name == spec.name).unwrap_or_else(|| {
-        columns.push(Column { name: spec.name.clone(), data_type: DataType::Unknown, nullable: true });
+        columns.push(Column::new(&spec.name, DataType::Unknown));
         columns.len() - 1
     });
     let column = &mut columns[index];

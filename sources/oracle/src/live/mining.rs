@@ -363,7 +363,7 @@ impl Live<'_> {
         if !created.is_empty() {
             doctor::check_tables(&mut link.catalog, &created, &self.selections(), self.settings)?
                 .iter()
-                .for_each(doctor::Finding::log);
+                .for_each(|finding| tracing::warn!("{}", finding.advice()));
         }
         Ok(())
     }

@@ -5,7 +5,6 @@
 mod begin;
 #[cfg(feature = "oracle")]
 mod client;
-mod credentials;
 mod database;
 mod dictionary;
 mod doctor;
@@ -25,16 +24,15 @@ mod strangers;
 mod tests;
 mod trandata;
 
-pub use credentials::CredentialStore;
 use database::Database;
 use dictionary::Listed;
-pub use doctor::{Diagnosis, doctor};
+pub use doctor::doctor;
 pub(crate) use driver::Connector;
 use errors::Class;
 use groups::Home;
 use logminer::LogMiner;
 use mining::Mining;
-use params::{Credentials, Params, Selection, SourceSettings};
+use params::{Credentials, Environment, Login, Params, Selection, SourceSettings};
 use progress::{PROGRESS_NOTE, Progress};
 pub use redo_dictionary::write_redo_dictionary;
 use session::Session;
@@ -48,7 +46,7 @@ use crate::capture::{Capture, Unwanted};
 use crate::catalog::{Script, TableId};
 use crate::commit_clock::CommitClock;
 use extract::group::{Begin, Input};
-use extract::{Emitter, Job, Method, Plan, Poll, Source, Uncommitted, Unselected};
+use extract::{CredentialStore, Emitter, Job, Method, Plan, Poll, Source, Uncommitted, Unselected};
 use std::sync::Arc;
 
 use crate::logminer::Miner;
@@ -62,7 +60,7 @@ const MOST_RACES: u32 = 6;
 pub(crate) fn credentials(home: &Home, params: &Params) -> Result<Credentials> {
     let login = params.source.login.as_ref().ok_or_else(|| {
         Error::usage("the parameter file names no source")
-            .hint("Add USERID or USERIDALIAS for a database, or SOURCEFILE for files.")
+            .hint("Add USERID or USERIDALIAS for Oracle, SOURCEDB for PostgreSQL, or SOURCEFILE for files.")
     })?;
     if !cfg!(feature = "oracle") {
         return Err(Error::not_built("oracle"));
@@ -81,9 +79,22 @@ pub(crate) fn credentials(home: &Home, params: &Params) -> Result<Credentials> {
             std::env::set_var(name, value);
         }
     }
-    let credentials = CredentialStore::of(home).resolve(login, &params.environment)?;
+    let credentials = resolve(home, login, &params.environment)?;
     #[cfg(feature = "oracle")]
     tracing::info!("it connects with {}", client::driver(&credentials));
+    Ok(credentials)
+}
+
+fn resolve(home: &Home, login: &Login, environment: &Environment) -> Result<Credentials> {
+    let credentials = CredentialStore::of(home).resolve(login, environment)?;
+    if credentials.is_for_postgres() {
+        return Err(Error::usage(format!("the login {credentials} is PostgreSQL's, and this is for Oracle"))
+            .hint("In a parameter file, write SOURCEDB before it. `extract doctor` does what DBLOGIN's commands would."));
+    }
+    if credentials.password.is_none() && !credentials.user.is_empty() {
+        return Err(Error::usage(format!("the login {credentials} has no password"))
+            .hint("Add PASSWORD, or for a wallet write USERID /@alias."));
+    }
     Ok(credentials)
 }
 

@@ -8,7 +8,7 @@ use trail::{Error, Result};
 use super::database::{self, Database};
 use super::doctor::logging;
 use super::session::Session;
-use super::{Connector, CredentialStore, dictionary};
+use super::{Connector, dictionary};
 
 /// What `ADD TRANDATA` logs beside the table's keys.
 #[derive(Clone, Debug, Default)]
@@ -28,7 +28,7 @@ pub struct DbLogin {
 
 impl DbLogin {
     pub fn new(home: &Home, login: &Login) -> Result<Self> {
-        Self::through(&CredentialStore::of(home).resolve(login, &Environment::default())?)
+        Self::through(&super::resolve(home, login, &Environment::default())?)
     }
 
     pub(super) fn through(connector: &dyn Connector) -> Result<Self> {
@@ -80,7 +80,7 @@ impl DbLogin {
                 .def
                 .columns
                 .iter()
-                .filter(|column| column.data_type.has_before_value())
+                .filter(|column| column.has_before_value())
                 .map(|column| column.name.as_str());
             let logged: Vec<_> = columns.filter(|column| logging.logs(&table, column)).collect();
             let state = if logged.is_empty() { "disabled" } else { "enabled" };

@@ -130,7 +130,7 @@ impl ImageReader<'_> {
         if self.width == ddl::MAX_COLUMNS {
             return Err(Error::data(format!("the table has more than {} columns", self.width)));
         }
-        let column = Column { name: name.to_owned(), data_type: DataType::Unknown, nullable: true };
+        let column = Column::new(name, DataType::Unknown);
         self.images.learnt.push((self.width, column));
         self.width += 1;
         Ok(self.width - 1)

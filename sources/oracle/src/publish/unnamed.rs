@@ -85,7 +85,7 @@ impl Visitor for Decoder<'_> {
             DataType::Char { national: true, .. } | DataType::Varchar { national: true, .. }
         );
         let value = match literal {
-            _ if side == Side::Before && !column.data_type.has_before_value() => return Ok(()),
+            _ if side == Side::Before && !column.has_before_value() => return Ok(()),
             Literal::Plain(Value::Null) if side == Side::Before && place.has_unstored_default => {
                 return Ok(());
             }
@@ -93,7 +93,7 @@ impl Visitor for Decoder<'_> {
             Literal::Plain(Value::Null) | Literal::EmptyClob | Literal::EmptyBlob => {
                 return self.reader.value(side, index, literal);
             }
-            Literal::Plain(Value::Bytes(bytes)) if column.data_type.has_before_value() => {
+            Literal::Plain(Value::Bytes(bytes)) if column.has_before_value() => {
                 let charset = Charset::named(&self.order.charsets[usize::from(is_national)]);
                 let codec = Codec::of(
                     &column.data_type,

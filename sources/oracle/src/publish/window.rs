@@ -159,9 +159,8 @@ fn key_hash(def: &TableDef, row: Row<'_>) -> Option<u64> {
 fn agrees(def: &TableDef, held: Row<'_>, named: Row<'_>, may_lack_columns: bool) -> bool {
     let held = held.cells().chain(std::iter::repeat(Cell::ABSENT));
     let pairs = named.cells().zip(held).zip(&def.columns);
-    let mut compared = pairs
-        .filter(|((named, _), column)| !named.is_absent() && column.data_type.has_before_value())
-        .peekable();
+    let mut compared =
+        pairs.filter(|((named, _), column)| !named.is_absent() && column.has_before_value()).peekable();
     (may_lack_columns || compared.peek().is_some())
         && compared.all(|((named, held), _)| named == held || may_lack_columns && held.is_absent())
 }

@@ -45,8 +45,7 @@ impl Statement {
                 (
                     TableName {
                         catalog: tables.container_name.clone(),
-                        owner,
-                        name: parsed.table.name.clone(),
+                        ..TableName::new(owner, &parsed.table.name)
                     },
                     Ok(parsed),
                 )

@@ -107,7 +107,7 @@ impl Column {
     }
 
     pub(super) fn definition(&self) -> model::Column {
-        model::Column { name: self.name.clone(), data_type: self.data_type(), nullable: self.nullable }
+        model::Column { nullable: self.nullable, ..model::Column::new(&self.name, self.data_type()) }
     }
 
     pub(super) fn stored(&self) -> StoredColumn {

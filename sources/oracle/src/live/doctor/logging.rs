@@ -86,10 +86,7 @@ impl Logging {
 
     pub fn lacking<'a>(&self, table: &Table, columns: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
         let can_be_logged = |name: &&str| {
-            table
-                .def
-                .column_index(name)
-                .is_some_and(|index| table.def.columns[index].data_type.has_before_value())
+            table.def.column_index(name).is_some_and(|index| table.def.columns[index].has_before_value())
         };
         let mut seen = BTreeSet::new();
         columns

@@ -3,20 +3,16 @@
 mod checks;
 pub(super) mod logging;
 
-use std::path::Path;
-
 use checks::Examination;
+use groups::Home;
 use groups::text::{plural, printable};
-use groups::{Home, Program};
 pub(super) use logging::check_tables;
 use params::{Login, Params};
 use trail::{Error, Result};
 
 use super::session::{Session, quoted};
-use super::{Connector, CredentialStore, errors};
-
-/// How many findings a starting group logs one by one.
-const LOGGED_FINDINGS: usize = 20;
+use super::{Connector, errors};
+use extract::Diagnosis;
 
 pub(super) struct Finding {
     /// Whether changes would be missed or be unusable.
@@ -52,44 +48,18 @@ impl Finding {
         Self { by_hand: Some(printable(steps)), ..self }
     }
 
-    pub fn log(&self) {
+    pub fn advice(&self) -> String {
         let mend: String =
             self.statements.iter().chain(&self.by_hand).map(|step| format!(" To mend it: {step}")).collect();
-        tracing::warn!("{}{mend}", self.text);
-    }
-}
-
-/// What `extract doctor` found.
-pub struct Diagnosis {
-    /// A script for SQL*Plus, with the findings as its comments.
-    pub report: String,
-    /// How many findings keep an extract from starting.
-    fatal: usize,
-}
-
-impl Diagnosis {
-    /// Fails if an extract would refuse to start.
-    pub fn verdict(&self) -> Result<()> {
-        if self.fatal == 0 {
-            return Ok(());
-        }
-        Err(Error::service(format!("the database is not ready, with {}", plural(self.fatal as u64, "lack")))
-            .hint("Mend what is marked as needed. --apply runs the SQL above, but for a new user."))
+        format!("{}{mend}", self.text)
     }
 }
 
 /// With `apply` it runs the script, as `admin` if one is given, and checks again.
-pub fn doctor(home: &Home, file: &Path, apply: bool, admin: Option<&Login>) -> Result<Diagnosis> {
-    let params = home.read_parameters(Program::Extract, file)?;
-    params.findings.check()?;
-    if !params.extract.source_files.is_empty() {
-        return Err(Error::usage(format!("{} reads files, so it has no database to check", file.display()))
-            .hint("`trail checkprm` checks the file itself."));
-    }
-    let credentials = super::credentials(home, &params)?;
-    let admin =
-        admin.map(|login| CredentialStore::of(home).resolve(login, &params.environment)).transpose()?;
-    diagnose(&params, &credentials, apply.then(|| admin.as_ref().unwrap_or(&credentials) as &dyn Connector))
+pub fn doctor(home: &Home, params: &Params, apply: bool, admin: Option<&Login>) -> Result<Diagnosis> {
+    let credentials = super::credentials(home, params)?;
+    let admin = admin.map(|login| super::resolve(home, login, &params.environment)).transpose()?;
+    diagnose(params, &credentials, apply.then(|| admin.as_ref().unwrap_or(&credentials) as &dyn Connector))
 }
 
 pub(super) fn diagnose(
@@ -189,20 +159,8 @@ fn script(examination: &Examination<'_>) -> (String, Vec<(Option<String>, String
 pub(super) fn admit(session: &mut Session, params: &Params, is_load_only: bool) -> Result<()> {
     let findings = Examination::run(session, params, is_load_only)?.findings;
     let (fatal, advised): (Vec<_>, Vec<_>) = findings.iter().partition(|finding| finding.is_fatal);
-    advised.iter().take(LOGGED_FINDINGS).for_each(|finding| finding.log());
-    if advised.len() > LOGGED_FINDINGS {
-        tracing::warn!("`extract doctor` lists {} more such findings", advised.len() - LOGGED_FINDINGS);
-    }
-    if fatal.is_empty() {
-        return Ok(());
-    }
-    let listed: String =
-        fatal.iter().take(LOGGED_FINDINGS).map(|finding| format!("\n  {}", finding.text)).collect();
-    Err(Error::service(format!(
-        "the database is not ready, with {}:{listed}",
-        plural(fatal.len() as u64, "lack")
-    ))
-    .hint(
-        "`extract doctor` with this parameter file prints the SQL that mends them, and runs it with --apply.",
-    ))
+    extract::refuse_lacks(
+        fatal.iter().map(|finding| finding.text.clone()).collect(),
+        advised.into_iter().map(Finding::advice).collect(),
+    )
 }

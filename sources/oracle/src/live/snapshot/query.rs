@@ -62,7 +62,7 @@ impl<'a> TableReader<'a> {
     ) -> Result<bool> {
         session.enter(self.def.name.catalog.as_deref())?;
         let batch_rows = self.settings.snapshot.unwrap_or_default().batch_rows;
-        let has_lobs = self.def.columns.iter().any(|column| !column.data_type.has_before_value());
+        let has_lobs = self.def.columns.iter().any(|column| !column.has_before_value());
         let names: Vec<_> = (0..self.key.len()).map(|index| format!("key{index}")).collect();
         let mut last_key: Option<Vec<String>> = None;
         let mut to_pass = if self.has_long { skipped } else { 0 };

@@ -2,11 +2,10 @@
 //! either before its reset or after its rows, and none is passed over.
 
 use extract::{Emitter, reload};
-use groups::text::plural;
-use groups::{GroupName, Home, Program};
+use groups::{GroupName, Home};
 use params::{Params, Selection};
+use trail::Result;
 use trail::model::{Scn, TableName, UtcTime};
-use trail::{Error, Result};
 
 use super::Load;
 use crate::catalog::Dictionary;
@@ -16,15 +15,8 @@ use crate::live::session::Session;
 use crate::live::{Connector, Link, Live, credentials, selections};
 
 /// `extract reload`. Says what it has asked for.
-pub fn request_reload(home: &Home, group: &GroupName, pattern: &str) -> Result<String> {
-    let params = home.parameters_of(Program::Extract, group)?;
-    params.findings.check()?;
-    if params.source.login.is_none() || !params.extract.source_files.is_empty() || params.source.is_table {
-        return Err(Error::usage(format!("{group} does not follow a database, so it cannot load a table again")).hint(
-            "Name the extract that has the login. Or load the table with a SOURCEISTABLE extract and a SPECIALRUN.",
-        ));
-    }
-    request(home, (group, &params), &credentials(home, &params)?, pattern)
+pub fn request_reload(home: &Home, (group, params): (&GroupName, &Params), pattern: &str) -> Result<String> {
+    request(home, (group, params), &credentials(home, params)?, pattern)
 }
 
 pub(in crate::live) fn request(
@@ -36,17 +28,7 @@ pub(in crate::live) fn request(
     let (wanted, session) = (Selection::from_patterns(&[pattern])?, &mut Session::open(connector)?);
     let containers = Database::read(session)?.containers(session, &selections(params))?;
     let listed = list_tables(session, &containers, &selections(params))?.into_iter().map(|table| table.name);
-    let tables: Vec<_> = listed.filter(|table| wanted.selects(table)).collect();
-    let what = match &tables[..] {
-        [] => {
-            return Err(Error::usage(format!("{group} captures no table that `{pattern}` names"))
-                .hint("Write it as in a TABLE statement, such as APP.ORDERS."));
-        }
-        [only] => only.to_string(),
-        all => plural(all.len() as u64, "table"),
-    };
-    reload::request(home, group, tables)?;
-    Ok(format!("{group} will load {what} again as soon as it runs and has caught up."))
+    reload::request(home, group, (pattern, listed.filter(|table| wanted.selects(table)).collect()))
 }
 
 impl Live<'_> {

@@ -1,14 +1,17 @@
-//! `debezium`: the envelope of Debezium's Oracle connector.
+//! `debezium`: the envelope of Debezium's connector for the table's database.
+
+mod oracle;
+mod postgres;
 
 use std::sync::Arc;
 
 use trail::Result;
-use trail::model::{Column, DataType, Op, Row, TableDef, Value};
+use trail::model::{Column, Dbms, Op, TableDef};
 
 use super::columns::{Columns, Described, Layout};
 use super::model::{Field, Type};
 use super::wire::{Converter, Datum, Document, Writer};
-use crate::format::convert::{TimeUnit, fits_double};
+use crate::format::convert::fits_double;
 use crate::format::options::{Options, ROUNDING};
 use crate::format::{About, Encoder, Format, Operation, Schema, Setup};
 
@@ -28,6 +31,8 @@ struct Debezium {
     has_text_intervals: bool,
     has_text_times: bool,
     has_text_zones: bool,
+    has_text_arrays: bool,
+    has_text_bits: bool,
 }
 
 pub(in crate::format) fn read(setup: &Setup) -> Box<dyn Format> {
@@ -49,37 +54,13 @@ pub(in crate::format) fn read(setup: &Setup) -> Box<dyn Format> {
         has_text_times: scope.choice("timePrecisionMode", &[("adaptive", false), ("string", true)])
             == Some(true),
         has_text_zones: scope.choice("zonedTimeMode", &[("offset", false), ("string", true)]) == Some(true),
+        has_text_arrays: scope.choice("arrayHandlingMode", &[("array", false), ("string", true)])
+            == Some(true),
+        has_text_bits: scope.choice("bitHandlingMode", &[("bytes", false), ("string", true)]) == Some(true),
     })
 }
 
 impl Debezium {
-    fn type_of(&self, table: &TableDef, column: &Column) -> Type {
-        match column.data_type {
-            DataType::Number { precision: None, scale: None } | DataType::Float { .. } => {
-                self.decimal(table, column, Type::VariableDecimal)
-            }
-            DataType::Number { precision, scale } => {
-                let (precision, scale) = (i32::from(precision.unwrap_or(38)), i32::from(scale.unwrap_or(0)));
-                let exact =
-                    Type::Decimal { precision: (precision - scale.min(0)).max(scale), scale: scale.max(0) };
-                let integer = Type::integer(precision - scale).filter(|_| scale <= 0);
-                integer.unwrap_or_else(|| self.decimal(table, column, exact))
-            }
-            DataType::BinaryFloat => Type::Float32,
-            DataType::BinaryDouble => Type::Float64,
-            DataType::Boolean => Type::Boolean,
-            DataType::Raw { .. } | DataType::Blob | DataType::LongRaw => Type::Bytes,
-            DataType::Date | DataType::Timestamp { .. } if self.has_text_times => Type::String,
-            DataType::Date => Type::LocalTime(TimeUnit::Millis),
-            DataType::Timestamp { precision } => Type::LocalTime(TimeUnit::for_precision(precision)),
-            DataType::TimestampTz { .. } if self.has_text_zones => Type::String,
-            DataType::TimestampTz { .. } | DataType::TimestampLocalTz { .. } => Type::ZonedTime,
-            DataType::IntervalYm | DataType::IntervalDs if self.has_text_intervals => Type::Interval,
-            DataType::IntervalYm | DataType::IntervalDs => Type::MicroDuration,
-            _ => Type::String,
-        }
-    }
-
     fn decimal(&self, table: &TableDef, column: &Column, exact: Type) -> Type {
         match self.decimals {
             Decimals::Precise => exact,
@@ -94,7 +75,8 @@ impl Debezium {
     }
 }
 
-fn source_fields() -> Vec<Field> {
+/// Each connector's `source` block begins with these.
+fn common_source_fields() -> Vec<Field> {
     let (text, long) = (|| Type::String, || Type::Int(64));
     vec![
         Field::required("version", text()),
@@ -108,15 +90,27 @@ fn source_fields() -> Vec<Field> {
         Field::optional("ts_ns", long()),
         Field::required("schema", text()),
         Field::required("table", text()),
-        Field::optional("txId", text()),
-        Field::optional("scn", text()),
-        Field::optional("commit_scn", text()),
-        Field::optional("lcr_position", text()),
-        Field::optional("rs_id", text()),
-        Field::optional("ssn", long()),
-        Field::optional("redo_thread", Type::Int(32)),
-        Field::optional("user_name", text()),
-        Field::optional("row_id", text()),
+    ]
+}
+
+fn common_source_data<'a>(
+    operation: &Operation<'a>,
+    (connector, prefix): (&'a str, &'a str),
+    sequence: Datum<'a>,
+) -> [Datum<'a>; 11] {
+    let (micros, name) = (operation.transaction.commit_time.0, &operation.table.name);
+    [
+        Datum::Text(concat!("redotrail-", env!("CARGO_PKG_VERSION"))),
+        Datum::Text(connector),
+        Datum::Text(prefix),
+        Datum::Int(micros.div_euclid(1000)),
+        Datum::Text(if operation.change.op == Op::Read { "true" } else { "false" }),
+        Datum::Text(operation.database()),
+        sequence,
+        Datum::Int(micros),
+        micros.checked_mul(1000).map_or(Datum::Null, Datum::Int),
+        Datum::Text(&name.owner),
+        Datum::Text(&name.name),
     ]
 }
 
@@ -128,19 +122,23 @@ impl Format for Debezium {
     fn plan(&self, table: &TableDef) -> Result<Box<dyn Encoder>> {
         let Self { options, converter, .. } = self;
         let advice = format!(
-            "To keep it exact, set {}, timePrecisionMode, zonedTimeMode or intervalHandlingMode to string, by its \
+            "To keep it exact, set {}, timePrecisionMode, zonedTimeMode, intervalHandlingMode or arrayHandlingMode to string, by its \
              type. REPERROR (DEFAULT, DISCARD) gives such a change up.",
             options.key("decimalHandlingMode")
         );
         let layout = Layout { options, converter: *converter, reserved: &[], has_placeholders: true, advice };
-        // With key-only logging any other column may be missing, whatever its constraints.
         let columns = Columns::plan(table, layout, |index, column| {
-            Some(Described {
-                kind: self.type_of(table, column),
-                is_optional: !table.key.contains(&index),
-                remedy: None,
-            })
+            let (kind, is_optional) = match table.name.dbms {
+                // With key-only logging any other column may be missing, whatever its constraints.
+                Dbms::Oracle => (self.oracle_type(table, column), true),
+                Dbms::Postgres => (self.postgres_type(table, column), column.nullable),
+            };
+            Some(Described { kind, is_optional: is_optional && !table.key.contains(&index), remedy: None })
         });
+        let (connector, source_fields) = match table.name.dbms {
+            Dbms::Oracle => (oracle::CONNECTOR, oracle::source_fields()),
+            Dbms::Postgres => (postgres::CONNECTOR, postgres::source_fields()),
+        };
         let (_, name) = options.namer.avro_record(&table.name);
         let parts =
             self.prefix.split('.').chain([table.name.owner.as_str()]).map(|part| options.namer.avro(part));
@@ -153,7 +151,10 @@ impl Format for Debezium {
         let mut fields = vec![
             Field::optional("before", image.clone()),
             Field::optional("after", image),
-            Field::required("source", named("io.debezium.connector.oracle.Source".into(), source_fields())),
+            Field::required(
+                "source",
+                named(format!("io.debezium.connector.{connector}.Source"), source_fields.clone()),
+            ),
             Field::optional("transaction", named("event.block".into(), block)),
             Field::required("op", Type::String),
         ];
@@ -167,7 +168,7 @@ impl Format for Debezium {
             key: (!key_fields.is_empty()).then(|| plan("Key", &key_fields)).transpose()?,
             options: options.clone(),
             prefix: self.prefix.clone(),
-            source_fields: source_fields(),
+            source_fields,
             columns,
             fields,
             key_fields,
@@ -186,54 +187,6 @@ struct DebeziumEncoder {
     key: Option<Document>,
 }
 
-impl DebeziumEncoder {
-    fn write_source(&self, operation: &Operation, writer: &mut Writer) -> Result<()> {
-        let Operation { transaction, table, change, .. } = *operation;
-        let (micros, is_snapshot) = (transaction.commit_time.0, change.op == Op::Read);
-        let mut id = [0; 16];
-        hex::encode_to_slice(super::raw_xid(transaction.xid), &mut id).expect("two digits for each byte");
-        let from_redo = |datum| if is_snapshot { Datum::Null } else { datum };
-        let data = [
-            Datum::Text(concat!("redotrail-", env!("CARGO_PKG_VERSION"))),
-            Datum::Text("oracle"),
-            Datum::Text(&self.prefix),
-            Datum::Int(micros.div_euclid(1000)),
-            Datum::Text(if is_snapshot { "true" } else { "false" }),
-            Datum::Text(operation.database()),
-            Datum::Null,
-            Datum::Int(micros),
-            micros.checked_mul(1000).map_or(Datum::Null, Datum::Int),
-            Datum::Text(&table.name.owner),
-            Datum::Text(&table.name.name),
-            from_redo(Datum::Text(str::from_utf8(&id).unwrap_or_default())),
-            Datum::Digits(change.scn.0.into()),
-            from_redo(Datum::Digits(transaction.commit_scn.0.into())),
-            Datum::Null,
-            Datum::Null,
-            Datum::Null,
-            from_redo(Datum::Int(transaction.thread.0.into())),
-            Datum::text_or_null(&transaction.user),
-            Datum::text_or_null(operation.row_id()),
-        ];
-        writer.record(|writer| writer.fields(&self.source_fields, data))
-    }
-}
-
-/// Whether an update's old row has its key and lacks all else, as after `IGNOREUPDATEBEFORES`. Debezium says
-/// so with no `before`, where NULLs would pass for the old values.
-fn is_bare_key(operation: &Operation, before: Row) -> bool {
-    let table = operation.table;
-    let columns = table.columns.iter().zip(before.values()).enumerate();
-    let mut others = columns
-        .filter(|(index, (column, value))| {
-            !table.key.contains(index) && (column.data_type.has_before_value() || *value != Value::Absent)
-        })
-        .peekable();
-    operation.change.op == Op::Update
-        && others.peek().is_some()
-        && others.all(|(_, (_, value))| value == Value::Absent)
-}
-
 impl Encoder for DebeziumEncoder {
     fn schema(&self) -> Option<&Schema> {
         self.value.schema.as_deref()
@@ -249,8 +202,11 @@ impl Encoder for DebeziumEncoder {
 
     fn encode(&mut self, operation: &Operation, out: &mut Vec<u8>) -> Result<()> {
         let (change, now) = (operation.change, self.options.clock.now().0);
-        let before =
-            change.before.filter(|row| self.options.takes_partial_rows || !is_bare_key(operation, *row));
+        let (dbms, source) = (operation.table.name.dbms, (&*self.prefix, &*self.source_fields));
+        let before = change.before.filter(|row| match dbms {
+            Dbms::Oracle => self.options.takes_partial_rows || !oracle::is_bare_key(operation, *row),
+            Dbms::Postgres => !postgres::lacks_old_values(operation, *row),
+        });
         let op = match change.op {
             Op::Insert => "c",
             Op::Update => "u",
@@ -265,10 +221,18 @@ impl Encoder for DebeziumEncoder {
                     continue;
                 };
                 writer.field(field, |writer| {
-                    writer.record(|writer| self.columns.write(operation, row, writer))
+                    writer.record(|writer| match dbms {
+                        Dbms::Oracle => self.columns.write(operation, row, writer),
+                        Dbms::Postgres => postgres::write_row(&self.columns, operation, row, writer),
+                    })
                 })?;
             }
-            writer.field(&self.fields[2], |writer| self.write_source(operation, writer))?;
+            writer.field(&self.fields[2], |writer| {
+                writer.record(|writer| match dbms {
+                    Dbms::Oracle => oracle::write_source(operation, source, writer),
+                    Dbms::Postgres => postgres::write_source(operation, source, writer),
+                })
+            })?;
             let times = [now / 1000, now, now * 1000].map(Datum::Int);
             writer.fields(&self.fields[3..], [Datum::Null, Datum::Text(op)].into_iter().chain(times))
         };

@@ -99,8 +99,9 @@ impl CredentialStore {
         ))
     }
 
-    pub(crate) fn resolve(&self, login: &Login, environment: &Environment) -> Result<Credentials> {
-        let credentials = match login {
+    /// It may lack a password.
+    pub fn resolve(&self, login: &Login, environment: &Environment) -> Result<Credentials> {
+        Ok(match login {
             Login::Given(credentials) => credentials.clone(),
             Login::Alias { alias, domain, is_sysdba } => {
                 let credentials = match environment.get(&variable(alias)) {
@@ -109,12 +110,7 @@ impl CredentialStore {
                 };
                 Credentials { is_sysdba: *is_sysdba, ..credentials }
             }
-        };
-        if credentials.password.is_none() && !credentials.user.is_empty() {
-            return Err(Error::usage(format!("the login {credentials} has no password"))
-                .hint("Add PASSWORD, or for a wallet write USERID /@alias."));
-        }
-        Ok(credentials)
+        })
     }
 
     fn take(&self, content: &mut Content, alias: &str, domain: Option<&str>) -> Result<Entry> {
