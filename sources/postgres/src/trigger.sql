@@ -99,6 +99,8 @@ BEGIN
         PERFORM pg_logical_emit_message(true, '{prefix}',
             sha256(secret || sha256(secret || convert_to(pg_current_xact_id()::xid::text, 'UTF8') || body)) || body);
     END LOOP;
+    -- A message has the place of the record after it, and the server may send that one first. This empty one takes the tie.
+    PERFORM pg_logical_emit_message(true, '{prefix}', '') WHERE reports <> '{}';
     PERFORM set_config('redotrail.is_reporting', '', true);
 EXCEPTION WHEN OTHERS THEN
     -- The application's statement must go through. Extract then does as it would with no trigger.

@@ -20,7 +20,7 @@ const CHANGES: [&str; 12] = [
     "DELETE FROM common WHERE id = 2",
     "INSERT INTO large VALUES (1, repeat('x', 3000), ARRAY(SELECT generate_series(1, 900)), ARRAY[repeat('y', 3000)], repeat('z', 3000)::bytea, \
      1, '2024-05-01', 'infinity', now(), 1, gen_random_uuid(), '1', 'sad', true, '{}', '1 day', '10:00', 'a', 1)",
-    "UPDATE large SET n = 2",
+    "UPDATE large SET ts = '-infinity'",
     "DELETE FROM large",
     "INSERT INTO heap VALUES (1, 'a'), (2, NULL); UPDATE heap SET b = 'b'; DELETE FROM heap WHERE a = 1",
     "INSERT INTO pair VALUES (1, 'a', 1)",
@@ -61,6 +61,7 @@ fn keys_and_values_are_those_of_debeziums_connector_on_the_same_log() {
     let (tables, rows) = script("common");
     let pipeline = Pipeline::with(&format!("{tables}; {MORE_TABLES}"));
     let (home, name, slot) = (pipeline.home(), &pipeline.name, pipeline.slot());
+    pipeline.install_trigger();
     pipeline.capture(0);
     pipeline.run(&[&format!("SELECT pg_copy_logical_replication_slot('{slot}', 'copy_{name}')"), &rows]);
     pipeline.run(&CHANGES);
@@ -71,7 +72,7 @@ fn keys_and_values_are_those_of_debeziums_connector_on_the_same_log() {
         "name=peer connector.class=io.debezium.connector.postgresql.PostgresConnector plugin.name=pgoutput snapshot.mode=no_data \
          offset.storage=org.apache.kafka.connect.storage.MemoryOffsetBackingStore database.hostname={} database.user=redotrail \
          database.password=test-secret database.dbname={database} topic.prefix={name} slot.name=copy_{name} publication.name={slot} \
-         publication.autocreate.mode=disabled skipped.operations=none",
+         publication.autocreate.mode=disabled skipped.operations=none message.prefix.exclude.list=redotrail.*",
         place.replace(':', " database.port=")
     );
     home.write("debezium.properties", settings.replace(' ', "\n"));
@@ -98,7 +99,9 @@ fn keys_and_values_are_those_of_debeziums_connector_on_the_same_log() {
         peer.has_ended() || peer.stdout().contains("the end") && peer.stdout().ends_with('\n')
     });
     assert!(!peer.has_ended(), "{}", peer.stderr());
-    let (theirs, mut compared) = (json_lines(&peer.stdout()), 0);
+    let (mut theirs, mut compared) = (json_lines(&peer.stdout()), 0);
+    // We leave out the tombstone of a table with no key, which has neither a key nor a value.
+    theirs.retain(|record| !record["key"].is_null() || !record["value"].is_null());
     for topic in ["common", "large", "heap", "pair"].map(|table| format!("{name}.public.{table}")) {
         let parse = |bytes: &Option<Vec<u8>>| {
             bytes.as_ref().map_or(Json::Null, |bytes| serde_json::from_slice(bytes).unwrap())

@@ -46,12 +46,7 @@ pub fn contents(site: &Site) -> Vec<String> {
 pub fn has_other_versions() -> bool {
     let is_there = Command::new("micromamba").arg("--version").output().is_ok();
     if !is_there {
-        writeln!(
-            std::io::stderr(),
-            "SKIPPED {}: micromamba is absent",
-            std::thread::current().name().unwrap_or("a test")
-        )
-        .unwrap();
+        testkit::say_skipped("micromamba");
     }
     is_there
 }

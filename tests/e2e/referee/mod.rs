@@ -5,6 +5,7 @@
 
 mod history;
 mod oracle;
+mod postgres;
 mod source;
 mod targets;
 

@@ -240,9 +240,12 @@ impl<'a> Delivery<'a> {
                 }
             };
             let values = |row: &serde_json::Map<_, _>| {
-                (String::new(), row.iter().map(|(name, value)| (String::clone(name), text(value))).collect())
+                (
+                    String::new(),
+                    row.iter().map(|(name, value)| (str::to_uppercase(name), text(value))).collect(),
+                )
             };
-            found.entry(table.to_owned()).or_default().extend(row.as_object().map(values));
+            found.entry(table.to_uppercase()).or_default().extend(row.as_object().map(values));
         }
         found
     }

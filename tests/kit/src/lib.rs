@@ -34,16 +34,21 @@ pub fn repository() -> &'static Path {
 }
 
 /// A file or folder of the outside data that lies beside the checkout. If it is absent the test must
-/// return, and this says so past the test runner's capture.
+/// return, and this says so.
 pub fn outside_data(path: &str) -> Option<PathBuf> {
-    use std::io::Write;
     let path = repository().join("../shared").join(path);
     if !path.exists() {
-        let test = std::thread::current().name().unwrap_or("a test").to_owned();
-        writeln!(std::io::stderr(), "SKIPPED {test}: {} is absent", path.display()).expect("stderr is open");
+        say_skipped(path.display());
         return None;
     }
     Some(path)
+}
+
+/// It passes the test runner's capture.
+pub fn say_skipped(absent: impl std::fmt::Display) {
+    use std::io::Write;
+    let line = format!("SKIPPED {}: {absent} is absent\n", std::thread::current().name().unwrap_or("a test"));
+    std::io::stderr().write_all(line.as_bytes()).expect("stderr is open");
 }
 
 /// Asserts that `tests/data/formats/NAME` holds these records one after another, each behind its length, and that

@@ -1,5 +1,7 @@
 //! The values that a PostgreSQL source gives as text, as the numbers and bytes that Debezium makes of them.
 
+use crate::format::convert::TimeUnit;
+
 pub const DAY_MICROS: i128 = 86_400_000_000;
 /// Debezium's month: a twelfth of 365.25 days.
 pub const MONTH_MICROS: i64 = 2_629_800_000_000;
@@ -9,7 +11,7 @@ pub fn days(text: &str) -> Option<i64> {
     match text {
         // What Debezium writes for them. No date has these numbers.
         "infinity" => return Some(2_146_033_979),
-        "-infinity" => return Some(-2_146_033_979),
+        "-infinity" => return Some(-2_147_472_691),
         _ => {}
     }
     let (text, is_bc) = text.strip_suffix(" BC").map_or((text, false), |text| (text, true));
@@ -22,6 +24,16 @@ pub fn days(text: &str) -> Option<i64> {
             .ok()?;
     let days = date.duration_since(jiff::civil::date(1970, 1, 1)).as_hours() / 24;
     Some(days + i64::from(year.div_euclid(400)) * 146_097)
+}
+
+/// What Debezium writes for `infinity` and `-infinity`. No timestamp has these numbers.
+pub fn infinite_time(unit: TimeUnit, is_future: bool) -> i64 {
+    match (unit, is_future) {
+        (TimeUnit::Millis, true) => 9_223_372_036_825_200_000,
+        (TimeUnit::Millis, false) => -9_223_372_036_832_400_000,
+        (_, true) => i64::MAX,
+        (_, false) => i64::MIN,
+    }
 }
 
 /// Of `6` or `-6.789`.

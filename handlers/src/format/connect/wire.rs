@@ -192,8 +192,9 @@ impl Writer<'_> {
             (Type::Bytes, _) => Datum::Bytes(convert::bytes(value)?),
             (Type::Date, _) => since_1970(convert::DAY_NANOS)?,
             (Type::Timestamp, _) => since_1970(1_000_000)?,
-            (Type::LocalTime(_), Value::NonFinite(NonFinite::Infinity)) => Datum::Int(i64::MAX),
-            (Type::LocalTime(_), Value::NonFinite(NonFinite::NegativeInfinity)) => Datum::Int(i64::MIN),
+            (Type::LocalTime(unit), Value::NonFinite(end)) if end != NonFinite::NaN => {
+                Datum::Int(postgres_values::infinite_time(*unit, end == NonFinite::Infinity))
+            }
             (Type::ZonedTime, Value::NonFinite(NonFinite::Infinity)) => Datum::Text("infinity"),
             (Type::ZonedTime, Value::NonFinite(NonFinite::NegativeInfinity)) => Datum::Text("-infinity"),
             (_, Value::Text(text)) if let Some(written) = self.postgres_text(kind, text) => return written,

@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use extract::{Emitter, Order, Poll};
+use foldhash::{HashMap, HashSet};
 use groups::text::plural;
 use trail::model::{Change, Op, SchemaChange, TableDef, TransactionKind};
 use trail::{Error, Result};
 
 use super::follower::Follower;
 use super::{Capture, Link};
-use crate::catalog::Description;
+use crate::catalog::{self, Description, Parents};
 use crate::lsn::Lsn;
 use crate::snapshot::{self, Load, Reading, Snapshot};
 use crate::tables::Table;
@@ -26,6 +27,21 @@ struct Turn<'a> {
     table: &'a Description,
     def: &'a Arc<TableDef>,
     ranges: usize,
+}
+
+/// For a target that has the source's foreign keys. A cycle is broken anywhere.
+fn parents_first(tables: Vec<Description>, parents: &Parents) -> Vec<Description> {
+    let mut stack: Vec<_> = tables.iter().rev().map(|table| table.oid).collect();
+    let mut waiting: HashMap<_, _> = tables.into_iter().map(|table| (table.oid, table)).collect();
+    let (mut entered, mut ordered) = (HashSet::default(), Vec::new());
+    while let Some(&oid) = stack.last() {
+        if entered.insert(oid) {
+            stack.extend(parents.get(&oid).into_iter().flatten().filter(|parent| !entered.contains(*parent)));
+        } else {
+            ordered.extend(stack.pop().and_then(|oid| waiting.remove(&oid)));
+        }
+    }
+    ordered
 }
 
 impl Capture<'_> {
@@ -71,7 +87,8 @@ impl Capture<'_> {
             self.job.is_load_only
                 || self.is_published(table) && link.watch.vouches_for(table, &self.job.names.publication)
         });
-        let is_whole = self.load_all(out, link, &snapshot, &tables)? == due;
+        let parents = catalog::parents(&mut snapshot.connection)?;
+        let is_whole = self.load_all(out, link, &snapshot, (&parents_first(tables, &parents), &parents))? == due;
         if is_whole {
             self.note_coverage();
             (self.progress.has_past, self.may_repeat_loads) = (false, false);
@@ -87,7 +104,7 @@ impl Capture<'_> {
         out: &mut Emitter,
         link: &mut Link,
         snapshot: &Snapshot,
-        tables: &[Description],
+        (tables, parents): (&[Description], &Parents),
     ) -> Result<usize> {
         let defs = tables
             .iter()
@@ -101,15 +118,20 @@ impl Capture<'_> {
             Load::plan(&mut link.catalog.connection, &pairs.collect::<Vec<_>>(), settings.batch_rows)?;
         let (server, stop) = (self.job.server.clone(), self.job.run.stop());
         snapshot::read((&server, stop, snapshot), &loads, settings, |mut reading| {
-            let mut loaded = 0;
+            let mut postponed = HashSet::default();
             for (index, ((table, def), load)) in tables.iter().zip(&defs).zip(&loads).enumerate() {
                 let turn = Turn { index, of: tables.len(), table, def, ranges: load.range_count() };
-                loaded += usize::from(self.load(out, link, (snapshot, &mut reading), &turn)?);
+                if parents.get(&table.oid).into_iter().flatten().any(|parent| postponed.contains(parent)) {
+                    reading.give_up(index, turn.ranges)?;
+                    postponed.insert(table.oid);
+                } else if !self.load(out, link, (snapshot, &mut reading), &turn)? {
+                    postponed.insert(table.oid);
+                }
                 if out.is_sync_due() {
                     extract::checkpoint(self, out)?;
                 }
             }
-            Ok(loaded)
+            Ok(tables.len() - postponed.len())
         })
     }
 

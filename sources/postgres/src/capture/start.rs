@@ -65,7 +65,8 @@ impl Capture<'_> {
         let names: Vec<_> = listed.iter().map(|(_, name)| name).collect();
         out.know_tables(&names, true)?;
         out.refuse_idle_statements(names.iter().copied())?;
-        doctor::admit(connection, self.job.params, self.job.is_load_only).map(|()| self.is_admitted = true)
+        doctor::admit(connection, self.job.params, self.job.is_load_only, &self.progress.coverage)
+            .map(|()| self.is_admitted = true)
     }
 
     /// After a failover or a restore, the log past some point is another than the one that the trail was written from.
@@ -107,8 +108,6 @@ impl Capture<'_> {
         Slot::require(connection, &names.slot, self.progress.position)?;
         Publication::require(connection, &names.publication, self.progress.publication)?;
         if !self.is_admitted {
-            // A table that has lost its identity leaves the publication before the doctor refuses it.
-            self.spare_application(out, link)?;
             self.admit(out, &mut link.catalog.connection)?;
         }
         self.hold()?;

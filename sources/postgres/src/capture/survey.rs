@@ -193,23 +193,6 @@ impl Capture<'_> {
         })
     }
 
-    /// Takes the tables whose updates would fail out of the publication.
-    pub(super) fn spare_application(&mut self, out: &mut Emitter, link: &mut Link) -> Result<()> {
-        let (connection, name) = (&mut link.catalog.connection, &self.job.names.publication);
-        let publication = Publication::require(connection, name, self.progress.publication)?;
-        for table in self.describe_all(connection)?.iter().filter(|table| !table.is_publishable()) {
-            if table.publications.contains_key(name) && publication.is_ours() && publication.is_alterable {
-                connection.run(&format!(
-                    "ALTER PUBLICATION {} DROP TABLE ONLY {}",
-                    trail::sql::quoted(name),
-                    table.sql()
-                ))?;
-                self.tables.lapse(table.oid)?;
-            }
-        }
-        self.settle(out)
-    }
-
     /// Makes the publication have the selected tables, and gives their descriptions after that.
     pub(super) fn publish(&mut self, out: &mut Emitter, link: &mut Link) -> Result<Vec<Description>> {
         let (connection, name) = (&mut link.catalog.connection, &self.job.names.publication.clone());

@@ -156,7 +156,7 @@ impl Reader<'_> {
                     leaves.iter().try_for_each(|leaf| self.bind(out, *leaf))?;
                     self.follower.truncate(out, &leaves)?;
                 }
-                Message::Custom { prefix: PREFIX, content } => {
+                Message::Custom { prefix: PREFIX, content: content @ [_, ..] } => {
                     match self.catalog.trigger.key.open(content, self.begin.xid) {
                         Some(report) => {
                             self.follower.follow_report(out, report, self.catalog.has_stored_columns)?

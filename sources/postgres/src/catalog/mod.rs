@@ -4,6 +4,7 @@ mod description;
 mod types;
 
 pub use description::{Attribute, Description, Leaf};
+use foldhash::HashMap;
 use trail::Result;
 use trail::model::{Dbms, TableName};
 pub use types::{Type, Types};
@@ -83,6 +84,19 @@ pub fn describe_all(
 /// These types, as far as they exist, and all that they are made of.
 pub fn types(connection: &mut Connection, oids: impl IntoIterator<Item = Oid>) -> Result<Vec<Type>> {
     parsed(connection, &types_sql(&format!("SELECT unnest({})", array(oids))))
+}
+
+/// For each table, those that its foreign keys refer to.
+pub type Parents = HashMap<Oid, Vec<Oid>>;
+
+pub fn parents(connection: &mut Connection) -> Result<Parents> {
+    let query = "SELECT DISTINCT coalesce(pg_partition_root(conrelid)::oid, conrelid), coalesce(pg_partition_root(confrelid)::oid, confrelid) \
+        FROM pg_constraint WHERE contype = 'f' AND conparentid = 0 ORDER BY 1, 2";
+    let mut parents = Parents::default();
+    for row in connection.rows(query)? {
+        parents.entry(row.get(0)?).or_default().push(row.get(1)?);
+    }
+    Ok(parents)
 }
 
 /// The table that a partition belongs to now.

@@ -104,11 +104,19 @@ impl<'a> Examination<'a> {
         );
         let query = format!(
             "SELECT oid::regclass, relnamespace::regnamespace, has_table_privilege(oid, 'SELECT') AND has_schema_privilege(relnamespace, 'USAGE'), \
-             row_security_active(oid) FROM pg_class WHERE oid = ANY ({leaves}) ORDER BY relname"
+             row_security_active(oid), oid FROM pg_class WHERE oid = ANY ({leaves}) ORDER BY relname"
         );
         for row in self.connection.rows(&query)? {
             let (table, schema): (String, String) = (row.get(0)?, row.get(1)?);
-            let finding = |text: String| Finding { is_fatal: is_needed, ..Finding::advised(text) };
+            if row.is_true(2) && !row.is_true(3) {
+                continue;
+            }
+            let oid = row.get(4)?;
+            let owner = self.tables.iter().filter(|table| table.leaf(oid).is_some());
+            let owner: Vec<_> = owner.map(Description::table_name).collect();
+            let finding = |text: String| {
+                Finding { is_fatal: is_needed, ..Finding::advised(text) }.delaying(owner.clone())
+            };
             if !row.is_true(2) {
                 let grant =
                     format!("GRANT USAGE ON SCHEMA {schema} TO {user}; GRANT SELECT ON {table} TO {user}");
@@ -134,7 +142,9 @@ impl<'a> Examination<'a> {
                     leaf.schema, leaf.name
                 ));
                 self.findings.push(
-                    finding.by_hand(&format!("run ALTER TABLE {} SET LOGGED, or add {exclude}.", leaf.sql())),
+                    finding
+                        .delaying([name])
+                        .by_hand(&format!("run ALTER TABLE {} SET LOGGED, or add {exclude}.", leaf.sql())),
                 );
                 continue;
             }
@@ -172,7 +182,7 @@ impl<'a> Examination<'a> {
                 )),
                 _ => Finding::needed(format!(
                     "{name} has no replica identity, so publishing it would make its updates and deletes fail."
-                )),
+                )).delaying([name]),
             };
             // With a virtual column, not even the whole row is one.
             if table.columns.iter().any(|column| column.generated == "v") {
@@ -206,6 +216,11 @@ impl<'a> Examination<'a> {
         {
             return Ok(());
         }
+        let delayed = self
+            .tables
+            .iter()
+            .filter(|table| !table.publications.contains_key(name))
+            .map(Description::table_name);
         let state = if present.is_some() { "differs from the TABLE statements" } else { "does not exist" };
         let text = format!(
             "The publication {} {state}, and only the owner of it and of the tables may mend that.",
@@ -213,7 +228,8 @@ impl<'a> Examination<'a> {
         );
         self.findings.push(
             Finding { is_fatal: present.is_none() || !lacking.is_empty(), ..Finding::advised(text) }
-                .mend(statements),
+                .mend(statements)
+                .delaying(delayed),
         );
         Ok(())
     }

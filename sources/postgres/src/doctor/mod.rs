@@ -6,7 +6,8 @@ use checks::Examination;
 use extract::Diagnosis;
 use groups::text::{plural, printable};
 use groups::{Home, Stop};
-use params::{Login, Params};
+use params::{Coverage, Login, Params};
+use trail::model::TableName;
 use trail::{Error, Result};
 
 use crate::login;
@@ -19,11 +20,19 @@ struct Finding {
     /// What no statement can do.
     by_hand: Option<String>,
     statements: Vec<String>,
+    /// If it only keeps these tables from being captured for now, and loses nothing.
+    delays: Vec<TableName>,
 }
 
 impl Finding {
     fn needed(text: impl AsRef<str>) -> Self {
-        Self { is_fatal: true, text: printable(text.as_ref()), by_hand: None, statements: Vec::new() }
+        Self {
+            is_fatal: true,
+            text: printable(text.as_ref()),
+            by_hand: None,
+            statements: Vec::new(),
+            delays: Vec::new(),
+        }
     }
 
     fn advised(text: impl AsRef<str>) -> Self {
@@ -33,6 +42,10 @@ impl Finding {
     fn mend(mut self, statements: impl IntoIterator<Item = String>) -> Self {
         self.statements.extend(statements);
         self
+    }
+
+    fn delaying(self, tables: impl IntoIterator<Item = TableName>) -> Self {
+        Self { delays: tables.into_iter().collect(), ..self }
     }
 
     fn by_hand(self, steps: &str) -> Self {
@@ -96,12 +109,24 @@ pub fn doctor(home: &Home, params: &Params, apply: bool, admin: Option<&Login>) 
 }
 
 /// The same checks for a group that starts: it logs what is advised, and fails with what is needed.
-pub fn admit(connection: &mut Connection, params: &Params, is_load_only: bool) -> Result<()> {
+///
+/// A table that `coverage` has selected before does not keep the others from being captured.
+pub fn admit(
+    connection: &mut Connection,
+    params: &Params,
+    is_load_only: bool,
+    coverage: &[Coverage],
+) -> Result<()> {
     let findings = Examination::run(connection, params, is_load_only)?.findings;
+    let can_wait =
+        |table: &TableName| !is_load_only && coverage.iter().any(|coverage| coverage.selects(table));
+    let is_fatal = |finding: &Finding| {
+        finding.is_fatal && (finding.delays.is_empty() || !finding.delays.iter().all(can_wait))
+    };
     let texts = |are_fatal| {
         findings
             .iter()
-            .filter(|finding| finding.is_fatal == are_fatal)
+            .filter(|finding| is_fatal(finding) == are_fatal)
             .map(|finding| finding.text.clone())
             .collect()
     };
