@@ -87,12 +87,12 @@ impl TargetColumn {
     }
 
     /// Whether `=` is missing, or takes values such as `1.0` and `1.00` for the same.
-    pub fn needs_text_to_compare(&self) -> bool {
+    pub fn needs_text_to_compare(&self, source: &Column) -> bool {
         let is_loose = |base: &TypeName| {
             base.name == "numeric" && base.modifier < 0
                 || ["float4", "float8", "interval", "bpchar"].contains(&&*base.name)
         };
-        matches!(self.storage, Storage::Verbatim | Storage::Array { .. })
+        matches!(self.storage_for(source), Storage::Verbatim | Storage::Array { .. })
             && (!self.is_comparable || self.base.as_ref().is_some_and(is_loose))
     }
 

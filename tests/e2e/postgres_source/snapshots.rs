@@ -135,3 +135,18 @@ fn sourceistable_loads_tables_with_no_identity_and_leaves_nothing_on_the_server(
     assert_eq!(contents(&pipeline.target), loaded);
     assert!(pipeline.source.sql("SELECT 1 FROM pg_publication UNION SELECT 1 FROM pg_replication_slots WHERE database = current_database() AND NOT temporary").is_empty());
 }
+
+#[test]
+fn a_target_with_the_sources_own_schema_gets_parents_before_their_children() {
+    let tables = "CREATE TABLE z (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY); CREATE TABLE m (id int PRIMARY KEY REFERENCES z); \
+        CREATE TABLE a (id int PRIMARY KEY REFERENCES m ON DELETE CASCADE)";
+    let pipeline = Pipeline::with(&format!(
+        "{tables}; INSERT INTO z DEFAULT VALUES; INSERT INTO m VALUES (1); INSERT INTO a VALUES (1)"
+    ));
+    pipeline.target.sql(tables);
+    pipeline.assert_mirrored();
+    pipeline.run(&["DELETE FROM m", "INSERT INTO m VALUES (1); INSERT INTO a VALUES (1)"]);
+    pipeline.assert_mirrored();
+    pipeline.run(&["TRUNCATE z CASCADE", "INSERT INTO z DEFAULT VALUES"]);
+    pipeline.assert_mirrored();
+}

@@ -6,7 +6,7 @@ use std::time::Duration;
 use regex::Regex;
 use testkit::{Running, services, wait_until};
 
-use super::history::{Action, History};
+use super::history::{Action, CHILDREN, History, PARENTS};
 use super::source::{Table, Tables, Type, Values};
 use super::targets::{Delivery, Target};
 use crate::postgres_source::Pipeline;
@@ -138,6 +138,10 @@ fn judge(seed: u64) {
         &format!("{SET_UP}; {}", sessions.iter().map(|session| &*session.tables).collect::<String>()),
     );
     let home = pipeline.home();
+    // Only the mirrors have a foreign key between these two, so no snapshot would know their order.
+    pipeline.configure("SNAPSHOT", &format!("TABLE app.{PARENTS};\nTABLE app.{CHILDREN};"));
+    pipeline.install_trigger();
+    pipeline.capture(0);
     pipeline.configure("SNAPSHOT\nUNLOGGEDROWS RELOAD", "TABLE app.*;");
     pipeline.install_trigger();
     let targets = Target::all_for(site);
@@ -148,7 +152,9 @@ fn judge(seed: u64) {
             .map(|delivery| home.spawn(&format!("replicat run {}", delivery.name)))
             .collect();
         groups.insert(random.usize(..groups.len()), pipeline.follow());
-        wait_until("the publication", || !pipeline.source.sql("SELECT 1 FROM pg_publication_tables").is_empty());
+        wait_until("the publication", || {
+            !pipeline.source.sql("SELECT 1 FROM pg_publication_tables OFFSET 2").is_empty()
+        });
         let start = |(number, session): (usize, &Session)| {
             home.write(&format!("session{number}.sql"), session.parts.get(round)?);
             let mut psql = Command::new(&pipeline.source.server["PSQL"]);

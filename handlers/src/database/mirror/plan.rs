@@ -15,6 +15,7 @@ use crate::database::dialect::Dialect;
 use crate::database::handler::{cells, misfit};
 use crate::database::refusal::Refusal;
 use crate::database::relation::{Features, Relation, TargetColumn};
+use crate::database::storage::Storage;
 use crate::net_effect::Identity;
 use crate::partial_rows::WHOLE_ROWS;
 use crate::{TableId, TablePolicy};
@@ -44,6 +45,8 @@ pub struct Plan {
     pub name: String,
     /// For each of the source's columns.
     pub columns: Vec<TargetColumn>,
+    /// What each of those does to the source's values.
+    bindings: Vec<Storage>,
     /// Those that a row can be copied with, the target's own too.
     pub stored_columns: Vec<TargetColumn>,
     pub features: Features,
@@ -67,11 +70,7 @@ impl Plan {
     ) -> Result<Self> {
         let (dialect, key, features) =
             (connection.dialect(), target.key_for(table), connection.features(&target.relation)?);
-        let mut columns = target.columns_for(table.columns.iter().map(|column| &*column.name))?;
-        columns
-            .iter_mut()
-            .zip(&table.columns)
-            .for_each(|(column, source)| column.storage = column.storage_for(source));
+        let columns = target.columns_for(table.columns.iter().map(|column| &*column.name))?;
         let is_key = |name: &String| key.iter().any(|index| columns[*index].name == *name);
         let has_nullable_key =
             key.iter().any(|index| table.columns[*index].nullable && !columns[*index].is_key);
@@ -89,6 +88,11 @@ impl Plan {
                     .indexes
                     .iter()
                     .any(|index| index.is_unique && index.is_plain && index.columns.iter().all(is_key)),
+            bindings: columns
+                .iter()
+                .zip(&table.columns)
+                .map(|(column, source)| column.storage_for(source))
+                .collect(),
             columns,
             stored_columns: target.columns.iter().filter(|column| !column.is_generated).cloned().collect(),
             features,
@@ -154,9 +158,9 @@ impl Plan {
             for (part, row) in
                 [(WRITTEN, work.written), (EQUALS, work.sought)].into_iter().filter(|(_, row)| row.is_some())
             {
-                let columns = self.columns.iter().zip(&self.table.columns).zip(&self.shape).zip(cells(row));
-                for (((column, source), _), cell) in columns.filter(|((_, parts), _)| **parts & part != 0) {
-                    let bound = column.storage.bind_as(cell.value(), &source.data_type, values);
+                let columns = self.bindings.iter().zip(&self.table.columns).zip(&self.shape).zip(cells(row));
+                for (((storage, source), _), cell) in columns.filter(|((_, parts), _)| **parts & part != 0) {
+                    let bound = storage.bind_as(cell.value(), &source.data_type, values);
                     bound.map_err(|cause| misfit(&source.name, cause))?;
                 }
             }

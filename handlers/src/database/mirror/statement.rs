@@ -225,7 +225,8 @@ impl Builder<'_> {
         let mut tests = Vec::new();
         for (column, value) in self.compared_values() {
             let (name, target) = (self.name(column), &self.plan.columns[column]);
-            let is_by_text = !self.plan.identity.has_key() && target.needs_text_to_compare();
+            let is_by_text = !self.plan.identity.has_key()
+                && target.needs_text_to_compare(&self.plan.table.columns[column]);
             tests.extend((target.is_comparable || !is_by_text).then(|| format!("{name} = {value}")));
             tests.extend(is_by_text.then(|| format!("concat({name}) = concat({value})")));
         }

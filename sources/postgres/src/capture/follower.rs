@@ -242,13 +242,24 @@ impl Follower<'_> {
         )
     }
 
-    /// The server names each partition.
-    pub fn truncate(&mut self, out: &mut Emitter, leaves: &[Oid]) -> Result<()> {
+    /// The server names each partition. A target empties one table at a time, so children go first.
+    pub fn truncate(
+        &mut self,
+        out: &mut Emitter,
+        catalog: &mut Catalog,
+        leaves: &[Oid],
+        scn: Scn,
+    ) -> Result<()> {
         let (mut order, mut emptied) = (Vec::new(), HashMap::<_, Vec<_>>::default());
         for (leaf, known) in leaves.iter().filter_map(|leaf| Some((leaf, self.tables.of_leaf(*leaf)?))) {
             let table = &known.table.description;
             order.extend((!emptied.contains_key(&table.oid)).then_some(table.oid));
             emptied.entry(table.oid).or_default().extend(table.leaf(*leaf).map(catalog::Leaf::sql));
+        }
+        if order.len() > 1 {
+            order.reverse();
+            order = catalog::parents_first(order, |oid| *oid, &catalog::parents(&mut catalog.connection)?);
+            order.reverse();
         }
         for oid in order {
             let Some(Followed { table, def, .. }) = self.active(self.tables.get(oid)) else { continue };
@@ -261,7 +272,7 @@ impl Follower<'_> {
                 continue;
             }
             let statement = format!("TRUNCATE TABLE {}", table.description.sql());
-            out.change(&def, &Change { statement: Some(&statement), ..Change::new(Op::Truncate, self.scn) })?;
+            out.change(&def, &Change { statement: Some(&statement), ..Change::new(Op::Truncate, scn) })?;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use extract::{Emitter, Order, Poll};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use groups::text::plural;
 use trail::model::{Change, Op, SchemaChange, TableDef, TransactionKind};
 use trail::{Error, Result};
@@ -27,21 +27,6 @@ struct Turn<'a> {
     table: &'a Description,
     def: &'a Arc<TableDef>,
     ranges: usize,
-}
-
-/// For a target that has the source's foreign keys. A cycle is broken anywhere.
-fn parents_first(tables: Vec<Description>, parents: &Parents) -> Vec<Description> {
-    let mut stack: Vec<_> = tables.iter().rev().map(|table| table.oid).collect();
-    let mut waiting: HashMap<_, _> = tables.into_iter().map(|table| (table.oid, table)).collect();
-    let (mut entered, mut ordered) = (HashSet::default(), Vec::new());
-    while let Some(&oid) = stack.last() {
-        if entered.insert(oid) {
-            stack.extend(parents.get(&oid).into_iter().flatten().filter(|parent| !entered.contains(*parent)));
-        } else {
-            ordered.extend(stack.pop().and_then(|oid| waiting.remove(&oid)));
-        }
-    }
-    ordered
 }
 
 impl Capture<'_> {
@@ -88,7 +73,8 @@ impl Capture<'_> {
                 || self.is_published(table) && link.watch.vouches_for(table, &self.job.names.publication)
         });
         let parents = catalog::parents(&mut snapshot.connection)?;
-        let is_whole = self.load_all(out, link, &snapshot, (&parents_first(tables, &parents), &parents))? == due;
+        let tables = catalog::parents_first(tables, |table| table.oid, &parents);
+        let is_whole = self.load_all(out, link, &snapshot, (&tables, &parents))? == due;
         if is_whole {
             self.note_coverage();
             (self.progress.has_past, self.may_repeat_loads) = (false, false);

@@ -154,7 +154,7 @@ impl Reader<'_> {
                 }
                 Message::Truncate(leaves) => {
                     leaves.iter().try_for_each(|leaf| self.bind(out, *leaf))?;
-                    self.follower.truncate(out, &leaves)?;
+                    self.follower.truncate(out, self.catalog, &leaves, Scn(lsn.0))?;
                 }
                 Message::Custom { prefix: PREFIX, content: content @ [_, ..] } => {
                     match self.catalog.trigger.key.open(content, self.begin.xid) {

@@ -4,7 +4,7 @@ mod description;
 mod types;
 
 pub use description::{Attribute, Description, Leaf};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use trail::Result;
 use trail::model::{Dbms, TableName};
 pub use types::{Type, Types};
@@ -97,6 +97,21 @@ pub fn parents(connection: &mut Connection) -> Result<Parents> {
         parents.entry(row.get(0)?).or_default().push(row.get(1)?);
     }
     Ok(parents)
+}
+
+/// The order for a target that has the source's foreign keys. A cycle is broken anywhere.
+pub fn parents_first<T>(tables: Vec<T>, oid_of: impl Fn(&T) -> Oid, parents: &Parents) -> Vec<T> {
+    let mut stack: Vec<_> = tables.iter().rev().map(&oid_of).collect();
+    let mut waiting: HashMap<_, _> = tables.into_iter().map(|table| (oid_of(&table), table)).collect();
+    let (mut entered, mut ordered) = (HashSet::default(), Vec::new());
+    while let Some(&oid) = stack.last() {
+        if entered.insert(oid) {
+            stack.extend(parents.get(&oid).into_iter().flatten().filter(|parent| !entered.contains(*parent)));
+        } else {
+            ordered.extend(stack.pop().and_then(|oid| waiting.remove(&oid)));
+        }
+    }
+    ordered
 }
 
 /// The table that a partition belongs to now.
