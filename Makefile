@@ -1,4 +1,4 @@
-.PHONY: build install dist demo demo-kafka lint test test-features test-oracle bench bench-docs
+.PHONY: build install dist demo demo-kafka demo-postgres lint test test-features test-oracle bench bench-docs
 .PHONY: soak soak-simulation soak-referee soak-damage soak-processes soak-fuzz soak-limits
 .NOTPARALLEL:
 
@@ -31,6 +31,15 @@ demo-kafka: build
 	  KAFKA_BOOTSTRAP=$$(echo "$$started" | sed -n 's/^KAFKA_BOOTSTRAP=//p') target/debug/trail demo
 	@echo "The broker goes on running. End it with: tests/services stop kafka demo"
 
+demo-postgres: build
+	@tests/services stop postgres demo && rm -rf target/demo-postgres
+	@started=$$(tests/services start postgres demo) && eval "$$started" && \
+	  export PATH="$(CURDIR)/target/debug:$${PSQL%/*}:$$PATH" PGPASSWORD=test-secret && \
+	  server=$$(echo "$$POSTGRES_URL" | sed 's/:test-secret//; s/postgres$$//') && \
+	  psql -Xq -c 'CREATE DATABASE shop' -c 'CREATE DATABASE warehouse' "$$POSTGRES_URL" && \
+	  examples/live-postgres/run target/demo-postgres "$${server}shop" "$${server}warehouse"
+	@echo "The server goes on running, with PGPASSWORD=test-secret. End it with: tests/services stop postgres demo"
+
 lint:
 	.ci/lint
 
@@ -47,7 +56,8 @@ soak-simulation:
 
 soak-referee:
 	@tests/support/prerequisites python3 sqlite3
-	$(STOP_SERVICES); REDOTRAIL_SEEDS=0..5000 $(LONG_TEST) e2e referee::
+	$(STOP_SERVICES); REDOTRAIL_SEEDS=0..5000 $(LONG_TEST) e2e -- referee:: --skip referee::postgres
+	$(STOP_SERVICES); REDOTRAIL_SEEDS=0..500 $(LONG_TEST) e2e referee::postgres
 
 soak-damage:
 	$(LONG_TEST) storage
@@ -55,7 +65,7 @@ soak-damage:
 
 soak-processes:
 	@tests/support/prerequisites python3
-	$(STOP_SERVICES); REDOTRAIL_KILLS=1000 $(LONG_TEST) e2e soak:: -- --nocapture
+	$(STOP_SERVICES); REDOTRAIL_KILLS=1000 $(LONG_TEST) e2e -- soak:: pgbench:: --nocapture
 
 soak-fuzz:
 	REDOTRAIL_FUZZ_ROUNDS=100 $(LONG_TEST) fuzz

@@ -88,10 +88,13 @@ impl Home {
 
     /// Adds a replicat whose one handler has these properties, and which reads the trail in `folder`.
     pub fn add_replicat(&self, group: &str, folder: &str, properties: &[&str]) -> Result {
+        self.add_mapping_replicat(group, folder, properties, &format!("BENCH.*, TARGET {group}.*"))
+    }
+
+    pub fn add_mapping_replicat(&self, group: &str, folder: &str, properties: &[&str], map: &str) -> Result {
         let properties: String = properties.iter().map(|line| format!("gg.handler.out.{line}\n")).collect();
         self.write(&format!("dirprm/{group}.properties"), format!("gg.handlerlist=out\n{properties}"))?;
-        let parameters =
-            format!("REPLICAT {group}\nTARGETDB LIBFILE libggjava.so\nMAP BENCH.*, TARGET {group}.*;\n");
+        let parameters = format!("REPLICAT {group}\nTARGETDB LIBFILE libggjava.so\nMAP {map};\n");
         self.write(&format!("dirprm/{group}.prm"), parameters)?;
         output_of(&mut self.command(&format!("replicat add {group} --trail {folder}/or"))).map(drop)
     }

@@ -9,6 +9,7 @@ use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
+use rdkafka::message::BorrowedMessage;
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
 use crate::fingerprint::Fingerprint;
@@ -36,15 +37,23 @@ impl<'a> Kafka<'a> {
         Ok(Self { home, admin: ClientConfig::new().set("bootstrap.servers", servers).create()?, server })
     }
 
+    pub fn address(&self) -> &str {
+        self.server.get("KAFKA_BOOTSTRAP")
+    }
+
     pub fn config(&self, settings: &[(&str, &str)]) -> ClientConfig {
-        let settings =
-            settings.iter().copied().chain([("bootstrap.servers", self.server.get("KAFKA_BOOTSTRAP"))]);
+        let settings = settings.iter().copied().chain([("bootstrap.servers", self.address())]);
         settings.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
     }
 
     pub fn create_topic(&self, topic: &str) -> Result {
         let topic = NewTopic::new(topic, 1, TopicReplication::Fixed(1));
         let outcomes = block_on(self.admin.create_topics([&topic], &AdminOptions::new()))?;
+        outcomes.into_iter().try_for_each(|outcome| outcome.map(drop).map_err(|(_, code)| code.into()))
+    }
+
+    pub fn delete_topic(&self, topic: &str) -> Result {
+        let outcomes = block_on(self.admin.delete_topics(&[topic], &AdminOptions::new()))?;
         outcomes.into_iter().try_for_each(|outcome| outcome.map(drop).map_err(|(_, code)| code.into()))
     }
 
@@ -73,13 +82,13 @@ impl<'a> Kafka<'a> {
         Ok(consumer)
     }
 
-    fn each_message(&self, topic: &str, mut take: impl FnMut(&[u8]) -> Result) -> Result {
+    pub fn each_message(&self, topic: &str, mut take: impl FnMut(&BorrowedMessage<'_>) -> Result) -> Result {
         let consumer =
             self.consumer(topic, &[("enable.partition.eof", "true"), ("fetch.queue.backoff.ms", "10")])?;
         loop {
             match consumer.poll(PATIENCE).ok_or("the broker does not answer")? {
                 Err(KafkaError::PartitionEOF(_)) => return Ok(()),
-                message => take(message?.payload().unwrap_or_default())?,
+                message => take(&message?)?,
             }
         }
     }
@@ -89,13 +98,15 @@ impl<'a> Kafka<'a> {
         let schema =
             Schema::parse_str(&self.home.read(&format!("dirdef/{}.ITEMS.avsc", group.to_uppercase()))?)?;
         let (reader, mut found) = (GenericDatumReader::builder(&schema).build()?, Fingerprint::default());
-        self.each_message(group, |mut datum| {
-            Ok(reader.read_value(&mut datum).map(|record| found.add_avro(record))?)
+        self.each_message(group, |message| {
+            Ok(reader
+                .read_value(&mut message.payload().unwrap_or_default())
+                .map(|record| found.add_avro(record))?)
         })?;
         Ok(found)
     }
 
-    fn expect_messages(&self, topic: &str, expected: usize) -> Result {
+    pub fn expect_messages(&self, topic: &str, expected: usize) -> Result {
         let mut found = 0;
         self.each_message(topic, |_| {
             found += 1;
@@ -109,7 +120,7 @@ impl<'a> Kafka<'a> {
     }
 
     /// The broker leaves its pages for the kernel to write, which must not fall into the next run.
-    fn settle(&self) -> Result {
+    pub fn settle(&self) -> Result {
         crate::home::output_of(self.home.tool("sync").args(["--file-system", "."])).map(drop)
     }
 
@@ -122,14 +133,7 @@ impl<'a> Kafka<'a> {
             &class_path("kafka"),
             "org.apache.kafka.tools.ProducerPerformance",
         ]);
-        java.args([
-            "--bootstrap-server",
-            self.server.get("KAFKA_BOOTSTRAP"),
-            "--topic",
-            topic,
-            "--throughput",
-            "-1",
-        ]);
+        java.args(["--bootstrap-server", self.address(), "--topic", topic, "--throughput", "-1"]);
         java.args(["--num-records", &(2 * rows).to_string(), "--warmup-records", &rows.to_string()]);
         java.args([
             "--payload-file",

@@ -2,6 +2,8 @@
 //! `docs/performance.md` gives the method. Arguments choose stages by name.
 
 mod avro;
+mod connect;
+mod debezium;
 mod fingerprint;
 mod home;
 mod idle;
@@ -15,6 +17,7 @@ mod mirror;
 mod others;
 mod parsing;
 mod postgres;
+mod publisher;
 mod results;
 mod shipping;
 mod trails;
@@ -35,7 +38,7 @@ struct Bench {
 
 type Stage = fn(&Bench) -> Result<Vec<Comparison>>;
 
-const STAGES: [(&str, Stage); 14] = [
+const STAGES: [(&str, Stage); 15] = [
     ("parse", parsing::parse),
     ("jsonl", mining::json_lines),
     ("redo", mining::redo_logs),
@@ -47,6 +50,7 @@ const STAGES: [(&str, Stage); 14] = [
     ("mirror", mirror::mixed_changes),
     ("kafka", kafka::deliver),
     ("latency", latency::commit_to_consumer),
+    ("debezium", debezium::race),
     ("idle", idle::groups),
     ("scanner", mining::scanner),
     ("others", others::without_peers),

@@ -33,7 +33,7 @@ pub struct Options {
     /// Where the changes come from
     #[arg(long, default_value = "oracle")]
     source: SourceKind,
-    /// Makes the source an export of a made-up shop, so that no Oracle is needed
+    /// Makes the source an export of a made-up shop, so that no database is needed
     #[arg(long, conflicts_with = "source")]
     sample: bool,
 }
@@ -56,8 +56,10 @@ enum TargetKind {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum SourceKind {
-    /// A running database, through LogMiner
+    /// A running Oracle, through LogMiner
     Oracle,
+    /// A running PostgreSQL, by logical replication
+    Postgres,
     /// Exported rows of V$LOGMNR_CONTENTS
     Exports,
     /// Archived redo logs (experimental)
@@ -89,7 +91,7 @@ pub fn execute(options: &Options, home: &Home, out: &mut Out) -> Result<()> {
     if matches!(options.target, TargetKind::Kafka | TargetKind::ChangeTables) {
         ask_for_whole_rows(&mut source.files[0]);
     }
-    let target = options.target.part(options.sample)?;
+    let target = options.target.part(options.source.trail(), options.sample)?;
     fs::create_dir_all(&root).doing("create", &root)?;
     for folder in Folder::ALL {
         home.folder(folder)?;
@@ -108,6 +110,11 @@ pub fn execute(options: &Options, home: &Home, out: &mut Out) -> Result<()> {
 }
 
 impl SourceKind {
+    /// The one that its sample names.
+    fn trail(self) -> &'static str {
+        if matches!(self, Self::Postgres) { "dirdat/pg" } else { "dirdat/or" }
+    }
+
     fn part(self) -> Result<Part> {
         let (file, steps): (_, &[&str]) = match self {
             Self::Oracle if !has_feature("oracle") => return Err(Error::not_built("oracle")),
@@ -119,6 +126,17 @@ impl SourceKind {
                     "extract doctor dirprm/extora.prm",
                     "extract add extora",
                     "trail shell -c 'start extora'",
+                ],
+            ),
+            Self::Postgres if !has_feature("postgres") => return Err(Error::not_built("postgres")),
+            Self::Postgres => (
+                sample!("extpg.prm"),
+                &[
+                    "# Name your database and tables in dirprm/extpg.prm. The next command asks for the login's password.",
+                    "trail shell -c 'alter credentialstore add user USER alias source'",
+                    "extract doctor dirprm/extpg.prm",
+                    "extract add extpg",
+                    "trail shell -c 'start extpg'",
                 ],
             ),
             Self::Exports => (
@@ -175,7 +193,7 @@ fn shop(home: &Home) -> Result<Part> {
 }
 
 impl TargetKind {
-    fn part(self, is_sample: bool) -> Result<Part> {
+    fn part(self, trail: &str, is_sample: bool) -> Result<Part> {
         let (group, feature, mut files, advice) = match self {
             Self::Kafka => (
                 "rkafka",
@@ -211,10 +229,11 @@ impl TargetKind {
         }
         let parameters =
             sample!("rfiles.prm").text.replace("rfiles", group).replace("dirprm/files.props", &files[0].path);
+        let parameters = parameters.replace("dirdat/or", trail);
         files.insert(0, NewFile::new(format!("dirprm/{group}.prm"), parameters));
         let steps = vec![
             format!("# {advice}"),
-            format!("replicat add {group} --trail dirdat/or"),
+            format!("replicat add {group} --trail {trail}"),
             format!("replicat run {group}{}", if is_sample { " --until-end" } else { "" }),
         ];
         Ok(Part { files, steps })

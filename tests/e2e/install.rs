@@ -63,6 +63,34 @@ fn a_sample_home_needs_only_its_servers_address() {
 }
 
 #[test]
+#[cfg(feature = "postgres")]
+fn a_home_for_a_postgres_source_needs_only_its_address_and_login() {
+    // The demo's test has a group of the same name on the usual server.
+    let source = crate::databases::Site::postgres("shared");
+    source.sql("CREATE TABLE t (id int PRIMARY KEY, n int); CREATE TABLE tmp_t (id int); INSERT INTO t VALUES (1, 1)");
+    let (home, address) = (&source.home, source.url.rsplit('@').next().unwrap());
+    let printed = home.ok("trail init change-tables --source postgres").stdout;
+    replace(home, "dirprm/extpg.prm", "localhost:5432/shop", address);
+    let [login, doctor, add, _start, add_replicat, deliver] = next_steps(&printed)[..] else {
+        panic!("{printed}")
+    };
+    home.ok(&login.replace("USER", "redotrail password test-secret"));
+    [doctor, add, "extract run extpg --until-end"].iter().for_each(|step| drop(home.ok(step)));
+    source.sql("UPDATE t SET n = 2");
+    let last = [
+        "extract run extpg --until-end",
+        add_replicat,
+        &format!("{deliver} --until-end"),
+        "extract delete extpg",
+    ];
+    last.iter().for_each(|step| drop(home.ok(step)));
+    let database = rusqlite::Connection::open(home.path("dirout/changes.db")).unwrap();
+    let values: String =
+        database.query_row("SELECT group_concat(n) FROM t_ct", [], |row| row.get(0)).unwrap();
+    assert_eq!(values, "1,1,2");
+}
+
+#[test]
 fn each_source_and_target_passes_checkprm_or_names_the_feature_that_the_build_lacks() {
     let [oracle, kafka, hdfs, postgres] = [
         cfg!(feature = "oracle"),
@@ -74,6 +102,7 @@ fn each_source_and_target_passes_checkprm_or_names_the_feature_that_the_build_la
         ("kafka --source exports", "kafka", kafka, "topics.props"),
         ("hdfs --source redo-logs", "hdfs", hdfs, "hdfs.props"),
         ("postgres --source exports", "postgres", postgres, "postgres.props"),
+        ("files --source postgres", "postgres", postgres, "extpg.prm"),
         ("files", "oracle", oracle, "extora.prm"),
     ] {
         let (home, lack) = (Sandbox::default(), format!("this build lacks the `{feature}` feature"));

@@ -10,6 +10,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, Prod
 use rdkafka::{ClientConfig, ClientContext};
 use trail::{Error, Kind, Result};
 
+use super::pace::Pace;
 use super::producer_file::ProducerFile;
 use crate::{Host, Occasion};
 
@@ -111,6 +112,7 @@ pub struct Link {
     transactions: Option<Transactions>,
     /// Counts the times that nothing was left in flight.
     pub drains: u64,
+    pub pace: Pace,
     /// The coordinator answers a commit before it has written the markers, and refuses the next transaction
     /// until it has. After such a refusal librdkafka rests for 20 ms, so a shorter wait before it pays.
     markers_due: Instant,
@@ -152,6 +154,7 @@ impl Link {
             host: host.clone(),
             transactions,
             drains: 0,
+            pace: Pace::new(file.batch_bytes),
             markers_due: Instant::now(),
         };
         link.wait("an answer", Some(REPORT_WAIT_AFTER), || {
@@ -191,6 +194,21 @@ impl Link {
             transactions.began = Some(Instant::now());
             self.producer.begin_transaction().map_err(|error| self.failed(&error))?;
         }
+        let bytes = message.key.map_or(0, <[u8]>::len) + message.value.map_or(0, <[u8]>::len);
+        self.enqueue(topic, message)?;
+        if self.pace.count(bytes) {
+            let mut pace = std::mem::take(&mut self.pace);
+            let waited = self.wait("acknowledgements", None, || {
+                let in_flight = usize::try_from(self.producer.in_flight_count()).unwrap_or(0);
+                if pace.is_ahead(in_flight) { self.check().map(|()| None) } else { Ok(Some(())) }
+            });
+            self.pace = pace;
+            waited?;
+        }
+        Ok(())
+    }
+
+    fn enqueue(&self, topic: &str, message: Message<'_>) -> Result<()> {
         let Message { partition, key, value: payload, headers } = message;
         let record =
             BaseRecord { topic, partition, key, payload, headers, timestamp: None, delivery_opaque: () };
@@ -206,6 +224,7 @@ impl Link {
                 }
                 Some((KafkaError::MessageProduction(Code::QueueFull), record)) => {
                     unsent = Some(record);
+                    self.flush();
                     Ok(None)
                 }
                 Some((error, _)) => Err(self.failed(&error)),
@@ -223,6 +242,7 @@ impl Link {
             self.check().map(|()| is_empty.then_some(()))
         })?;
         self.drains += 1;
+        self.pace.reset();
         Ok(())
     }
 

@@ -10,6 +10,7 @@ mod hanging;
 mod link;
 mod order;
 mod oversized;
+mod pace;
 mod plan;
 mod producer_file;
 mod progress;

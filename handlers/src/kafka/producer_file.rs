@@ -12,8 +12,8 @@ use super::security::Security;
 use super::translation::Translation;
 
 /// Also the default: with less, librdkafka's thread spins while a batch is due and the last is not acknowledged.
-/// With more, a full queue would wait for it.
-const LONGEST_LINGER_MS: u64 = 5;
+/// A commit and a full queue do not wait for it.
+const LONGEST_LINGER_MS: u64 = 50;
 
 /// Java's name, and librdkafka's.
 const RENAMED: [(&str, &str); 5] = [

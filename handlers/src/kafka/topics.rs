@@ -43,6 +43,8 @@ pub struct Topic {
     pub is_compacted: Option<bool>,
     /// Bytes sent since the link's drain with this number.
     queued: (u64, usize),
+    /// The drain after which its partitions were last counted for the link's pace.
+    paced_since: Option<u64>,
 }
 
 impl Topic {
@@ -97,7 +99,14 @@ impl Cluster {
         let limit = limit.and_then(|limit| limit.parse().ok());
         let is_compacted = policy.map(|policy| policy.contains("compact"));
         let id = TopicId(self.topics.len());
-        self.topics.push(Topic { name: name.to_owned(), partitions, limit, is_compacted, queued: (0, 0) });
+        self.topics.push(Topic {
+            name: name.to_owned(),
+            partitions,
+            limit,
+            is_compacted,
+            queued: (0, 0),
+            paced_since: None,
+        });
         self.by_name.insert(name.to_owned(), id);
         Ok(id)
     }
@@ -111,6 +120,9 @@ impl Cluster {
             }
             let queued = if topic.queued.0 == self.link.drains { topic.queued.1 } else { 0 };
             topic.queued = (self.link.drains, queued + bytes);
+        }
+        if topic.paced_since.replace(self.link.drains) != Some(self.link.drains) {
+            self.link.pace.partitions += topic.partitions;
         }
         self.link.send(&topic.name, message)
     }

@@ -31,7 +31,7 @@ pub enum Target {
 }
 
 /// Runs a command that must succeed, for as long as it takes. Also gives what it printed.
-fn measure(home: &Sandbox, stage: &'static str, line: &str) -> (Usage, String) {
+pub fn measure(home: &Sandbox, stage: &'static str, line: &str) -> (Usage, String) {
     let (program, mut timed) = (home.command(line), Command::new("time"));
     timed.args(["--format=%U %S %M", "--output=usage"]).arg(program.get_program()).args(program.get_args());
     let output = timed.current_dir(home.path("")).output().expect("GNU time");

@@ -241,3 +241,18 @@ fn generated_columns_arrive_where_the_server_publishes_them() {
         new.capture(1).says(&["public.sums has no replica identity"]);
     }
 }
+
+#[test]
+fn the_stored_sample_of_a_trail_still_gives_every_type() {
+    let ((common, common_rows), (rare, rare_rows)) = (script("common"), script("rare"));
+    let pipeline = Pipeline::with(&[&*common, &rare, &common_rows, &rare_rows].concat());
+    let sample = testkit::repository().join("tests/data/formats/trail-2-postgres/or000000");
+    if !sample.exists() && std::env::var_os("REDOTRAIL_WRITE_SAMPLE").is_some() {
+        pipeline.capture(0);
+        std::fs::create_dir_all(sample.parent().unwrap()).unwrap();
+        std::fs::copy(pipeline.home().path("dirdat/or000000"), &sample).unwrap();
+    }
+    pipeline.home().write("dirdat/or000000", std::fs::read(sample).unwrap());
+    pipeline.target.deliver(0);
+    assert_eq!(contents(&pipeline.target), contents(&pipeline.source));
+}
