@@ -20,7 +20,7 @@ impl Diagnosis {
             return Ok(());
         }
         Err(Error::service(format!("the database is not ready, with {}", plural(self.fatal as u64, "lack")))
-            .hint("Mend what is marked as needed. --apply runs the SQL above, but for a new user."))
+            .hint("Mend what is marked as needed. --apply runs the SQL above, except for a CREATE USER."))
     }
 }
 

@@ -7,7 +7,8 @@ use crate::emitter::Emitter;
 use crate::job::Job;
 use crate::source::{Plan, Poll, Source};
 
-pub(crate) const NO_OPEN_TRANSACTIONS: &str = "A pump reads only committed transactions, so none is open.";
+pub(crate) const NO_OPEN_TRANSACTIONS: &str =
+    "This group reads only committed transactions, so none is open.";
 
 /// Opens the trails, and ships them while the source runs.
 pub fn drive(job: &Job<'_>, plan: Plan<'_>) -> Result<()> {

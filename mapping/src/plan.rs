@@ -5,7 +5,7 @@ use std::sync::Arc;
 use params::expression::{ColumnName, Expr, Mask, Slot};
 use params::{Filter, Rule, Switch, is_near, suggestion};
 use ring::hmac;
-use trail::model::{Column, DataType, Op, TableDef};
+use trail::model::{Column, DataType, Dbms, Op, TableDef};
 use trail::{Error, KeyFile, Result};
 
 use crate::expression::types;
@@ -177,6 +177,12 @@ impl Planner<'_> {
 
     fn require(&self, name: &ColumnName) -> Result<usize> {
         let names = self.table.columns.iter().map(|column| &*column.name);
+        let mut alike = names.clone().filter(|own| self.table.name.dbms == Dbms::Postgres && name.is(own));
+        if let Some((one, other)) = alike.next().zip(alike.next()) {
+            return Err(self
+                .fault(format!("{} may stand for \"{one}\" or for \"{other}\"", name.text))
+                .hint("Write each that you mean in double quotes."));
+        }
         name.find(names.clone()).ok_or_else(|| {
             let hint = if self.is_learnt() {
                 "Mend the name. If it is right, give the table's definition with TABLEDEFS or --tables."

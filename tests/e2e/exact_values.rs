@@ -74,7 +74,7 @@ const CASES: &[(&str, &str, &str)] = &[
     ("VARCHAR2(9)", "", ""),
     ("NUMBER", "NaN", "ADC"),
     ("NUMBER(9,2)", "-Infinity", "ADC"),
-    ("TIMESTAMP(6)", "Infinity", "DC"),
+    ("TIMESTAMP(6)", "Infinity", "C"),
     ("CALENDAR DATE", "2024-02-29", ""),
     ("TIME(6) WITH TIME ZONE", "23:59:58.5+01:00", ""),
     ("UUID", "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11", ""),

@@ -83,6 +83,9 @@ def number_of(found, scale):
 
 
 def is_same(kind, literal, found, logical=None, scale=None):
+    if (literal, logical) == ("Infinity", "MicroTimestamp"):
+        # As Debezium writes it.
+        return found == 2**63 - 1
     if kind.endswith(" ARRAY") or not kind.startswith("BINARY_") and literal in ("NaN", "Infinity", "-Infinity"):
         return found == literal
     if kind.startswith(("NUMBER", "FLOAT")):

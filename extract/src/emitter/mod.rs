@@ -70,7 +70,8 @@ pub struct Emitter {
     open: Open,
     reached: Checkpointed,
     is_dirty: bool,
-    has_started_over: bool,
+    /// The notes that this run has given up for a new position.
+    forgotten: Option<Notes>,
     last_sync: Instant,
     written: u64,
     /// By the definition's address, which the entry keeps from being reused.
@@ -107,7 +108,7 @@ impl Emitter {
             open: Open { transaction: Transaction::default(), order: Order::Unordered, changes: 0 },
             reached: Checkpointed::default(),
             is_dirty,
-            has_started_over: false,
+            forgotten: None,
             last_sync: run.disk().now(),
             written: 0,
             unselected: HashMap::default(),
@@ -138,8 +139,9 @@ impl Emitter {
 
     /// Forgets all progress, for a group that was given a new position.
     pub(crate) fn start_over(&mut self) -> Result<()> {
+        self.forgotten = Some(std::mem::take(&mut self.notes));
         self.replace_notes(Notes::new())?;
-        (self.sync.processed, self.is_dirty, self.has_started_over) = (Marks::default(), true, true);
+        (self.sync.processed, self.is_dirty) = (Marks::default(), true);
         self.outputs.iter_mut().try_for_each(|Output { published, statements, completer, .. }| {
             *published = Marks::default();
             statements.forget_all();
@@ -155,7 +157,12 @@ impl Emitter {
 
     /// Whether this run has forgotten the trails' progress. They may then hold rows of any table.
     pub fn has_started_over(&self) -> bool {
-        self.has_started_over
+        self.forgotten.is_some()
+    }
+
+    /// Those with this prefix that the trails had until then.
+    pub fn forgotten_notes<T: Stored>(&self, prefix: &str) -> Result<Vec<T>> {
+        self.forgotten.as_ref().map_or(Ok(Vec::new()), |notes| read_notes(notes, prefix))
     }
 
     pub fn run(&self) -> &Run {
@@ -174,6 +181,11 @@ impl Emitter {
     /// See [`Mapper::know_tables`].
     pub fn know_tables(&mut self, tables: &[&TableName], is_complete: bool) -> Result<()> {
         self.mappers().try_for_each(|mapper| mapper.know_tables(tables.iter().copied(), is_complete))
+    }
+
+    /// See [`Mapper::follow_ddl`].
+    pub fn follow_ddl(&mut self, table: &TableDef, change: &Change<'_>) -> Result<()> {
+        self.mappers().try_for_each(|mapper| mapper.follow_ddl(table, change))
     }
 
     /// For a source that can look rows up, as `FULLROWS (MISSING FETCH)` needs.

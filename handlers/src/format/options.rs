@@ -144,7 +144,7 @@ impl Options {
         }
         let (key, op) = (self.key(MISSING), operation.change.op);
         let error = operation
-            .in_column(column, Error::data(format!("the redo did not log it for this {op}, and {why}")));
+            .in_column(column, Error::data(format!("the source did not log it for this {op}, and {why}")));
         if !self.takes_partial_rows {
             return Err(error.hint(format!("{WHOLE_ROWS} To accept NULL in its place, set {key}=null.")));
         }

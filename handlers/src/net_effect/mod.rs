@@ -14,7 +14,7 @@ use foldhash::HashMap;
 use slot::{Base, Choice, Slot, Sought};
 pub use slot::{Blame, Tracked};
 pub use spill::{SpillMap, Spillable};
-use trail::model::{Cell, Change, Op, Row, RowBuf, TableDef};
+use trail::model::{Cell, Change, Op, Row, RowBuf, TableDef, Value};
 use trail::{Position, Result};
 
 use crate::TableId;
@@ -33,6 +33,7 @@ pub struct Identity {
     has_key: bool,
     /// With no key: the columns in which rows that are found alike may differ.
     opaque: Vec<usize>,
+    columns: usize,
 }
 
 impl Identity {
@@ -44,7 +45,12 @@ impl Identity {
         };
         let width = all.clone().rfind(identifies).map_or(0, |last| last + 1);
         let opaque = all.filter(|index| !has_key && !identifies(index)).collect();
-        Self { identifies: (0..width).map(|index| identifies(&index)).collect(), has_key, opaque }
+        Self {
+            identifies: (0..width).map(|index| identifies(&index)).collect(),
+            has_key,
+            opaque,
+            columns: table.columns.len(),
+        }
     }
 
     pub fn has_key(&self) -> bool {
@@ -58,6 +64,11 @@ impl Identity {
 
     pub fn identifies(&self, column: usize) -> bool {
         self.identifies.get(column) == Some(&true)
+    }
+
+    fn is_whole(&self, image: Row<'_>) -> bool {
+        image.cells().filter(|cell| !matches!(cell.value(), Value::Absent | Value::Unavailable)).count()
+            == self.columns
     }
 
     /// Makes a row of the identifying cells alone, and says whether the image has them all.
@@ -228,6 +239,17 @@ impl<M: Spillable + Clone + bincode::Decode<()>> NetEffect<M> {
             let choice = match identity.has_key {
                 true => slot.choose(sought),
                 false => slot.choose_among_equals(sought, &identity.opaque),
+            };
+            let choice = match choice {
+                // If the base has all these values too, it makes no difference.
+                Choice::Either(index)
+                    if slot.base == Base::Present
+                        && slot.holders[index].image.as_row() == before
+                        && identity.is_whole(before) =>
+                {
+                    Choice::Holder(index)
+                }
+                other => other,
             };
             match choice {
                 Choice::Nothing => return Ok(Added::Missing),

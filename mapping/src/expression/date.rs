@@ -1,12 +1,14 @@
 //! `@DATE`, and times as operands.
 
+use std::cmp::Ordering;
+
 use std::fmt::Write;
 
 use jiff::civil;
 use jiff::tz::TimeZone;
 use params::expression::Expr;
 use params::expression::date::{DAY_MICROS, Field, Format};
-use trail::model::{DateTime, UtcTime, Value, Zone};
+use trail::model::{DataType, DateTime, NonFinite, UtcTime, Value, Zone};
 
 use super::{Context, NoValue, Outcome, number, text_value};
 
@@ -165,6 +167,31 @@ pub(super) fn wall_clock(value: Value<'_>) -> Outcome<DateTime> {
         Value::Text(text) => parse(text).ok_or(NOT_A_TIME),
         _ => Err(NOT_A_TIME),
     }
+}
+
+pub(super) fn may_be_infinite(kind: &DataType) -> bool {
+    matches!(kind, DataType::CalendarDate | DataType::Timestamp { .. } | DataType::TimestampTz { .. })
+}
+
+/// `Less` for `-infinity`, `Greater` for `infinity`, and else `Equal`.
+pub(super) fn end_of_time(value: Value<'_>) -> Ordering {
+    match value {
+        Value::NonFinite(NonFinite::Infinity) => Ordering::Greater,
+        Value::NonFinite(NonFinite::NegativeInfinity) => Ordering::Less,
+        Value::Text(text) if text.eq_ignore_ascii_case("infinity") => Ordering::Greater,
+        Value::Text(text) if text.eq_ignore_ascii_case("-infinity") => Ordering::Less,
+        _ => Ordering::Equal,
+    }
+}
+
+/// From text such as `10:00` or `24:00:00`, with no zone.
+pub(super) fn time_of_day(text: &str) -> Outcome<(bool, civil::Time)> {
+    let text = text.trim();
+    let (is_next_day, time) = match text.strip_prefix("24:") {
+        Some(rest) => (true, format!("00:{rest}").parse()),
+        None => (false, text.parse()),
+    };
+    time.ok().filter(|_| !text.contains(['+', '-'])).map(|time| (is_next_day, time)).ok_or(NOT_A_TIME)
 }
 
 /// The moment that a time with a zone stands for, in nanoseconds since 1970.

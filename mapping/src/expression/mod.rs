@@ -139,8 +139,11 @@ impl<'a> Context<'a> {
     }
 
     fn is_padded(&self, expr: &Expr) -> bool {
-        let columns = &self.record.table.columns;
-        self.column_of(expr).is_some_and(|column| matches!(columns[column].data_type, DataType::Char { .. }))
+        matches!(self.column_type(expr), Some(DataType::Char { .. }))
+    }
+
+    fn column_type(&self, expr: &Expr) -> Option<&DataType> {
+        self.column_of(expr).map(|column| &self.record.table.columns[column].data_type)
     }
 
     /// A column that was not logged, or `@COLSTAT (MISSING)`, passes as absent where it is the result itself.
@@ -336,8 +339,30 @@ fn combine<'a>(operands: &'a [Expr], deciding: bool, context: &Context<'a>) -> O
 /// `None` if either is NULL. Text beside a number or a time is read as one.
 fn order<'a>(left: &'a Expr, right: &'a Expr, context: &Context<'a>) -> Outcome<Option<Ordering>> {
     use Value::*;
+    let has = |is_wanted: fn(&DataType) -> bool| {
+        [left, right].iter().filter_map(|side| context.column_type(side)).any(is_wanted)
+    };
     Ok(match (context.need(left)?, context.need(right)?) {
         (Null, _) | (_, Null) => None,
+        (a @ (Text(_) | NonFinite(_)), b) | (a, b @ (Text(_) | NonFinite(_)))
+            if has(date::may_be_infinite)
+                && let ends = [a, b].map(date::end_of_time)
+                && ends != [Ordering::Equal; 2] =>
+        {
+            Some(ends[0].cmp(&ends[1]))
+        }
+        (a @ Text(_), b @ Text(_)) if has(|kind| *kind == DataType::CalendarDate) => {
+            Some(date::wall_clock(a)?.cmp(&date::wall_clock(b)?))
+        }
+        (Text(a), Text(b)) if has(|kind| matches!(kind, DataType::Time { .. })) => {
+            Some(date::time_of_day(a)?.cmp(&date::time_of_day(b)?))
+        }
+        (Text(a), Text(b)) if has(|kind| *kind == DataType::Uuid) => {
+            let digits = |text: &'a str| {
+                text.bytes().filter(u8::is_ascii_hexdigit).map(|digit| digit.to_ascii_lowercase())
+            };
+            Some(digits(a).cmp(digits(b)))
+        }
         (Text(a), Text(b)) if context.is_padded(left) || context.is_padded(right) => {
             Some(a.trim_end_matches(' ').cmp(b.trim_end_matches(' ')))
         }

@@ -114,6 +114,7 @@ pub(super) const PARAMETERS: &[Parameter] = &[
         GROUPS,
         "a replicat's changes bear no mark; leave its user out with TRANLOGOPTIONS EXCLUDEUSER",
     ),
+    refused("INITIALLOADOPTIONS", EXTRACT, "write SNAPSHOT in the extract that follows the changes"),
     refused("DDLSUBST", GROUPS, "DDL is carried as it was typed"),
     refused("DEFERAPPLYINTERVAL", REPLICAT, "delivery is not delayed; stop at a time with END"),
     refused(

@@ -101,6 +101,18 @@ pub(super) fn finish(params: &mut Params) {
     let mut rules = extract.outputs.iter().flat_map(|output| output.selection.rules.iter());
     let excludes_users = rules.any(|rule| !rule.switches.excluded_users.is_empty());
     let has_other_losses = extract.accepted_losses.iter().any(|loss| *loss != Loss::Dropped);
+    for finding in findings.0.iter_mut().filter(|_| source.postgres.database.is_some()) {
+        if finding.verdict == Verdict::Refused && finding.reason.ends_with("EXCLUDEUSER") {
+            finding.reason =
+                "PostgreSQL's log does not say who has made a change; leave tables out with TABLEEXCLUDE"
+                    .to_owned();
+        } else if finding.name == "TRANLOGOPTIONS" && finding.shown.to_uppercase().contains("ALTLOGDEST") {
+            finding.verdict = Verdict::Refused;
+            finding.reason =
+                "it needs a database that is not read here: beside SOURCEDB, ALTLOGDEST names MySQL's logs"
+                    .to_owned();
+        }
+    }
     for finding in findings.0.iter_mut().filter(|finding| finding.verdict == Verdict::Honoured) {
         let (verdict, reason) = match &*finding.name {
             "PGOUTPUT" if source.postgres.database.is_none() => {

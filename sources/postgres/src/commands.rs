@@ -10,7 +10,7 @@ use trail::{CheckpointFile, Error, Result, Stored, disk};
 use crate::capture::selections;
 use crate::catalog;
 use crate::login::{self, Names};
-use crate::publication::Publication;
+use crate::publication::{Maker, Publication};
 use crate::slot::{self, Slot, System};
 use crate::wire::{Connection, Failure, Purpose};
 
@@ -55,9 +55,9 @@ impl Holding {
         }
         slot::drop(&mut connection, slot)?;
         let dropping = format!("DROP PUBLICATION {}", quoted(publication));
-        let rest = match Publication::find(&mut connection, publication)? {
+        let rest = match Publication::find(&mut connection, &self.names)? {
             None => String::new(),
-            Some(found) if !found.is_ours() => {
+            Some(found) if found.maker != Maker::ThisGroup => {
                 format!(" The publication {publication} was not made for it, and stays.")
             }
             Some(_) => match connection.run(&dropping) {
@@ -79,8 +79,8 @@ pub fn release(home: &Home, group: &GroupName, keeps_slot: bool) -> Result<Optio
         true => format!("The replication slot {slot} stays, and holds back the server's log until it is read or dropped."),
         false => holding.drop_from_server(home, group).map_err(|error| {
             error.at(format_args!("the replication slot {slot} cannot be dropped")).hint(format!(
-                "Try again when SOURCEDB can be reached and no one reads the slot. `extract delete {} --keep-slot` leaves it, \
-                 and the server then keeps its log for ever.",
+                "Try again when the SOURCEDB of dirprm/{0}.prm can be reached, and no one reads the slot. `extract delete {0} --keep-slot` \
+                 leaves it, and the server then keeps its log for ever.",
                 group.lower()
             ))
         })?,

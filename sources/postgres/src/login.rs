@@ -12,8 +12,16 @@ pub fn server(home: &Home, params: &Params, login: Option<&Login>) -> Result<Ser
     let resolve = |login: Option<&Login>| login.map(|login| store.resolve(login, environment)).transpose();
     let (own, other) = (resolve(params.source.login.as_ref())?, resolve(login)?);
     let application = format!("extract {}", params.name.as_deref().unwrap_or("SOURCEISTABLE"));
-    let parse =
-        |url: &str| Server::parse(url, &home.path(""), &application).map_err(|error| error.at("SOURCEDB"));
+    let parse = |url: &str| {
+        let mut url = url.to_owned();
+        for (option, variable) in [("sslmode=", "PGSSLMODE"), ("sslrootcert=", "PGSSLROOTCERT")] {
+            if let Some(value) = environment.get(variable).filter(|_| !url.contains(option)) {
+                let value = value.replace('%', "%25").replace('&', "%26");
+                url = format!("{url}{}{option}{value}", if url.contains('?') { '&' } else { '?' });
+            }
+        }
+        Server::parse(&url, &home.path(""), &application).map_err(|error| error.at("SOURCEDB"))
+    };
     let (mut server, in_url) = match &params.source.postgres.database {
         Some(SourceDb::Url(url)) => (parse(&url.service)?, Some(url.clone())),
         Some(SourceDb::Name(name)) => {

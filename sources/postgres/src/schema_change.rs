@@ -13,11 +13,22 @@ pub const UNLOGGED: SchemaChange = SchemaChange::RowsChangedWithoutRedo { exchan
 pub struct Evidence {
     /// Whether the rows were written anew. The stream has nothing of that.
     pub is_rewritten: bool,
-    /// Whether that may have computed new values, as by `USING` or a default that has been dropped since.
+    /// Whether that may have computed new values, as by `USING`.
     pub may_compute: bool,
     /// Whether the rewrite is known to be this table's `ALTER`, and not perhaps a `VACUUM FULL` or a truncate.
     pub is_reported: bool,
+    /// Whether a new column may have had a default that it has no more.
+    pub may_hide_default: bool,
+    /// Whether an `ALTER` would have been reported, so that a rewrite that was not is likely harmless.
+    pub has_trigger: bool,
     pub has_gained_rows: bool,
+}
+
+impl Evidence {
+    /// For what only the catalog shows.
+    pub fn unreported(is_rewritten: bool, has_trigger: bool) -> Self {
+        Self { is_rewritten, may_compute: true, may_hide_default: true, has_trigger, ..Self::default() }
+    }
 }
 
 /// Each effect comes with a clause that says it in SQL.
@@ -71,14 +82,13 @@ pub fn between(
             changes_rows |= evidence.is_rewritten && evidence.may_compute
                 || !bases.is_some_and(|(old, new)| widens(&old.base, &new.base));
         } else if was.version != attribute.version
-            && was.name == attribute.name
-            && was.missing == attribute.missing
+            && was.default_oid.is_none_or(|oid| attribute.default_oid != Some(oid))
         {
-            // All that is left to see of a `USING` that kept the type.
-            changes_rows |= evidence.is_rewritten
-                && evidence.may_compute
-                && was.is_nullable == attribute.is_nullable
-                && was.has_default == attribute.has_default;
+            // That is all that is left to see of a `USING` that kept the type.
+            let has_other_cause =
+                Attribute { version: was.version, default_oid: was.default_oid, ..attribute.clone() } != *was;
+            changes_rows |=
+                evidence.is_rewritten && evidence.may_compute && !(evidence.has_trigger && has_other_cause);
         }
     }
     if old.key != new.key {
@@ -90,7 +100,10 @@ pub fn between(
         };
         effects.push((SchemaChange::Rekey, clause));
     }
-    let gone = old.leaves.iter().filter(|leaf| new.leaf(leaf.oid).is_none());
+    let gone = old
+        .leaves
+        .iter()
+        .filter(|leaf| new.leaf(leaf.oid).is_none_or(|now| now.attachment != leaf.attachment));
     let mut clauses: Vec<_> = gone.map(|leaf| format!("DETACH PARTITION {}", leaf.sql())).collect();
     if evidence.has_gained_rows {
         let come = new.leaves.iter().filter(|leaf| old.leaf(leaf.oid).is_none());
@@ -111,7 +124,7 @@ pub fn between(
 
 fn fill(attribute: &Attribute, column: &Column, evidence: Evidence) -> Fill {
     let Some(missing) = &attribute.missing else {
-        let has_values = evidence.is_rewritten && (attribute.has_default || !evidence.is_reported);
+        let has_values = evidence.is_rewritten && (attribute.has_default || evidence.may_hide_default);
         return if has_values { Fill::Unknown } else { Fill::Null };
     };
     // An array of one element has no delimiter.

@@ -11,6 +11,11 @@ use crate::wire::{Connection, Failure, malformed};
 
 pub const BEGIN_ANEW: &str = "The changes since the trail's last cannot be had. To begin anew at the present, put SNAPSHOT \
     in the parameter file, run `extract alter NAME --begin now`, and start again: each table is then reset and loaded.";
+/// The cause and the next step.
+pub const SYNCHRONOUS: (&str, &str) = (
+    "synchronous_standby_names has a *, so the server would take extract for a standby, and have commits wait for it",
+    "Name the standbys in it.",
+);
 /// From this version on a standby can keep a copy of a slot.
 const FAILOVER_VERSION: u32 = 17;
 
@@ -49,25 +54,35 @@ impl Slot {
 
     /// Fails unless the slot can give every commit from `position` on. The server would begin later without a word.
     pub fn require(connection: &mut Connection, name: &str, position: Lsn) -> Result<Self> {
-        let cause = match Self::find(connection, name)? {
-            None => "is gone".to_owned(),
-            Some(slot) if !slot.is_usable => "is not one of pgoutput for this database".to_owned(),
-            Some(slot) if slot.is_lost => {
-                "has been given up by the server, as when it holds back more than max_slot_wal_keep_size"
-                    .to_owned()
-            }
-            Some(Self { confirmed: Some(confirmed), .. }) if confirmed > position => format!(
+        let lost = |cause: &str| Error::data(format!("the replication slot {name} {cause}")).hint(BEGIN_ANEW);
+        match Self::find(connection, name)? {
+            None => Err(lost("is gone")),
+            Some(slot) if !slot.is_usable => Err(slot.is_anothers()),
+            Some(slot) if slot.is_lost => Err(lost(
+                "has been given up by the server, as when it holds back more than max_slot_wal_keep_size",
+            )),
+            Some(Self { confirmed: Some(confirmed), .. }) if confirmed > position => Err(lost(&format!(
                 "is at {confirmed}, past the trail's {position}: another reader has used it, it was made anew, or the trail is an old copy"
-            ),
-            Some(slot) => return Ok(slot),
-        };
-        Err(Error::data(format!("the replication slot {name} {cause}")).hint(BEGIN_ANEW))
+            ))),
+            Some(slot) => Ok(slot),
+        }
+    }
+
+    pub fn is_anothers(&self) -> Error {
+        Error::data(format!("the replication slot {} is not one of pgoutput for this database", self.name)).hint(
+            "Check SOURCEDB. If it is right, the slot is another reader's: name a new one with PGOUTPUT SLOT. If the trail has \
+             changes, also put SNAPSHOT in the parameter file and run `extract alter NAME --begin now`.",
+        )
     }
 
     pub fn summary(&self) -> String {
         let limit = self.safe_bytes.map(|bytes| format!(", and is given up after {} more", size(bytes)));
         format!("{} holds back {} of WAL{}", self.name, size(self.held_bytes), limit.unwrap_or_default())
     }
+}
+
+pub fn would_be_synchronous(connection: &mut Connection) -> Result<bool> {
+    Ok(connection.one("SELECT strpos(current_setting('synchronous_standby_names'), '*') > 0")?.is_true(0))
 }
 
 pub fn drop(connection: &mut Connection, name: &str) -> Result<(), Failure> {

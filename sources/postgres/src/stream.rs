@@ -158,6 +158,9 @@ impl Stream {
 /// For what the server says when the slot or the publication cannot give the changes.
 fn explained(failure: Failure) -> Error {
     match failure {
+        _ if failure.is(Failure::NO_UNICODE) => {
+            Error::from(failure).hint(format!("Mend that value at the source. {}", crate::slot::BEGIN_ANEW))
+        }
         _ if failure.is(Failure::NO_SUCH_OBJECT) || failure.is(Failure::NOT_IN_STATE) => {
             Error::from(failure).hint(crate::slot::BEGIN_ANEW)
         }

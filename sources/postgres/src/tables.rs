@@ -26,6 +26,15 @@ pub struct Table {
     pub needs_load: bool,
     /// Whether its definition may be newer than the stream, as after a slot was taken over.
     pub is_provisional: bool,
+    /// The last transaction that the trigger has reported for it.
+    pub altered_by: u64,
+}
+
+impl Table {
+    /// One whose changes are all followed.
+    pub fn of(description: Description) -> Self {
+        Self { description, since: Lsn::default(), needs_load: false, is_provisional: false, altered_by: 0 }
+    }
 }
 
 impl Stored for Table {
@@ -39,8 +48,8 @@ impl Stored for Table {
 pub struct Departure {
     name: TableName,
     at: Lsn,
-    /// Whether they were told. Else the table was only selected no more, and they still have it.
-    pub was_announced: bool,
+    /// If they were not told, the table as they still have it: it was selected no more, or the group was positioned.
+    pub kept: Option<TableDef>,
 }
 
 impl Stored for Departure {
@@ -81,6 +90,20 @@ impl Tables {
         Ok(tables)
     }
 
+    /// For a group that was given a new position: its targets still have the tables that the trails have forgotten.
+    pub fn note_forgotten(out: &mut Emitter) -> Result<()> {
+        let mut tables = Self::default();
+        for Departure { name, at, kept } in out.forgotten_notes(DEPARTURE_NOTE)? {
+            tables.note_departure(&name, at, kept);
+        }
+        for Table { description, .. } in out.forgotten_notes(TABLE_NOTE)? {
+            let def = description.definition(0)?;
+            tables.note_departure(&def.name.clone(), Lsn::default(), Some(def));
+        }
+        tables.store(out);
+        Ok(())
+    }
+
     /// Call it between transactions.
     #[inline]
     pub fn store(&mut self, out: &mut Emitter) {
@@ -117,6 +140,14 @@ impl Tables {
 
     pub fn departure(&self, name: &TableName) -> Option<&Departure> {
         self.departures.get(name)
+    }
+
+    /// Those that targets still have, and that are not followed.
+    pub fn kept_by_targets(&self) -> impl Iterator<Item = &TableDef> {
+        self.departures
+            .values()
+            .filter_map(|left| left.kept.as_ref())
+            .filter(|def| self.named(&def.name).is_none())
     }
 
     /// The definition stays the same `Arc` if it has not changed, since all that follows is planned for each anew.
@@ -160,8 +191,8 @@ impl Tables {
         Some(old)
     }
 
-    pub fn note_departure(&mut self, name: &TableName, at: Lsn, was_announced: bool) {
-        self.departures.insert(name.clone(), Departure { name: name.clone(), at, was_announced });
+    pub fn note_departure(&mut self, name: &TableName, at: Lsn, kept: Option<TableDef>) {
+        self.departures.insert(name.clone(), Departure { name: name.clone(), at, kept });
         self.unstored_departures.push(name.clone());
         if self.departures.len() > KEPT_DEPARTURES
             && let Some(oldest) =
@@ -184,9 +215,12 @@ pub mod tests {
 
     #[test]
     fn the_samples_of_version_1_are_read() {
-        let table =
-            Table { description: description(), since: Lsn(7), needs_load: true, is_provisional: false };
-        let departure = Departure { name: table.description.table_name(), at: Lsn(9), was_announced: true };
+        let table = Table { since: Lsn(7), needs_load: true, altered_by: 731, ..Table::of(description()) };
+        let departure = Departure {
+            name: table.description.table_name(),
+            at: Lsn(9),
+            kept: table.description.definition(2).ok(),
+        };
         testkit::assert_sample("postgres-table-1", &[table]);
         testkit::assert_sample("postgres-departure-1", &[departure]);
     }

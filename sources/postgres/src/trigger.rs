@@ -15,8 +15,16 @@ pub const PREFIX: &str = "redotrail-ddl-1";
 const EVENTS: [&str; 3] = ["ddl_command_end", "sql_drop", "table_rewrite"];
 
 #[derive(Debug, Deserialize)]
+pub struct Report {
+    /// With its epoch.
+    pub xid: u64,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+#[derive(Debug, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Report {
+pub enum Event {
     /// Tables and partitions.
     Dropped(Vec<Oid>),
     Altered(Box<Altered>),
@@ -30,8 +38,22 @@ pub struct Altered {
     pub is_rewritten: bool,
     /// Whether the statement may have said how a rewrite computes its values, as `USING` does.
     pub may_compute: bool,
+    /// Whether it may have taken a new column's default away again.
+    pub may_hide_default: bool,
     /// Of those that were attached just now.
     pub filled_partitions: Vec<Oid>,
+    /// In which the table was described, as `xmin:xmax:open,open`.
+    snapshot: String,
+}
+
+impl Altered {
+    /// Whether the description has what that transaction has done. It need not, if the statement has not locked the
+    /// table or its own transaction has an old snapshot.
+    pub fn has_seen(&self, xid: u64) -> bool {
+        let mut numbers =
+            self.snapshot.split([':', ',']).skip(1).filter_map(|number| number.parse::<u64>().ok());
+        numbers.next().is_some_and(|first_unseen| xid < first_unseen) && numbers.all(|open| open != xid)
+    }
 }
 
 #[derive(Clone, Default)]

@@ -6,6 +6,8 @@ DECLARE
     member record;
     leaf jsonb;
     stack text;
+    typed text;
+    is_hidden bool;
     secret bytea;
     body bytea;
     -- The other two events come first, and leave their findings in settings of the transaction.
@@ -55,7 +57,7 @@ BEGIN
     FOR member IN
         SELECT p.pubname, c.oid, EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = p.oid AND prrelid = c.oid) AS is_in
         FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace, pg_publication p,
-            LATERAL (SELECT substring(obj_description(p.oid, 'pg_publication') FROM '^{mark}(.*)')::jsonb) AS own(rules)
+            LATERAL (SELECT substring(obj_description(p.oid, 'pg_publication') FROM '^{mark}(.*)')::jsonb -> 'rules') AS own(rules)
         WHERE c.oid = ANY (touched) AND rules IS NOT NULL AND pg_has_role(p.pubowner, c.relowner, 'USAGE') AND (
             EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = p.oid AND prrelid = c.oid) OR (
             SELECT bool_and((rule -> 'takes')::bool) FROM jsonb_array_elements(rules) AS rule
@@ -75,8 +77,11 @@ BEGIN
         END IF;
     END LOOP;
 
-    -- The statement itself may stand beside others that hold values or passwords, so only this one fact of it is sent.
+    -- The statement itself may stand beside others that hold values or passwords, so only two facts of it are sent.
+    -- Its text cannot be seen within a function in SQL or an extension's script.
     GET DIAGNOSTICS stack = PG_CONTEXT;
+    typed := coalesce(CASE WHEN strpos(stack, E'\n') > 0 THEN stack ELSE current_query() END, '');
+    is_hidden := typed !~* '\malter\s+(table|type|domain)\M';
     IF dropped <> '{}' THEN
         reports := reports || jsonb_build_object('dropped', dropped::int8[]);
     END IF;
@@ -85,7 +90,9 @@ BEGIN
             'is_new', (described ->> 'oid')::oid = ANY (created),
             'is_rewritten', EXISTS (SELECT FROM unnest(rewritten) AS r
                 WHERE coalesce(pg_partition_root(r), r)::oid = (described ->> 'oid')::oid),
-            'may_compute', concat(current_query(), ' ', stack) ~* '\m(using|expression)\M',
+            'may_compute', is_hidden OR typed ~* '\m(using|expression)\M',
+            'may_hide_default', is_hidden OR typed ~* '\m(set|drop)\s+(default|identity)\M',
+            'snapshot', pg_current_snapshot()::text,
             'filled_partitions', ARRAY(
                 SELECT l::int8 FROM jsonb_path_query(described, '$.leaves[*].oid') AS l
                 WHERE CASE WHEN EXISTS (SELECT FROM pg_inherits WHERE age(xmin) <= 0
@@ -95,7 +102,7 @@ BEGIN
     -- Anyone may send a message, so each is signed.
     SELECT key INTO STRICT secret FROM redotrail_capture.signing_key;
     FOREACH report IN ARRAY reports LOOP
-        body := convert_to(report::text, 'UTF8');
+        body := convert_to((report || jsonb_build_object('xid', pg_current_xact_id()::text::int8))::text, 'UTF8');
         PERFORM pg_logical_emit_message(true, '{prefix}',
             sha256(secret || sha256(secret || convert_to(pg_current_xact_id()::xid::text, 'UTF8') || body)) || body);
     END LOOP;

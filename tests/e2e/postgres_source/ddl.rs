@@ -161,3 +161,44 @@ fn a_copy_of_a_masked_table_does_not_pass_in_the_clear() {
         stopped.code != Some(0) && !pipeline.home().ok("trail dump dirdat/or").stdout.contains("example.com")
     );
 }
+
+#[test]
+fn a_report_that_other_ddl_has_overtaken_undoes_nothing() {
+    let pipeline = Pipeline::on(
+        "overtaken",
+        "CREATE TYPE m AS ENUM ('a'); CREATE TABLE a (id int PRIMARY KEY, v m); INSERT INTO a VALUES (1, 'a')",
+    );
+    pipeline.install_trigger();
+    pipeline.capture(0);
+    let unlocked = pipeline.begin("ALTER TYPE m ADD VALUE 'b'");
+    pipeline.run(&["ALTER TABLE a ADD c int", "UPDATE a SET c = 100"]);
+    unlocked.commit();
+    pipeline.run(&["INSERT INTO a VALUES (2, 'b')"]);
+    pipeline.assert_mirrored();
+
+    let mut repeatable = pipeline.begin("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1");
+    pipeline.run(&["ALTER TABLE a ADD d int", "UPDATE a SET d = 200"]);
+    repeatable.run("ALTER TABLE a ADD e int DEFAULT 3");
+    repeatable.commit();
+    pipeline.assert_mirrored();
+    drop(pipeline);
+    testkit::services("stop postgres overtaken");
+}
+
+#[test]
+fn a_rewrite_whose_text_or_default_is_hidden_stops_the_mirror() {
+    let procedure =
+        "CREATE PROCEDURE migrate() LANGUAGE sql AS 'ALTER TABLE a ALTER v TYPE bigint USING v * 100'";
+    let pipeline = Pipeline::started(&format!(
+        "CREATE TABLE a (id int PRIMARY KEY, v int); INSERT INTO a VALUES (1, 5); {procedure}"
+    ));
+    for statement in
+        ["CALL migrate()", "ALTER TABLE a ADD e float DEFAULT random(), ALTER e SET DEFAULT NULL"]
+    {
+        pipeline.run(&[statement]);
+        pipeline.capture(0);
+        pipeline.target.deliver(1);
+        pipeline.reload("public.a");
+        pipeline.assert_mirrored();
+    }
+}

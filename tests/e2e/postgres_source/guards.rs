@@ -65,9 +65,9 @@ fn a_publication_must_stay_as_it_is(instance: &str) {
     let narrow = format!("ALTER PUBLICATION {name} SET (publish = 'insert')");
     let change = "UPDATE items SET id = id + 1";
     for (statements, cause) in [
-        (&[&*drop, change][..], "is gone"),
+        (&[&*narrow, change][..], "leaves changes out"),
+        (&[&drop, change], "is gone"),
         (&[&drop, change, &make], "made again"),
-        (&[&narrow, change], "leaves changes out"),
     ] {
         pipeline.run(statements);
         pipeline.capture(1).says(&[&format!("publication {name}"), cause, ANEW]);

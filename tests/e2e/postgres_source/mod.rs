@@ -5,7 +5,9 @@ mod debezium;
 mod doctor;
 mod failover;
 mod guards;
+mod masks;
 mod pgbench;
+mod sharing;
 mod snapshots;
 mod unreported_ddl;
 mod values;
@@ -183,6 +185,10 @@ impl Drop for Pipeline {
 pub struct Session(Child);
 
 impl Session {
+    pub fn run(&mut self, statement: &str) {
+        writeln!(self.0.stdin.as_mut().unwrap(), "{statement};").unwrap();
+    }
+
     pub fn commit(mut self) {
         writeln!(self.0.stdin.take().unwrap(), "COMMIT;").unwrap();
         assert!(self.0.wait().unwrap().success());

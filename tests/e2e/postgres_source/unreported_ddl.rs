@@ -130,3 +130,22 @@ fn a_table_with_no_identity_is_never_left_in_the_publication() {
     extract.terminate().expect(0);
     pipeline.assert_mirrored();
 }
+
+#[test]
+fn new_values_beside_other_ddl_and_a_partition_that_was_away_stop_the_mirror() {
+    let pipeline = Pipeline::with(
+        "CREATE TABLE a (id int PRIMARY KEY, v text) PARTITION BY RANGE (id); CREATE TABLE part PARTITION OF a DEFAULT; INSERT INTO a VALUES (1, 'x')",
+    );
+    pipeline.assert_mirrored();
+    for statement in [
+        "ALTER TABLE a ALTER v TYPE text USING v || '!', ALTER v SET NOT NULL",
+        "ALTER TABLE a ALTER v TYPE text USING upper(v); ALTER TABLE a RENAME v TO w",
+        "ALTER TABLE a DETACH PARTITION part; UPDATE part SET w = 'away'; ALTER TABLE a ATTACH PARTITION part DEFAULT",
+    ] {
+        pipeline.run(&[statement]);
+        pipeline.capture(0);
+        pipeline.target.deliver(1);
+        pipeline.reload("public.a");
+        pipeline.assert_mirrored();
+    }
+}

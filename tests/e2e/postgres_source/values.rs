@@ -256,3 +256,42 @@ fn the_stored_sample_of_a_trail_still_gives_every_type() {
     pipeline.target.deliver(0);
     assert_eq!(contents(&pipeline.target), contents(&pipeline.source));
 }
+
+#[test]
+fn a_row_that_shares_a_deferred_key_for_a_while_is_told_from_the_one_that_keeps_it() {
+    let pipeline = Pipeline::started(
+        "CREATE TABLE a (id int PRIMARY KEY DEFERRABLE INITIALLY DEFERRED, v text); INSERT INTO a VALUES (1, 'x'), (2, 'y')",
+    );
+    pipeline.assert_mirrored();
+    for change in [
+        "UPDATE a SET id = 7 WHERE v = 'twin'",
+        "DELETE FROM a WHERE id = 2 AND v = 'twin'",
+        "DELETE FROM a WHERE v = 'y'",
+    ] {
+        pipeline.run(&[&format!("INSERT INTO a VALUES (2, 'twin'); {change}")]);
+        pipeline.assert_mirrored();
+    }
+}
+
+#[test]
+fn text_that_is_not_utf_8_is_named_and_a_reload_gets_past_it() {
+    let pipeline = Pipeline::with("SELECT 1");
+    let (url, name) = (&pipeline.source.url, &pipeline.name);
+    pipeline.run(&[&format!("CREATE DATABASE {name} ENCODING 'SQL_ASCII' TEMPLATE template0")]);
+    let url = format!("{}/{name}", url.rsplit_once('/').unwrap().0);
+    let run = |sql: &str| {
+        let mut psql = std::process::Command::new(&pipeline.source.server["PSQL"]);
+        psql.args(["-Xq", "-c", sql, &url]);
+        testkit::Running::start(psql).wait().expect(0);
+    };
+    run("CREATE TABLE a (id int PRIMARY KEY, v text)");
+    pipeline.configure(&format!("SOURCEDB {url}"), "TABLE public.a;");
+    pipeline.capture(0);
+    run(r"INSERT INTO a VALUES (1, E'\xe9')");
+    pipeline.capture(1).says(&["public.a.v has text that is not UTF-8", "extract reload"]);
+    run(r"UPDATE a SET v = E'\xc3\xa9'");
+    pipeline.reload("public.a");
+    pipeline.capture(0);
+    assert_eq!(pipeline.changes().last().unwrap()["after"]["v"], "é");
+    pipeline.home().ok(&format!("extract delete {name}"));
+}

@@ -26,7 +26,7 @@ pub struct Plan {
     absent: Absent,
 }
 
-/// What becomes of a column that the redo did not log.
+/// What becomes of a column that the source did not log.
 enum Absent {
     /// It is NULL, and `absent_colmap$` or an earlier warning has said why.
     Explained,
@@ -158,7 +158,7 @@ impl Plan {
             map.set(place);
             let cause = || {
                 format!(
-                    "the redo did not log {}.{}, and its change table would have NULL",
+                    "the source did not log {}.{}, and its change table would have NULL",
                     self.table.name, source.name
                 )
             };

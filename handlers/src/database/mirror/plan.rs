@@ -226,7 +226,7 @@ impl Plan {
     fn unlogged(&self, column: usize) -> Error {
         let (name, table) = (&self.table.columns[column].name, &self.table.name);
         let error =
-            Error::data(format!("the row cannot be found, as the redo did not log its column {name}"));
+            Error::data(format!("the row cannot be found, as the source did not log its column {name}"));
         error.hint(if self.identity.has_key() {
             format!("Turn on supplemental logging of the key of {table}.")
         } else {

@@ -14,7 +14,7 @@ use crate::lsn::Lsn;
 use crate::pgoutput::Oid;
 use crate::schema_change::{self, Effects, Evidence, UNLOGGED};
 use crate::tables::{Followed, Table, Tables};
-use crate::trigger::{Altered, Report};
+use crate::trigger::{Altered, Event, Report};
 
 /// For one transaction.
 pub struct Follower<'a> {
@@ -30,16 +30,33 @@ pub fn creation(table: &Description, def: &TableDef) -> String {
     format!("CREATE TABLE {} ({})", table.sql(), columns.join(", "))
 }
 
-/// For a new table that has rows already. They may be a copy of those of a table with the same columns, and masks
-/// must then hold for them too.
-pub fn likely_origin(tables: &Tables, new: &TableDef) -> Option<SchemaChange> {
-    let names: HashSet<_> = new.columns.iter().map(|column| &column.name).collect();
-    let is_alike = |old: &&Followed| {
-        2 * old.def.columns.iter().filter(|column| names.contains(&column.name)).count() > names.len()
-    };
-    let from: Vec<_> =
-        tables.iter().filter(is_alike).map(|old| TableRef::to(&old.def.name, &new.name)).collect();
+/// Masks of the tables that it inherits from must hold for it too.
+pub fn inheritance(table: &Description) -> Option<SchemaChange> {
+    let own = table.table_name();
+    let from: Vec<_> = table
+        .ancestors
+        .iter()
+        .map(|(schema, name)| TableRef::to(&catalog::table_name(schema, name), &own))
+        .collect();
     (!from.is_empty()).then_some(SchemaChange::CopyRows { from, projection: Projection::SameNames })
+}
+
+/// So must those of the tables that a new one's rows may be a copy of, if it has rows already. Only the names of its
+/// columns tell of that.
+pub fn likely_origins(tables: &Tables, new: &TableDef) -> Vec<SchemaChange> {
+    let names: HashSet<_> = new.columns.iter().map(|column| &column.name).collect();
+    let (mut alike, mut related) = (Vec::new(), Vec::new());
+    for old in tables.iter() {
+        match old.def.columns.iter().filter(|column| names.contains(&column.name)).count() {
+            0 => {}
+            shared if 2 * shared > names.len() => alike.push(TableRef::to(&old.def.name, &new.name)),
+            _ => related.push(TableRef::to(&old.def.name, &new.name)),
+        }
+    }
+    let naming = Projection::Naming(new.columns.iter().map(|column| column.name.clone()).collect());
+    let origins =
+        [(alike, Projection::SameNames), (related, naming)].into_iter().filter(|(from, _)| !from.is_empty());
+    origins.map(|(from, projection)| SchemaChange::CopyRows { from, projection }).collect()
 }
 
 impl Follower<'_> {
@@ -64,31 +81,54 @@ impl Follower<'_> {
         report: Report,
         has_stored_columns: bool,
     ) -> Result<()> {
-        let Altered { table, is_new, is_rewritten, may_compute, filled_partitions } = match report {
-            Report::Altered(altered) => *altered,
-            Report::Dropped(oids) => return self.follow_drops(out, &oids),
-        };
-        let table = table.into_published(has_stored_columns);
+        let Report { xid, event } = report;
+        match event {
+            Event::Dropped(oids) => self.follow_drops(out, &oids, xid),
+            Event::Altered(mut altered) => {
+                altered.table = altered.table.into_published(has_stored_columns);
+                self.follow_alteration(out, *altered, xid)
+            }
+        }
+    }
+
+    fn follow_alteration(&mut self, out: &mut Emitter, altered: Altered, xid: u64) -> Result<()> {
+        let Altered { ref table, is_new, is_rewritten, may_compute, may_hide_default, .. } = altered;
         let Some(known) = self.tables.get(table.oid) else {
             let is_wanted = is_new
                 && self.job.selects(&table.table_name())
                 && table.publications.contains_key(&self.job.names.publication);
-            return if is_wanted { self.create(out, table) } else { Ok(()) };
+            return if is_wanted {
+                self.create(out, Table { altered_by: xid, ..Table::of(altered.table) })
+            } else {
+                Ok(())
+            };
         };
-        let Some(known) = self.active(Some(known)) else { return Ok(()) };
-        if known.table.is_provisional {
-            return self
-                .tables
-                .amend(table.oid, |known| (known.description, known.is_provisional) = (table, false));
+        let Some(Followed { table: known, .. }) = self.active(Some(known)) else { return Ok(()) };
+        if known.is_provisional {
+            return self.tables.amend(table.oid, |known| {
+                (known.description, known.is_provisional) = (table.clone(), false)
+            });
         }
-        let old = &known.table.description;
-        let has_gained_rows = filled_partitions.iter().any(|leaf| old.leaf(*leaf).is_none());
+        let old = known.description;
+        let has_gained_rows = altered.filled_partitions.iter().any(|leaf| old.leaf(*leaf).is_none());
+        let evidence = Evidence {
+            is_rewritten,
+            may_compute,
+            may_hide_default,
+            is_reported: true,
+            has_trigger: true,
+            has_gained_rows,
+        };
+        // An outdated description would undo other DDL. What the statement has done is then found as with no trigger.
+        if known.altered_by != xid && !altered.has_seen(known.altered_by) {
+            return self.alter(out, old, evidence);
+        }
+        self.tables.amend(old.oid, |table| table.altered_by = xid)?;
         // A gap in its membership is for the next look to find.
-        let table = Description { publications: old.publications.clone(), ..table };
-        self.alter(out, table, Evidence { is_rewritten, may_compute, is_reported: true, has_gained_rows })
+        self.alter(out, Description { publications: old.publications, ..altered.table }, evidence)
     }
 
-    fn follow_drops(&mut self, out: &mut Emitter, dropped: &[Oid]) -> Result<()> {
+    fn follow_drops(&mut self, out: &mut Emitter, dropped: &[Oid], xid: u64) -> Result<()> {
         for oid in dropped {
             self.active(self.tables.get(*oid)).map_or(Ok(()), |_| self.drop(out, *oid))?;
         }
@@ -97,6 +137,7 @@ impl Follower<'_> {
                 self.active(self.tables.of_leaf(*oid))
             {
                 description.leaves.retain(|leaf| !dropped.contains(&leaf.oid));
+                self.tables.amend(description.oid, |table| table.altered_by = xid)?;
                 self.alter(out, description, Evidence::default())?;
             }
         }
@@ -118,6 +159,11 @@ impl Follower<'_> {
             .filter(|oid| !present.contains(oid))
             .collect();
         gone.into_iter().try_for_each(|oid| self.drop(out, oid))?;
+        let names: HashSet<_> = tables.iter().map(Description::table_name).collect();
+        let has_vanished = |def: &&TableDef| self.job.selects(&def.name) && !names.contains(&def.name);
+        let mut vanished: Vec<_> = self.tables.kept_by_targets().filter(has_vanished).cloned().collect();
+        vanished.sort_by_cached_key(|def| def.name.to_string());
+        vanished.into_iter().try_for_each(|def| self.announce_drop(out, &def.into()))?;
         // A table that gives up its name goes before the one that takes it.
         let mut waiting: Vec<_> = tables
             .iter()
@@ -141,26 +187,22 @@ impl Follower<'_> {
         Ok(())
     }
 
-    fn create(&mut self, out: &mut Emitter, description: Description) -> Result<()> {
+    fn create(&mut self, out: &mut Emitter, table: Table) -> Result<()> {
+        let description = table.description.clone();
         let replacement = self.free_name(out, &description.table_name())?;
-        let def = self.tables.set(Table {
-            description: description.clone(),
-            since: Lsn::default(),
-            needs_load: false,
-            is_provisional: false,
-        })?;
-        self.write(
-            out,
-            &def,
-            &creation(&description, &def),
-            [SchemaChange::Create].into_iter().chain(replacement).collect(),
-        )
+        let def = self.tables.set(table)?;
+        let schema = [SchemaChange::Create].into_iter().chain(inheritance(&description)).chain(replacement);
+        self.write(out, &def, &creation(&description, &def), schema.collect())
     }
 
     fn drop(&mut self, out: &mut Emitter, oid: Oid) -> Result<()> {
-        let Some(Followed { table, def, .. }) = self.tables.remove(oid) else { return Ok(()) };
-        self.tables.note_departure(&def.name, Lsn(self.scn.0), true);
-        self.write(out, &def, &format!("DROP TABLE {}", table.description.sql()), vec![SchemaChange::Drop])
+        self.tables.remove(oid).map_or(Ok(()), |known| self.announce_drop(out, &known.def))
+    }
+
+    fn announce_drop(&mut self, out: &mut Emitter, def: &Arc<TableDef>) -> Result<()> {
+        self.tables.note_departure(&def.name, Lsn(self.scn.0), None);
+        let statement = format!("DROP TABLE {}.{}", quoted(&def.name.owner), quoted(&def.name.name));
+        self.write(out, def, &statement, vec![SchemaChange::Drop])
     }
 
     /// A table that still has the name has lost it unseen. If it lives on under another, it is loaded under that.
@@ -198,7 +240,7 @@ impl Follower<'_> {
             from: TableRef::to(&old.name, beside),
             to: TableRef::to(name, beside),
         };
-        self.tables.note_departure(&old.name, Lsn(self.scn.0), true);
+        self.tables.note_departure(&old.name, Lsn(self.scn.0), None);
         if !self.job.selects(name) {
             self.tables.remove(oid);
             return self.write(out, &old, &statement, vec![renaming(&old.name), SchemaChange::Drop]);
@@ -285,9 +327,7 @@ pub fn unreported(catalog: &mut Catalog, old: &Description, new: &Description) -
         has_gained_rows |= !catalog::was_attached_empty(&mut catalog.connection, leaf)?;
     }
     Ok(Evidence {
-        is_rewritten: new.was_rewritten_since(old),
-        may_compute: true,
-        is_reported: false,
         has_gained_rows,
+        ..Evidence::unreported(new.was_rewritten_since(old), catalog.trigger.reports())
     })
 }

@@ -197,6 +197,6 @@ fn infer(
         }
     }
     new.key = key_of(&new, relation, &[&old.key, &later_key]);
-    let evidence = Evidence { is_rewritten, may_compute: true, ..Evidence::default() };
+    let evidence = Evidence::unreported(is_rewritten, catalog.trigger.reports());
     Ok(new.definition(0).is_ok().then_some((new, evidence)))
 }

@@ -6,13 +6,12 @@ use std::time::{Duration, Instant};
 use extract::{Emitter, Order, Poll};
 use foldhash::HashSet;
 use groups::text::plural;
-use trail::model::{Change, Op, SchemaChange, TableDef, TransactionKind};
+use trail::model::{Change, Column, Op, SchemaChange, TableDef, TransactionKind};
 use trail::{Error, Result};
 
-use super::follower::Follower;
+use super::follower::{Follower, creation, inheritance, likely_origins};
 use super::{Capture, Link};
 use crate::catalog::{self, Description, Parents};
-use crate::lsn::Lsn;
 use crate::snapshot::{self, Load, Reading, Snapshot};
 use crate::tables::Table;
 use crate::wire::Failure;
@@ -27,6 +26,13 @@ struct Turn<'a> {
     table: &'a Description,
     def: &'a Arc<TableDef>,
     ranges: usize,
+}
+
+fn has_same_columns(old: &TableDef, new: &TableDef) -> bool {
+    let is_same = |(old, new): (&Column, &Column)| (&old.name, &old.native) == (&new.name, &new.native);
+    old.key == new.key
+        && old.columns.len() == new.columns.len()
+        && old.columns.iter().zip(&new.columns).all(is_same)
 }
 
 impl Capture<'_> {
@@ -70,7 +76,8 @@ impl Capture<'_> {
         let due = tables.len();
         tables.retain(|table| {
             self.job.is_load_only
-                || self.is_published(table) && link.watch.vouches_for(table, &self.job.names.publication)
+                || self.can_load(&link.watch, table)
+                    && link.watch.vouches_for(table, &self.job.names.publication)
         });
         let parents = catalog::parents(&mut snapshot.connection)?;
         let tables = catalog::parents_first(tables, |table| table.oid, &parents);
@@ -136,7 +143,7 @@ impl Capture<'_> {
         let (mut shown, mut reported) = (None::<Instant>, Instant::now());
         let written = out.write(&transaction, Order::Unordered, |out| {
             let announce = |out: &mut Emitter, (op, schema): (Op, Vec<SchemaChange>)| {
-                let statement = (op == Op::Ddl).then(|| super::follower::creation(table, def));
+                let statement = (op == Op::Ddl).then(|| creation(table, def));
                 out.change(def, &Change { statement: statement.as_deref(), schema, ..Change::new(op, scn) })
             };
             opening.clone().map_or(Ok(()), |opening| announce(out, opening))?;
@@ -176,30 +183,32 @@ impl Capture<'_> {
             plural(rows, "row"),
             snapshot.position
         );
-        self.tables.set(Table {
-            description: table.clone(),
-            since: Lsn::default(),
-            needs_load: false,
-            is_provisional: false,
-        })?;
+        let altered_by = self.tables.get(table.oid).map_or(0, |known| known.table.altered_by);
+        self.tables.set(Table { altered_by, ..Table::of(table.clone()) })?;
         self.note_written(out);
         Ok(true)
     }
 
     /// What targets must be told before the table's rows.
     fn opening(&self, table: &Description, def: &TableDef) -> Option<(Op, Vec<SchemaChange>)> {
-        let departure = self.tables.departure(&def.name);
-        let is_at_targets =
-            self.tables.get(table.oid).is_some() || departure.is_some_and(|left| !left.was_announced);
-        if is_at_targets || self.is_newly_selected(table) && (self.progress.has_past || self.may_repeat_loads)
-        {
+        let (departure, is_new) = (self.tables.departure(&def.name), !self.is_newly_selected(table));
+        let fits_targets = match departure {
+            _ if self.tables.get(table.oid).is_some() => true,
+            Some(left) => left.kept.as_ref().is_some_and(|kept| has_same_columns(kept, def)),
+            None => !is_new && (self.progress.has_past || self.may_repeat_loads),
+        };
+        if fits_targets {
             return Some((Op::Truncate, Vec::new()));
         }
+        let origins = if is_new { likely_origins(&self.tables, def) } else { Vec::new() };
         let replacement = (departure.is_some() || self.may_repeat_loads).then_some(SchemaChange::Replace);
-        (!self.is_newly_selected(table)).then(|| {
-            let origin = super::follower::likely_origin(&self.tables, def);
-            (Op::Ddl, [SchemaChange::Create].into_iter().chain(origin).chain(replacement).collect())
-        })
+        let schema: Vec<_> = [SchemaChange::Create]
+            .into_iter()
+            .chain(inheritance(table))
+            .chain(origins)
+            .chain(replacement)
+            .collect();
+        (is_new || schema.len() > 1).then_some((Op::Ddl, schema))
     }
 
     fn show_load(

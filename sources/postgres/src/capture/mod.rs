@@ -50,6 +50,7 @@ pub fn plan<'a>(job: &'a Job<'a>) -> Result<Option<Plan<'a>>> {
     let (names, description) = (Names::of(params)?, server.to_string());
     let open = move |out: &mut Emitter, begin| -> Result<Box<dyn Source>> {
         let progress = out.note::<Progress>(PROGRESS_NOTE)?.unwrap_or_default();
+        Tables::note_forgotten(out)?;
         Ok(Box::new(Capture {
             job: Setting {
                 run: job.run,

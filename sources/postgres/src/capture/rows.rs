@@ -162,10 +162,12 @@ impl Images {
                         Value::Null
                     }
                     Field::Text(text) => {
-                        let value = simdutf8::basic::from_utf8(text)
-                            .ok()
-                            .and_then(|text| column.reader.read(text, scratch));
-                        let value = value.ok_or_else(|| unreadable(&binding.def, index))?;
+                        let text =
+                            simdutf8::basic::from_utf8(text).map_err(|_| not_utf8(&binding.def, index))?;
+                        let value = column
+                            .reader
+                            .read(text, scratch)
+                            .ok_or_else(|| unreadable(&binding.def, index))?;
                         if column.labels.as_ref().is_some_and(|labels| !column.has_only(labels, value)) {
                             surprise.get_or_insert(Surprise::Label);
                         }
@@ -216,6 +218,13 @@ impl BoundColumn {
             _ => true,
         }
     }
+}
+
+#[cold]
+fn not_utf8(def: &TableDef, column: usize) -> Error {
+    let TableDef { name, columns, .. } = def;
+    Error::data(format!("{name}.{} has text that is not UTF-8, as a database in SQL_ASCII allows", columns[column].name))
+        .hint(format!("Mend that value at the source, and run `extract reload NAME {name}`. Or leave the table out with TABLEEXCLUDE."))
 }
 
 #[cold]

@@ -1,12 +1,14 @@
 //! Connecting: the checks that the server still has our place, and a new trail's first position.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use extract::Emitter;
 use extract::group::Begin;
+use foldhash::HashSet;
 use groups::text::{local_time, plural};
-use params::Coverage;
-use trail::model::SourceId;
+use params::{Coverage, Selection};
+use trail::model::{SourceId, TableName};
 use trail::{Error, Result};
 
 use super::survey::FIRST_PATIENCE;
@@ -15,10 +17,11 @@ use crate::catalog::{self, Description};
 use crate::commands::Holding;
 use crate::doctor;
 use crate::lsn::Lsn;
+use crate::pgoutput::Oid;
 use crate::publication::Publication;
 use crate::slot::{self, BEGIN_ANEW, Slot, System};
 use crate::snapshot::Snapshot;
-use crate::tables::{Table, Tables};
+use crate::tables::{Followed, Table, Tables};
 use crate::trigger::Trigger;
 use crate::wire::{Connection, Purpose};
 
@@ -63,10 +66,35 @@ impl Capture<'_> {
     fn admit(&mut self, out: &mut Emitter, connection: &mut Connection) -> Result<()> {
         let listed = catalog::list(connection)?;
         let names: Vec<_> = listed.iter().map(|(_, name)| name).collect();
+        // The stream may have a table under a name that it has lost since.
+        let names: Vec<_> =
+            names.into_iter().chain(self.tables.iter().map(|known| &known.def.name)).collect();
         out.know_tables(&names, true)?;
+        self.refuse_unprotected_backlog(&listed)?;
         out.refuse_idle_statements(names.iter().copied())?;
-        doctor::admit(connection, self.job.params, self.job.is_load_only, &self.progress.coverage)
-            .map(|()| self.is_admitted = true)
+        doctor::admit(connection, self.job.params, self.job.is_load_only, &|table| {
+            self.progress.covers(table)
+        })
+        .map(|()| self.is_admitted = true)
+    }
+
+    fn refuse_unprotected_backlog(&self, listed: &[(Oid, TableName)]) -> Result<()> {
+        for (old, new) in
+            listed.iter().filter_map(|(oid, name)| Some((&self.tables.get(*oid)?.def.name, name)))
+        {
+            let leaks = |selection: &&Selection| {
+                selection.protects(new) && selection.selects(old) && !selection.protects(old)
+            };
+            if old != new && self.job.selections.iter().any(leaks) {
+                return Err(Error::usage(format!(
+                    "{new} is protected, but the log still has its changes as {old}, which is not"
+                ))
+                .hint(format!(
+                    "Repeat its statement for {old}, with IFEXISTS, until the group has caught up."
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// After a failover or a restore, the log past some point is another than the one that the trail was written from.
@@ -106,7 +134,7 @@ impl Capture<'_> {
     fn resume(&mut self, out: &mut Emitter, link: &mut Link) -> Result<()> {
         let (connection, names) = (&mut link.catalog.connection, &self.job.names);
         Slot::require(connection, &names.slot, self.progress.position)?;
-        Publication::require(connection, &names.publication, self.progress.publication)?;
+        Publication::require(connection, names, self.progress.publication)?;
         if !self.is_admitted {
             self.admit(out, &mut link.catalog.connection)?;
         }
@@ -118,17 +146,19 @@ impl Capture<'_> {
             .map(|table| table.table.description.oid)
             .collect();
         for table in paused.into_iter().filter_map(|oid| self.tables.remove(oid)).collect::<Vec<_>>() {
-            self.tables.note_departure(&table.def.name, self.progress.position, false);
+            self.tables.note_departure(&table.def.name, self.progress.position, Some((*table.def).clone()));
         }
         self.has_started = true;
         self.take_reload_requests(out)?;
         let seen = self.publish(out, link)?;
-        if self.job.params.source.snapshot.is_none() && seen.iter().any(|table| self.is_newly_selected(table))
-        {
-            let mut snapshot = self.await_snapshot(None)?;
-            self.take_up(link, &mut snapshot, &seen)?;
-        }
+        let has_more = seen.iter().any(|table| self.is_newly_selected(table));
         if self.job.params.source.snapshot.is_none() {
+            if has_more {
+                let mut snapshot = self.await_snapshot(None)?;
+                self.take_up(link, &mut snapshot, &seen)?;
+            }
+            self.note_coverage();
+        } else if !self.awaits_load_for_a_trail()? && !has_more {
             self.note_coverage();
         }
         link.reopens_at = self
@@ -146,16 +176,47 @@ impl Capture<'_> {
         self.job.run.name().map_or(Ok(()), |group| holding.store(self.job.run.home(), group))
     }
 
+    /// Each with the end of its path, which stays the same if the home is moved.
+    fn trails(&self) -> impl Iterator<Item = (String, &Selection)> {
+        let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        self.job
+            .params
+            .extract
+            .outputs
+            .iter()
+            .map(move |output| (name(output.trail.path()), &output.selection))
+    }
+
     pub(super) fn note_coverage(&mut self) {
         self.progress.coverage =
-            self.job.selections.iter().map(|selection| Coverage::of(selection)).collect();
+            self.trails().map(|(trail, selection)| (trail, Coverage::of(selection))).collect();
+    }
+
+    /// Whether a trail selects a table that only others have had. A load resets it in them all, so it must be asked for.
+    fn awaits_load_for_a_trail(&self) -> Result<bool> {
+        let mut awaits = false;
+        for (trail, selection) in self.trails() {
+            let had =
+                |table| self.progress.coverage.get(&trail).is_some_and(|coverage| coverage.selects(table));
+            for Followed { table, def, .. } in self.tables.iter() {
+                if !selection.selects(&def.name) || had(&def.name) || !self.progress.covers(&def.name) {
+                    continue;
+                }
+                if !table.needs_load {
+                    return Err(Error::usage(format!("the trail {trail} lacks the rows of {}, which only another trail has had", def.name)).hint(format!(
+                        "Run {}, which takes wildcards and resets a table in each trail, and start again. Or give this trail an extract of its own.",
+                        self.job.reload_command(&def.name)
+                    )));
+                }
+                awaits = true;
+            }
+        }
+        Ok(awaits)
     }
 
     /// Whether it is not followed because the statements did not select it, and not because it did not exist.
     pub(super) fn is_newly_selected(&self, table: &Description) -> bool {
-        let name = table.table_name();
-        self.tables.get(table.oid).is_none()
-            && !self.progress.coverage.iter().any(|coverage| coverage.selects(&name))
+        self.tables.get(table.oid).is_none() && !self.progress.covers(&table.table_name())
     }
 
     /// Follows the newly selected tables from the snapshot's position on, and loads none.
@@ -171,12 +232,7 @@ impl Capture<'_> {
         );
         for table in tables {
             let description = table.into_published(link.catalog.has_stored_columns);
-            self.tables.set(Table {
-                description,
-                since: snapshot.position,
-                needs_load: false,
-                is_provisional: false,
-            })?;
+            self.tables.set(Table { since: snapshot.position, ..Table::of(description) })?;
         }
         Ok(())
     }
@@ -211,12 +267,15 @@ impl Capture<'_> {
         match (self.job.begin, existing) {
             (Begin::Time(_) | Begin::Position(_), _) => Err(Error::usage("PostgreSQL's log cannot be searched by time")
                 .hint("Give an LSN that the slot still has, with `extract alter NAME --after-scn`, or begin now.")),
+            (_, Some(slot)) if !slot.is_usable => Err(slot.is_anothers()),
             (_, Some(_)) if !is_ours && !is_named => Err(Error::usage(format!("the replication slot {name} exists, and this trail has not made it")).hint(format!(
                 "If another extract has it, give this one another name. To go on from where it stands, add PGOUTPUT SLOT {name}. \
                  If it is left over: SELECT pg_drop_replication_slot('{name}')"
             ))),
             (Begin::Scn(scn), _) => self.take_over(out, link, Some(Lsn(scn.0))),
-            (_, Some(_)) if !is_ours => self.take_over(out, link, None),
+            (Begin::Now(_), Some(slot)) if !is_ours && !slot.is_lost => Err(Error::usage(format!("the group is to begin now, and the replication slot {name} has earlier changes"))
+                .hint(format!("To get those, run `extract alter NAME --scn {}`. To give them up: SELECT pg_drop_replication_slot('{name}')", slot.confirmed.unwrap_or_default().0))),
+            (Begin::Resume, Some(_)) if !is_ours => self.take_over(out, link, None),
             _ => self.make_slot(out, link),
         }
     }
@@ -256,22 +315,32 @@ impl Capture<'_> {
             return Err(Error::data(format!("the group is to begin at {begin}, and the slot {} has only the log from {confirmed} to {end}", names.slot))
                 .hint(format!("Give a position between those, with `extract alter NAME --scn {}`. Or begin anew, with `--begin now` and SNAPSHOT.", confirmed.0)));
         }
-        if Publication::find(connection, &names.publication)?.is_none() {
+        if Publication::find(connection, &names)?.is_none() {
             return Err(Error::usage(format!(
                 "there is no publication {}, and a slot can be read only with one that it has had all along",
                 names.publication
             ))
             .hint("Name that one with PGOUTPUT PUBLICATION."));
         }
+        // The log lacks the earlier changes of any other table. A trail that has a past knows best which it has had.
+        let was_published = |table: &Description| {
+            let was_followed =
+                self.tables.departure(&table.table_name()).is_some_and(|left| left.kept.is_some());
+            self.is_published(table) && (was_followed || !self.progress.has_past)
+        };
+        let whole: HashSet<_> =
+            self.describe_all(connection)?.into_iter().filter(was_published).map(|table| table.oid).collect();
         let seen = self.publish(out, link)?;
         if self.job.params.source.snapshot.is_none() || position.is_some() {
             for description in seen.into_iter().filter(|table| self.is_published(table)).collect::<Vec<_>>() {
-                self.tables.set(Table {
-                    description,
-                    since: Lsn::default(),
-                    needs_load: false,
-                    is_provisional: true,
-                })?;
+                if !whole.contains(&description.oid) {
+                    tracing::warn!(
+                        "{} may not have been published at {begin}, so it is loaded",
+                        description.table_name()
+                    );
+                } else {
+                    self.tables.set(Table { is_provisional: true, ..Table::of(description) })?;
+                }
             }
             self.note_coverage();
         }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use extract::{Emitter, Order, Poll, reload};
 use foldhash::HashMap;
-use trail::model::{TransactionKind, UtcTime};
+use trail::model::{Change, Op, Scn, TransactionKind, UtcTime};
 use trail::{Error, Result};
 
 use super::{Capture, Link};
@@ -40,6 +40,8 @@ pub struct Watch {
     followed: Option<String>,
     /// Why selected tables are not captured.
     lack: Option<String>,
+    /// Those that are to be loaded, and that the login may not read.
+    unreadable: Vec<Oid>,
     /// The tables that were published before the last snapshot was begun. An older writer of another may go unseen.
     members: HashMap<Oid, Oid>,
     /// After a slot could not be made: the first transaction that is not waited for, and the patience that it had.
@@ -101,8 +103,10 @@ impl Capture<'_> {
             return Ok(None);
         }
         if let Some((tables, fingerprint, version)) = goal.survey {
-            match self.judge(out, &tables, version)? {
-                Verdict::Same => link.watch.followed = Some(fingerprint),
+            match self.judge(out, link, &tables, version)? {
+                Verdict::Same => {
+                    link.watch.followed = Some(fingerprint).filter(|_| link.watch.unreadable.is_empty())
+                }
                 Verdict::Outdated => {
                     link.watch.next_look.take_if(|_| self.job.until_end);
                     return Ok(Some(Poll::More));
@@ -127,6 +131,9 @@ impl Capture<'_> {
         let began = Instant::now();
         let fingerprint: String = link.catalog.connection.one(FINGERPRINT)?.get(0)?;
         self.show_slot(&mut link.catalog.connection)?;
+        if slot::would_be_synchronous(&mut link.catalog.connection)? {
+            return Err(Error::unreachable(slot::SYNCHRONOUS.0).hint(slot::SYNCHRONOUS.1));
+        }
         link.watch.next_look = Some(Instant::now() + LOOK_EVERY.max(began.elapsed() * REST));
         let is_open = link.watch.followed.as_ref() != Some(&fingerprint)
             || self.tables.iter().any(|table| table.table.needs_load);
@@ -186,6 +193,10 @@ impl Capture<'_> {
         table.is_publishable() && table.publications.contains_key(&self.job.names.publication)
     }
 
+    pub(super) fn can_load(&self, watch: &Watch, table: &Description) -> bool {
+        self.is_published(table) && !watch.unreadable.contains(&table.oid)
+    }
+
     /// The tables that are selected or followed, as they are now.
     pub(super) fn describe_all(&self, connection: &mut Connection) -> Result<Vec<Description>> {
         catalog::describe_all(connection, |oid, name| {
@@ -195,19 +206,20 @@ impl Capture<'_> {
 
     /// Makes the publication have the selected tables, and gives their descriptions after that.
     pub(super) fn publish(&mut self, out: &mut Emitter, link: &mut Link) -> Result<Vec<Description>> {
-        let (connection, name) = (&mut link.catalog.connection, &self.job.names.publication.clone());
+        let (connection, names) = (&mut link.catalog.connection, &self.job.names.clone());
+        let name = &names.publication;
         let read = |connection: &mut Connection| {
             // In this order, a table that the trigger adds meanwhile is not taken for one too many.
             let publication = match self.progress.is_placed {
-                true => Some(Publication::require(connection, name, self.progress.publication)?),
-                false => Publication::find(connection, name)?,
+                true => Some(Publication::require(connection, names, self.progress.publication)?),
+                false => Publication::find(connection, names)?,
             };
             Ok::<_, Error>((publication, self.describe_all(connection)?))
         };
         let (mut publication, mut tables) = read(connection)?;
         let selected: Vec<_> =
             tables.iter().filter(|table| self.job.selects(&table.table_name())).cloned().collect();
-        let wanted = Wanted { name, selections: &self.job.selections, tables: &selected };
+        let wanted = Wanted { names, selections: &self.job.selections, tables: &selected };
         let (statements, mut refusal) = (wanted.statements(publication.as_ref(), connection.version), None);
         for statement in &statements {
             match connection.run(statement) {
@@ -223,12 +235,25 @@ impl Capture<'_> {
         let publication = publication
             .ok_or_else(|| Error::unreachable(format!("the publication {name} has just been dropped")))?;
         (self.progress.publication, link.catalog.has_stored_columns) =
-            (publication.oid, publication.has_stored_columns);
+            (publication.identity, publication.has_stored_columns);
         let tables: Vec<_> =
             tables.into_iter().map(|table| table.into_published(publication.has_stored_columns)).collect();
         self.check_memberships(&tables)?;
         self.tables.store(out);
-        if refusal.is_some() {
+        for table in &tables {
+            if let Some(origin) = super::follower::inheritance(table) {
+                let change = Change { schema: vec![origin], ..Change::new(Op::Ddl, Scn::default()) };
+                out.follow_ddl(&table.definition(self.tables.money_scale)?, &change)?;
+            }
+        }
+        let is_due = |table: &&Description| match self.tables.get(table.oid) {
+            Some(known) => known.table.needs_load,
+            None => self.job.params.source.snapshot.is_some() || !self.is_newly_selected(table),
+        };
+        link.watch.unreadable =
+            catalog::unreadable(&mut link.catalog.connection, tables.iter().filter(is_due))?;
+        // A new right need not change the catalog's fingerprint.
+        if refusal.is_some() || !link.watch.unreadable.is_empty() {
             link.watch.published = None;
         }
         self.show_lack(&mut link.watch, &tables, refusal);
@@ -264,14 +289,16 @@ impl Capture<'_> {
     }
 
     fn show_lack(&self, watch: &mut Watch, tables: &[Description], refusal: Option<Error>) {
-        let mut lacking =
-            tables.iter().filter(|table| !self.is_published(table) && self.job.selects(&table.table_name()));
+        let mut lacking = tables
+            .iter()
+            .filter(|table| !self.can_load(watch, table) && self.job.selects(&table.table_name()));
         let lack = lacking.next().map(|first| {
             let cause = match refusal {
                 _ if first.leaves.iter().any(|leaf| !leaf.is_logged) => {
                     "it is unlogged, or has an unlogged or foreign partition".to_owned()
                 }
                 _ if !first.is_publishable() => "it has no replica identity".to_owned(),
+                _ if self.is_published(first) => "this login may not read all its rows".to_owned(),
                 refusal => {
                     refusal.map_or("it is not published".to_owned(), |error| error.message().to_owned())
                 }
@@ -289,13 +316,19 @@ impl Capture<'_> {
     }
 
     /// `version` is that of our own tables when the catalog had these.
-    fn judge(&mut self, out: &mut Emitter, tables: &[Description], version: u64) -> Result<Verdict> {
+    fn judge(
+        &mut self,
+        out: &mut Emitter,
+        link: &Link,
+        tables: &[Description],
+        version: u64,
+    ) -> Result<Verdict> {
         let is_outdated = self.tables.iter().any(|known| known.version > version);
         let mut present = self.tables.iter().filter(|known| known.version > version).count();
         let (followed, mut differs) = (self.tables.iter().count(), false);
         for table in tables {
             let Some(known) = self.tables.get(table.oid) else {
-                differs |= self.is_published(table) && self.job.selects(&table.table_name());
+                differs |= self.can_load(&link.watch, table) && self.job.selects(&table.table_name());
                 continue;
             };
             if known.version > version {
@@ -304,13 +337,10 @@ impl Capture<'_> {
             present += 1;
             let old = &known.table.description;
             if known.table.needs_load {
-                differs |= self.is_published(table) || !self.job.selects(&table.table_name());
+                differs |= self.can_load(&link.watch, table) || !self.job.selects(&table.table_name());
             } else if old != table || known.table.is_provisional {
-                let evidence = Evidence {
-                    is_rewritten: table.was_rewritten_since(old),
-                    may_compute: true,
-                    ..Evidence::default()
-                };
+                let evidence =
+                    Evidence::unreported(table.was_rewritten_since(old), link.catalog.trigger.reports());
                 let effects = schema_change::between(
                     (old, &known.def),
                     (table, &table.definition(self.tables.money_scale)?),

@@ -4,8 +4,9 @@ use std::time::{Duration, Instant};
 
 use extract::{Emitter, Losses, Order, Poll};
 use groups::text::size;
-use trail::model::{Scn, Transaction, TransactionKind, TxId};
-use trail::{Kind, Result};
+use mapping::Planning;
+use trail::model::{Scn, TableDef, Transaction, TransactionKind, TxId};
+use trail::{Error, Kind, Result};
 
 use super::follower::Follower;
 use super::rows::{Binding, Decoder, Fate, Surprise};
@@ -14,6 +15,7 @@ use crate::lsn::Lsn;
 use crate::pgoutput::{Begin, Message, Oid, RowChange};
 use crate::slot::Slot;
 use crate::stream::{Event, Stream};
+use crate::tables::Followed;
 use crate::trigger::PREFIX;
 use crate::wire::malformed;
 
@@ -146,7 +148,16 @@ impl Reader<'_> {
                 }
             };
             match message {
-                Message::Change(change) => self.change(out, change, Scn(lsn.0))?,
+                Message::Change(change) => {
+                    let version = self.follower.tables.version;
+                    match self.change(out, change, Scn(lsn.0)) {
+                        // Else it may be DDL that has failed, and targets need that.
+                        Err(error) if version == self.follower.tables.version => {
+                            self.refused(change.relation, error)?
+                        }
+                        outcome => outcome?,
+                    }
+                }
                 Message::Commit(end) => return Ok(end),
                 Message::Relation(relation) => {
                     self.decoder.fates.remove(&relation.oid);
@@ -202,6 +213,32 @@ impl Reader<'_> {
                 }
                 _ => return out.change(&binding.def, &images.change(change, scn)),
             }
+        }
+    }
+
+    /// A table that is to be loaded again gives up its changes, rather than hold up that load for ever.
+    #[cold]
+    fn refused(&mut self, leaf: Oid, error: Error) -> Result<()> {
+        let known =
+            self.follower.tables.of_leaf(leaf).filter(|_| matches!(error.kind(), Kind::Data | Kind::Usage));
+        let Some(Followed { table, def, .. }) = known.cloned() else { return Err(error) };
+        let (job, oid) = (self.follower.job, table.description.oid);
+        if table.needs_load {
+            tracing::warn!(
+                "a change of {} is refused, so its changes are passed over until it is loaded",
+                def.name
+            );
+            return self.follower.tables.lapse(oid);
+        }
+        let fits =
+            |def: &TableDef| job.selections.iter().all(|selection| selection.logged_columns(def).is_ok());
+        match self.catalog.describe(oid)?.filter(|_| !fits(&def)) {
+            Some(now) if fits(&now.definition(0)?) => Err(error.hint(format!(
+                "The statement fits the table as it is now, and the log has older changes. Write it as it was, and start again: \
+                 the group then stops at the DDL. If it still stops here, write it for the present table, and run {}.",
+                job.reload_command(&def.name)
+            ))),
+            _ => Err(error),
         }
     }
 

@@ -19,6 +19,8 @@ pub struct Description {
     pub is_partitioned: bool,
     /// The numbers of the columns of its replica identity's index, or else of its primary key.
     pub key: Vec<i16>,
+    /// The schemas and names of the tables that it inherits from, whose queries show its rows.
+    pub ancestors: Vec<(String, String)>,
     pub columns: Vec<Attribute>,
     /// All that its columns are made of.
     pub types: Vec<Type>,
@@ -41,6 +43,8 @@ pub struct Attribute {
     /// The transaction that last altered it.
     pub version: u32,
     pub has_default: bool,
+    /// `ALTER COLUMN … TYPE` makes its default anew.
+    pub default_oid: Option<Oid>,
     /// What it is in the rows that are older than it, as an array of one element. A rewrite of the table ends this.
     pub missing: Option<String>,
 }
@@ -52,6 +56,8 @@ pub struct Leaf {
     pub name: String,
     /// It changes when the rows are rewritten or truncated.
     pub file: Oid,
+    /// It changes when a partition is detached and attached again.
+    pub attachment: u64,
     /// `false` for an unlogged or a foreign table.
     pub is_logged: bool,
     pub logs_whole_rows: bool,

@@ -15,6 +15,9 @@ use crate::wire::{Connection, malformed};
 /// The server's schemas, and those of the trigger and of a mirror.
 pub const IS_USERS_SCHEMA: &str =
     "nspname !~ '^pg_' AND nspname NOT IN ('information_schema', 'redotrail_capture', 'redotrail_state')";
+/// Of a row of `pg_class`.
+pub const MAY_READ: &str =
+    "has_table_privilege(oid, 'SELECT') AND has_schema_privilege(relnamespace, 'USAGE')";
 /// From this version on, a publication can have stored generated columns.
 pub const GENERATED_VERSION: u32 = 18;
 
@@ -84,6 +87,20 @@ pub fn describe_all(
 /// These types, as far as they exist, and all that they are made of.
 pub fn types(connection: &mut Connection, oids: impl IntoIterator<Item = Oid>) -> Result<Vec<Type>> {
     parsed(connection, &types_sql(&format!("SELECT unnest({})", array(oids))))
+}
+
+/// Those of the tables of which this login may not read every row.
+pub fn unreadable<'a>(
+    connection: &mut Connection,
+    tables: impl Iterator<Item = &'a Description> + Clone,
+) -> Result<Vec<Oid>> {
+    let leaves = array(tables.clone().flat_map(|table| &table.leaves).map(|leaf| leaf.oid));
+    let rows = connection.rows(&format!("SELECT oid FROM pg_class WHERE oid = ANY ({leaves}) AND (NOT ({MAY_READ}) OR row_security_active(oid))"))?;
+    let denied = rows.iter().map(|row| row.get(0)).collect::<Result<HashSet<Oid>>>()?;
+    Ok(tables
+        .filter(|table| table.leaves.iter().any(|leaf| denied.contains(&leaf.oid)))
+        .map(|table| table.oid)
+        .collect())
 }
 
 /// For each table, those that its foreign keys refer to.

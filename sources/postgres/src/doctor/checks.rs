@@ -6,14 +6,15 @@ use groups::text::plural;
 use mapping::Planning;
 use params::{Params, Selection};
 use trail::Result;
+use trail::model::TableName;
 use trail::sql::{literal, quoted};
 
 use super::Finding;
 use crate::capture::selections;
-use crate::catalog::{self, Description, GENERATED_VERSION, Leaf};
+use crate::catalog::{self, Description, GENERATED_VERSION, Leaf, MAY_READ};
 use crate::login::Names;
-use crate::publication::{Publication, Wanted};
-use crate::slot::Slot;
+use crate::publication::{Maker, Publication, Wanted};
+use crate::slot::{self, Slot};
 use crate::trigger::{self, Trigger};
 use crate::wire::Connection;
 
@@ -22,32 +23,45 @@ pub struct Examination<'a> {
     selections: Vec<&'a Selection>,
     user: String,
     tables: Vec<Description>,
+    /// Whether the group has captured a table before.
+    is_covered: &'a dyn Fn(&TableName) -> bool,
     pub summary: String,
     pub findings: Vec<Finding>,
 }
 
 impl<'a> Examination<'a> {
-    pub fn run(connection: &'a mut Connection, params: &'a Params, is_load_only: bool) -> Result<Self> {
+    pub fn run(
+        connection: &'a mut Connection,
+        params: &'a Params,
+        is_load_only: bool,
+        is_covered: &'a dyn Fn(&TableName) -> bool,
+    ) -> Result<Self> {
         let (selections, user) = (selections(params), connection.one("SELECT current_user")?.get(0)?);
         let tables = catalog::describe_all(connection, |_, name| {
             selections.iter().any(|selection| selection.selects(name))
         })?;
         let summary =
             format!("version {}, {} selected", connection.version, plural(tables.len() as u64, "table"));
-        let mut this = Self { connection, selections, user, tables, summary, findings: Vec::new() };
+        let mut this =
+            Self { connection, selections, user, tables, is_covered, summary, findings: Vec::new() };
         let slot = if is_load_only { None } else { Slot::find(this.connection, &Names::of(params)?.slot)? };
         this.summary.extend(slot.as_ref().map(|slot| format!("; the slot {}", slot.summary())));
         this.check_server(if is_load_only || slot.is_some() { 1 } else { 2 }, slot.is_some())?;
         this.check_reading(is_load_only || params.source.snapshot.is_some())?;
         if !is_load_only {
             let names = Names::of(params)?;
-            let publication = Publication::find(this.connection, &names.publication)?;
+            let publication = Publication::find(this.connection, &names)?;
             let has_stored = publication
                 .as_ref()
                 .map_or(this.connection.version >= GENERATED_VERSION, |found| found.has_stored_columns);
             this.check_tables(has_stored)?;
-            this.check_publication(&names.publication, publication.as_ref())?;
+            this.check_publication(&names, publication.as_ref())?;
             this.check_trigger()?;
+            if slot::would_be_synchronous(this.connection)? {
+                this.findings.push(
+                    Finding::needed(format!("{}.", slot::SYNCHRONOUS.0)).by_hand("name the standbys in it."),
+                );
+            }
         }
         Ok(this)
     }
@@ -103,7 +117,7 @@ impl<'a> Examination<'a> {
             catalog::array(self.tables.iter().flat_map(|table| &table.leaves).map(|leaf| leaf.oid)),
         );
         let query = format!(
-            "SELECT oid::regclass, relnamespace::regnamespace, has_table_privilege(oid, 'SELECT') AND has_schema_privilege(relnamespace, 'USAGE'), \
+            "SELECT oid::regclass, relnamespace::regnamespace, {MAY_READ}, \
              row_security_active(oid), oid FROM pg_class WHERE oid = ANY ({leaves}) ORDER BY relname"
         );
         for row in self.connection.rows(&query)? {
@@ -164,12 +178,16 @@ impl<'a> Examination<'a> {
                 );
             }
             let def = Arc::new(published.definition(0)?);
-            let logged = self
+            let logged = match self
                 .selections
                 .iter()
                 .map(|selection| selection.logged_columns(&def))
-                .collect::<Result<Vec<_>>>()?
-                .concat();
+                .collect::<Result<Vec<_>>>()
+            {
+                // The statement may be right for the changes that the log still has.
+                Err(_) if (self.is_covered)(&name) => Vec::new(),
+                logged => logged?.concat(),
+            };
             let is_lacking = |leaf: &&Leaf| {
                 !leaf.has_identity || !leaf.logs_whole_rows && (def.key.is_empty() || !logged.is_empty())
             };
@@ -197,8 +215,16 @@ impl<'a> Examination<'a> {
     }
 
     /// An extract that has the rights does this by itself.
-    fn check_publication(&mut self, name: &str, present: Option<&Publication>) -> Result<()> {
-        let statements = Wanted { name, selections: &self.selections, tables: &self.tables }
+    fn check_publication(&mut self, names: &Names, present: Option<&Publication>) -> Result<()> {
+        let name = &*names.publication;
+        if let Some(cause) = present.and_then(|present| self.misfit(name, present)) {
+            let finding = Finding::needed(format!("The publication {} {cause}.", literal(name)));
+            self.findings.push(finding.by_hand(
+                "give this group one of its own, with a new name in PGOUTPUT PUBLICATION and a new slot.",
+            ));
+            return Ok(());
+        }
+        let statements = Wanted { names, selections: &self.selections, tables: &self.tables }
             .statements(present, self.connection.version);
         let lacking: Vec<_> = self
             .tables
@@ -231,6 +257,69 @@ impl<'a> Examination<'a> {
                 .mend(statements)
                 .delaying(delayed),
         );
+        Ok(())
+    }
+
+    /// Why a publication that is not the group's own cannot serve it. Others rely on it, so it is not mended.
+    fn misfit(&self, name: &str, present: &Publication) -> Option<String> {
+        let is_partial =
+            |table: &&Description| present.lists(table.oid) && !table.publications.contains_key(name);
+        match &present.maker {
+            Maker::ThisGroup => None,
+            Maker::OtherGroup(slot) => Some(format!("is that of the extract with the slot {slot}")),
+            Maker::Stranger if !present.has_all_changes => {
+                Some("leaves a kind of change out, or has publish_via_partition_root".to_owned())
+            }
+            Maker::Stranger => self
+                .tables
+                .iter()
+                .find(is_partial)
+                .map(|table| format!("has only some rows or columns of {}", table.table_name())),
+        }
+    }
+
+    /// What a group that starts would find of its slot and publication. `has_slot` says whether it has made one.
+    pub fn check_standing(&mut self, params: &Params, has_slot: bool) -> Result<()> {
+        let names = Names::of(params)?;
+        let (slot, is_named) =
+            (Slot::find(self.connection, &names.slot)?, params.source.postgres.slot.is_some());
+        let (name, anew) = (
+            &names.slot,
+            "begin anew, with SNAPSHOT and `extract alter NAME --begin now`, unless you just have.",
+        );
+        match slot {
+            Some(slot) if !slot.is_usable || !has_slot && !is_named => {
+                // The statements so far may be for another group's publication.
+                self.findings.iter_mut().for_each(|finding| {
+                    finding
+                        .statements
+                        .retain(|sql| !sql.starts_with("ALTER PUBLICATION") && !sql.starts_with("COMMENT"))
+                });
+                let finding =
+                    Finding::needed(format!("The slot {name} exists, and this group has not made it."));
+                self.findings.push(
+                    finding.by_hand("give the group another name, or take the slot over with PGOUTPUT SLOT."),
+                );
+            }
+            Some(slot) if slot.is_lost => self
+                .findings
+                .push(Finding::needed(format!("The server has given up the slot {name}.")).by_hand(anew)),
+            None if has_slot => {
+                self.findings.push(Finding::needed(format!("The slot {name} is gone.")).by_hand(anew))
+            }
+            Some(_)
+                if has_slot
+                    && Publication::find(self.connection, &names)?
+                        .is_none_or(|found| !found.has_all_changes) =>
+            {
+                let text = format!(
+                    "The publication {} is gone, or has left changes out.",
+                    literal(&names.publication)
+                );
+                self.findings.push(Finding::needed(text).by_hand(anew));
+            }
+            _ => {}
+        }
         Ok(())
     }
 

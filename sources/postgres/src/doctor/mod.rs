@@ -5,12 +5,13 @@ mod checks;
 use checks::Examination;
 use extract::Diagnosis;
 use groups::text::{plural, printable};
-use groups::{Home, Stop};
-use params::{Coverage, Login, Params};
+use groups::{GroupName, Home, Stop};
+use params::{Login, Params};
 use trail::model::TableName;
 use trail::{Error, Result};
 
-use crate::login;
+use crate::commands::Holding;
+use crate::login::{self, Names};
 use crate::wire::{Connection, Purpose};
 
 struct Finding {
@@ -62,11 +63,17 @@ impl Finding {
 /// With `apply` it runs the script, as `admin` if one is given, and checks again.
 pub fn doctor(home: &Home, params: &Params, apply: bool, admin: Option<&Login>) -> Result<Diagnosis> {
     let (server, mender) = (login::server(home, params, None)?, login::server(home, params, admin)?);
+    let group = params.name.as_deref().map(str::parse::<GroupName>).transpose()?;
+    let holding = group.map(|group| Holding::load(home, &group)).transpose()?.flatten();
+    let has_slot = holding.is_some_and(|holding| Names::of(params).is_ok_and(|names| names == holding.names));
     let (mut report, mut applied) = (String::new(), Vec::new());
     loop {
         let connection = &mut Connection::open(&server, Purpose::Queries, &Stop::default())?;
-        let mut examination = Examination::run(connection, params, params.source.is_table)?;
+        let mut examination = Examination::run(connection, params, params.source.is_table, &|_| false)?;
         examination.insist_on_a_table();
+        if !params.source.is_table {
+            examination.check_standing(params, has_slot)?;
+        }
         let findings = &examination.findings;
         report += &format!("-- {}\n", printable(&format!("{server}: {}", examination.summary)));
         let due: Vec<_> = findings
@@ -110,16 +117,15 @@ pub fn doctor(home: &Home, params: &Params, apply: bool, admin: Option<&Login>) 
 
 /// The same checks for a group that starts: it logs what is advised, and fails with what is needed.
 ///
-/// A table that `coverage` has selected before does not keep the others from being captured.
+/// A table that the group has captured before does not keep the others from being captured.
 pub fn admit(
     connection: &mut Connection,
     params: &Params,
     is_load_only: bool,
-    coverage: &[Coverage],
+    is_covered: &dyn Fn(&TableName) -> bool,
 ) -> Result<()> {
-    let findings = Examination::run(connection, params, is_load_only)?.findings;
-    let can_wait =
-        |table: &TableName| !is_load_only && coverage.iter().any(|coverage| coverage.selects(table));
+    let findings = Examination::run(connection, params, is_load_only, is_covered)?.findings;
+    let can_wait = |table: &TableName| !is_load_only && is_covered(table);
     let is_fatal = |finding: &Finding| {
         finding.is_fatal && (finding.delays.is_empty() || !finding.delays.iter().all(can_wait))
     };

@@ -27,6 +27,7 @@ impl Failure {
     pub const DENIED: &str = "42501";
     pub const IN_USE: &str = "55006";
     pub const LOCK_TIMEOUT: &str = "55P03";
+    pub const NO_UNICODE: &str = "22P05";
     pub const NO_SUCH_OBJECT: &str = "42704";
     pub const NOT_IN_STATE: &str = "55000";
 
@@ -56,9 +57,7 @@ impl Failure {
         let word = |cause: &dyn Display| format!("{server}: {cause} (SQLSTATE {code})");
         let error = match (code.get(..2).unwrap_or(""), &*code) {
             // These quote a value.
-            ("22", _) => {
-                Error::quoting(&message, word).hint("Mend that value at the source, or leave its table out.")
-            }
+            ("22", _) => Error::quoting(&message, word).hint(super::MEND_VALUE),
             (_, "08P01") => {
                 Error::service(word(&message)).hint("Connect to PostgreSQL itself, with no pooler between.")
             }

@@ -15,12 +15,13 @@ use super::{Connection, Failure, malformed};
 
 const OLDEST_VERSION: u32 = 14;
 /// A role's or a database's own would end a snapshot, hide its rows, or slow the catalog's queries. `pg_settings` has
-/// only those that the version knows.
+/// only those that the version knows. We check the text of SQL_ASCII ourselves, since the server would not say whose it is.
 const SETTINGS: &str = "SELECT set_config(name, value, false) FROM pg_settings JOIN (VALUES ('statement_timeout', '0'), \
     ('transaction_timeout', '0'), ('idle_in_transaction_session_timeout', '0'), ('idle_session_timeout', '0'), \
     ('lock_timeout', '2s'), ('row_security', 'off'), ('jit', 'off'), ('default_transaction_isolation', 'read committed'), \
     ('default_transaction_read_only', 'off'), ('standard_conforming_strings', 'on'), ('client_min_messages', 'warning'), \
-    ('quote_all_identifiers', 'off'), ('array_nulls', 'on')) AS wanted(name, value) USING (name)";
+    ('quote_all_identifiers', 'off'), ('array_nulls', 'on'), \
+    ('client_encoding', CASE current_setting('server_encoding') WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END)) AS wanted(name, value) USING (name)";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {

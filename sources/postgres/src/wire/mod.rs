@@ -59,6 +59,8 @@ pub fn malformed(what: &str) -> Error {
         .hint("Connect to PostgreSQL itself, of version 14 or later, with no pooler between.")
 }
 
+const MEND_VALUE: &str = "Mend that value at the source, or leave its table out.";
+
 /// The fields of a `DataRow`.
 pub fn fields(body: &[u8]) -> impl Iterator<Item = Result<Option<&str>>> {
     let mut rest = body.get(2..).unwrap_or_default();
@@ -68,9 +70,13 @@ pub fn fields(body: &[u8]) -> impl Iterator<Item = Result<Option<&str>>> {
             rest = after;
             return Some(Ok(None));
         };
-        let field = after.get(..length).and_then(|field| simdutf8::basic::from_utf8(field).ok());
-        rest = after.get(length..).unwrap_or_default();
-        Some(field.map(Some).ok_or_else(|| malformed("a row")))
+        let Some((field, later)) = after.split_at_checked(length) else {
+            return Some(Err(malformed("a row")));
+        };
+        rest = later;
+        Some(simdutf8::basic::from_utf8(field).map(Some).map_err(|_| {
+            Error::data("a value is not UTF-8, as a database in SQL_ASCII allows").hint(MEND_VALUE)
+        }))
     })
 }
 
