@@ -17,7 +17,10 @@ pub fn to_json(text: &str, delimiter: u8, respell: &dyn Fn(String) -> Option<Str
     }
     let lower = |bound: &str| bound.strip_prefix('[')?.split_once(':')?.0.parse::<i32>().ok();
     let lower = bounds.split_terminator(']').map(lower).collect::<Option<Vec<_>>>()?;
-    Some(json!({"lower": lower, "elements": elements}))
+    let dimensions = std::iter::successors(Some(&elements), |level| level.get(0)).count() - 1;
+    (lower.len() == dimensions
+        && elements.pointer(&"/0".repeat(dimensions)).is_some_and(|first| !first.is_array()))
+    .then(|| json!({"lower": lower, "elements": elements}))
 }
 
 struct Parser<'a> {

@@ -26,14 +26,20 @@ pub struct Table {
     pub needs_load: bool,
     /// Whether its definition may be newer than the stream, as after a slot was taken over.
     pub is_provisional: bool,
-    /// The last transaction that the trigger has reported for it.
-    pub altered_by: u64,
+    /// The transactions that a report must have seen: the last that was followed, and the outdated ones since.
+    pub altered_by: Vec<u64>,
 }
 
 impl Table {
     /// One whose changes are all followed.
     pub fn of(description: Description) -> Self {
-        Self { description, since: Lsn::default(), needs_load: false, is_provisional: false, altered_by: 0 }
+        Self {
+            description,
+            since: Lsn::default(),
+            needs_load: false,
+            is_provisional: false,
+            altered_by: Vec::new(),
+        }
     }
 }
 
@@ -91,15 +97,12 @@ impl Tables {
     }
 
     /// For a group that was given a new position: its targets still have the tables that the trails have forgotten.
-    pub fn note_forgotten(out: &mut Emitter) -> Result<()> {
+    pub fn recall(out: &mut Emitter) -> Result<()> {
         let mut tables = Self::default();
         for Departure { name, at, kept } in out.forgotten_notes(DEPARTURE_NOTE)? {
             tables.note_departure(&name, at, kept);
         }
-        for Table { description, .. } in out.forgotten_notes(TABLE_NOTE)? {
-            let def = description.definition(0)?;
-            tables.note_departure(&def.name.clone(), Lsn::default(), Some(def));
-        }
+        out.forgotten_notes(TABLE_NOTE)?.into_iter().try_for_each(|table| tables.set(table).map(drop))?;
         tables.store(out);
         Ok(())
     }
@@ -136,6 +139,10 @@ impl Tables {
 
     pub fn iter(&self) -> impl Iterator<Item = &Followed> {
         self.followed.values()
+    }
+
+    pub fn oids(&self) -> Vec<Oid> {
+        self.followed.keys().copied().collect()
     }
 
     pub fn departure(&self, name: &TableName) -> Option<&Departure> {
@@ -191,6 +198,13 @@ impl Tables {
         Some(old)
     }
 
+    /// Follows it no more, and tells no target.
+    pub fn leave(&mut self, oid: Oid, at: Lsn) {
+        if let Some(Followed { def, .. }) = self.remove(oid) {
+            self.note_departure(&def.name, at, Some((*def).clone()));
+        }
+    }
+
     pub fn note_departure(&mut self, name: &TableName, at: Lsn, kept: Option<TableDef>) {
         self.departures.insert(name.clone(), Departure { name: name.clone(), at, kept });
         self.unstored_departures.push(name.clone());
@@ -215,7 +229,8 @@ pub mod tests {
 
     #[test]
     fn the_samples_of_version_1_are_read() {
-        let table = Table { since: Lsn(7), needs_load: true, altered_by: 731, ..Table::of(description()) };
+        let table =
+            Table { since: Lsn(7), needs_load: true, altered_by: vec![731], ..Table::of(description()) };
         let departure = Departure {
             name: table.description.table_name(),
             at: Lsn(9),

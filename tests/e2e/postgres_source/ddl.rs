@@ -181,6 +181,16 @@ fn a_report_that_other_ddl_has_overtaken_undoes_nothing() {
     repeatable.run("ALTER TABLE a ADD e int DEFAULT 3");
     repeatable.commit();
     pipeline.assert_mirrored();
+
+    let first = pipeline.begin("ALTER TABLE a ADD f int; UPDATE a SET f = id * 10");
+    pipeline.run(&["ALTER TYPE m ADD VALUE 'y'"]);
+    let second = pipeline.begin("ALTER TYPE m ADD VALUE 'z'");
+    first.commit();
+    second.commit();
+    pipeline.run(&["GRANT SELECT (v) ON a TO PUBLIC"]);
+    pipeline.assert_mirrored();
+    pipeline.run(&["GRANT SELECT (c) ON a TO PUBLIC", "VACUUM FULL a"]);
+    pipeline.assert_mirrored();
     drop(pipeline);
     testkit::services("stop postgres overtaken");
 }

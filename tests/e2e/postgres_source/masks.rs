@@ -119,3 +119,42 @@ fn filters_compare_dates_times_and_uuids_by_their_values() {
         );
     }
 }
+
+#[test]
+fn neither_attaching_a_protected_table_nor_beginning_anew_gets_round_its_mask() {
+    let attach = "CREATE TABLE whole (id int PRIMARY KEY, card text) PARTITION BY RANGE (id); \
+        ALTER TABLE whole ATTACH PARTITION cust DEFAULT; INSERT INTO cust VALUES (2, 'SECRET')";
+    for (statement, begins_anew) in [
+        (attach, false),
+        (attach, true),
+        ("CREATE TABLE cc AS SELECT * FROM cust", true),
+        ("ALTER TABLE cust RENAME TO clients", true),
+        ("ALTER TABLE cust RENAME card TO pan; ALTER TABLE cust ADD card text", true),
+    ] {
+        let pipeline = started();
+        pipeline.run(&[statement]);
+        if begins_anew {
+            pipeline.home().ok(&format!("extract alter {} --begin now", pipeline.name));
+        }
+        pipeline.capture(2).says(&["in the clear"]);
+        assert_secret(&pipeline, 1);
+    }
+}
+
+#[test]
+fn a_masked_column_that_is_replaced_is_got_past_by_a_reload() {
+    let pipeline = started();
+    let (at_once, in_steps) = (
+        "DROP card, ADD card text DEFAULT 'SECRET'",
+        "DROP card; ALTER TABLE cust ADD card text DEFAULT 'SECRET'",
+    );
+    for (round, (clauses, status)) in [(at_once, 1), (in_steps, 2)].into_iter().enumerate() {
+        pipeline.run(&[&format!("ALTER TABLE cust {clauses}")]);
+        pipeline.capture(status);
+        pipeline.reload("public.cust");
+        pipeline.capture(0);
+        assert_secret(&pipeline, round + 2);
+    }
+    pipeline.target.deliver(0);
+    assert_eq!(pipeline.target.sql("SELECT count(card) FROM cust"), ["1"]);
+}

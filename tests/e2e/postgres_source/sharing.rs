@@ -77,13 +77,13 @@ fn a_table_that_a_slots_publication_has_lacked_is_loaded() {
 #[test]
 fn a_table_that_a_second_trail_takes_up_must_be_reloaded() {
     let pipeline = Pipeline::with(TABLES);
-    let configure = |tables| pipeline.configure("SNAPSHOT\nEXTTRAIL dirdat/x1\nTABLE public.*;", tables);
+    let configure = |tables| pipeline.configure("SNAPSHOT\nEXTTRAIL dirdat/two/or\nTABLE public.*;", tables);
     for _ in 0..2 {
         configure("TABLE public.a;");
         pipeline.run(&["UPDATE b SET w = w + 1"]);
         pipeline.capture(0);
         configure("TABLE public.*;");
-        pipeline.capture(2).says(&["the trail or lacks the rows of public.b", "extract reload"]);
+        pipeline.capture(2).says(&["the trail dirdat/or lacks the rows of public.b", "extract reload"]);
         pipeline.reload("public.b");
         pipeline.assert_mirrored();
     }
@@ -167,4 +167,35 @@ fn extract_does_not_become_a_synchronous_standby() {
     pipeline.await_change(&mut extract, "delete public.b");
     drop((extract, pipeline));
     testkit::services("stop postgres synchronous");
+}
+
+#[test]
+fn ddl_after_a_new_position_is_followed_and_stops_the_targets_of_a_slot_that_is_taken_over() {
+    let pipeline = Pipeline::started(TABLES);
+    let (name, slot) = (&pipeline.name, pipeline.slot());
+    for ddl in [
+        "ALTER TABLE a ADD c int DEFAULT 7; ALTER TABLE a RENAME v TO vv",
+        "ALTER TABLE a RENAME TO t; ALTER TABLE b RENAME TO a; ALTER TABLE t RENAME TO b",
+        "DROP TABLE b; CREATE TABLE b (id int PRIMARY KEY); INSERT INTO b VALUES (9)",
+    ] {
+        pipeline.assert_mirrored();
+        let position = &pipeline.source.sql("SELECT pg_current_wal_lsn()")[0];
+        pipeline.run(&[ddl]);
+        pipeline.home().ok(&format!("extract alter {name} --scn {position}"));
+    }
+    pipeline.assert_mirrored();
+
+    pipeline.run(&["ALTER TABLE a ALTER w TYPE int USING w * 100"]);
+    pipeline.home().write("dirprm/heir.prm", format!("EXTRACT heir\nSOURCEDB {}\nPGOUTPUT SLOT {slot}, PUBLICATION {slot}\nEXTTRAIL dirdat/he\nTABLE public.*;", pipeline.source.url));
+    pipeline.home().ok("extract paramfile dirprm/heir.prm --until-end");
+    pipeline.home().write("dirprm/rheir.properties", "gg.handlerlist=h\ngg.handler.h.type=mirror");
+    pipeline
+        .home()
+        .write("dirprm/rheir.prm", "REPLICAT rheir\nTARGETDB LIBFILE libggjava.so\nMAP *.*, TARGET *.*;");
+    pipeline.home().ok("replicat add rheir --trail dirdat/he");
+    pipeline
+        .home()
+        .run("replicat run rheir --until-end")
+        .expect(1)
+        .says(&["altered before the slot was taken over"]);
 }

@@ -112,6 +112,7 @@ targets!(
     redo_records,
     redo_values,
     redo_dictionary,
+    postgres_values,
     trail,
     receiver,
     sender

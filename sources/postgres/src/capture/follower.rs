@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use extract::Emitter;
 use foldhash::{HashMap, HashSet};
-use trail::Result;
 use trail::model::{Change, Op, Projection, SchemaChange, Scn, TableDef, TableName, TableRef};
 use trail::sql::quoted;
+use trail::{Error, Result};
 
+use super::origins::inheritance;
 use super::{Catalog, Setting};
 use crate::catalog::{self, Description};
 use crate::lsn::Lsn;
@@ -15,6 +16,9 @@ use crate::pgoutput::Oid;
 use crate::schema_change::{self, Effects, Evidence, UNLOGGED};
 use crate::tables::{Followed, Table, Tables};
 use crate::trigger::{Altered, Event, Report};
+
+/// In a slot that was taken over, where nothing tells what the table was before.
+const UNKNOWN_DDL: &str = "/* altered before the slot was taken over */";
 
 /// For one transaction.
 pub struct Follower<'a> {
@@ -28,35 +32,6 @@ pub fn creation(table: &Description, def: &TableDef) -> String {
     let columns: Vec<_> =
         def.columns.iter().map(|column| format!("{} {}", quoted(&column.name), column.type_name())).collect();
     format!("CREATE TABLE {} ({})", table.sql(), columns.join(", "))
-}
-
-/// Masks of the tables that it inherits from must hold for it too.
-pub fn inheritance(table: &Description) -> Option<SchemaChange> {
-    let own = table.table_name();
-    let from: Vec<_> = table
-        .ancestors
-        .iter()
-        .map(|(schema, name)| TableRef::to(&catalog::table_name(schema, name), &own))
-        .collect();
-    (!from.is_empty()).then_some(SchemaChange::CopyRows { from, projection: Projection::SameNames })
-}
-
-/// So must those of the tables that a new one's rows may be a copy of, if it has rows already. Only the names of its
-/// columns tell of that.
-pub fn likely_origins(tables: &Tables, new: &TableDef) -> Vec<SchemaChange> {
-    let names: HashSet<_> = new.columns.iter().map(|column| &column.name).collect();
-    let (mut alike, mut related) = (Vec::new(), Vec::new());
-    for old in tables.iter() {
-        match old.def.columns.iter().filter(|column| names.contains(&column.name)).count() {
-            0 => {}
-            shared if 2 * shared > names.len() => alike.push(TableRef::to(&old.def.name, &new.name)),
-            _ => related.push(TableRef::to(&old.def.name, &new.name)),
-        }
-    }
-    let naming = Projection::Naming(new.columns.iter().map(|column| column.name.clone()).collect());
-    let origins =
-        [(alike, Projection::SameNames), (related, naming)].into_iter().filter(|(from, _)| !from.is_empty());
-    origins.map(|(from, projection)| SchemaChange::CopyRows { from, projection }).collect()
 }
 
 impl Follower<'_> {
@@ -93,21 +68,27 @@ impl Follower<'_> {
 
     fn follow_alteration(&mut self, out: &mut Emitter, altered: Altered, xid: u64) -> Result<()> {
         let Altered { ref table, is_new, is_rewritten, may_compute, may_hide_default, .. } = altered;
-        let Some(known) = self.tables.get(table.oid) else {
+        let Some(known) = self.tables.get(table.oid).filter(|known| !(is_new && known.table.is_provisional))
+        else {
             let is_wanted = is_new
                 && self.job.selects(&table.table_name())
                 && table.publications.contains_key(&self.job.names.publication);
+            // Targets may have an earlier table of its name.
+            if let Some(known) = self.tables.remove(table.oid) {
+                self.tables.note_departure(&known.def.name, Lsn(self.scn.0), None);
+            }
             return if is_wanted {
-                self.create(out, Table { altered_by: xid, ..Table::of(altered.table) })
+                self.create(out, Table { altered_by: vec![xid], ..Table::of(altered.table) })
             } else {
                 Ok(())
             };
         };
         let Some(Followed { table: known, .. }) = self.active(Some(known)) else { return Ok(()) };
         if known.is_provisional {
-            return self.tables.amend(table.oid, |known| {
+            self.tables.amend(table.oid, |known| {
                 (known.description, known.is_provisional) = (table.clone(), false)
-            });
+            })?;
+            return self.announce(out, table.oid, vec![(UNLOGGED, UNKNOWN_DDL.to_owned())]);
         }
         let old = known.description;
         let has_gained_rows = altered.filled_partitions.iter().any(|leaf| old.leaf(*leaf).is_none());
@@ -120,10 +101,11 @@ impl Follower<'_> {
             has_gained_rows,
         };
         // An outdated description would undo other DDL. What the statement has done is then found as with no trigger.
-        if known.altered_by != xid && !altered.has_seen(known.altered_by) {
+        if known.altered_by.iter().any(|earlier| *earlier != xid && !altered.has_seen(*earlier)) {
+            self.tables.amend(old.oid, |table| table.altered_by.push(xid))?;
             return self.alter(out, old, evidence);
         }
-        self.tables.amend(old.oid, |table| table.altered_by = xid)?;
+        self.tables.amend(old.oid, |table| table.altered_by = vec![xid])?;
         // A gap in its membership is for the next look to find.
         self.alter(out, Description { publications: old.publications, ..altered.table }, evidence)
     }
@@ -137,7 +119,7 @@ impl Follower<'_> {
                 self.active(self.tables.of_leaf(*oid))
             {
                 description.leaves.retain(|leaf| !dropped.contains(&leaf.oid));
-                self.tables.amend(description.oid, |table| table.altered_by = xid)?;
+                self.tables.amend(description.oid, |table| table.altered_by.push(xid))?;
                 self.alter(out, description, Evidence::default())?;
             }
         }
@@ -191,7 +173,8 @@ impl Follower<'_> {
         let description = table.description.clone();
         let replacement = self.free_name(out, &description.table_name())?;
         let def = self.tables.set(table)?;
-        let schema = [SchemaChange::Create].into_iter().chain(inheritance(&description)).chain(replacement);
+        let schema =
+            [SchemaChange::Create].into_iter().chain(inheritance(self.job, &description)).chain(replacement);
         self.write(out, &def, &creation(&description, &def), schema.collect())
     }
 
@@ -216,15 +199,53 @@ impl Follower<'_> {
     pub fn alter(&mut self, out: &mut Emitter, new: Description, evidence: Evidence) -> Result<()> {
         // A table that has become one of its partitions is none of its own any more.
         for leaf in new.leaves.iter().filter(|leaf| leaf.oid != new.oid) {
+            if let Some((part, whole)) = self.tables.get(leaf.oid).zip(self.tables.get(new.oid)) {
+                let from = vec![TableRef::to(&part.def.name, &whole.def.name)];
+                let statement = format!("ALTER TABLE {} ATTACH PARTITION {}", new.sql(), leaf.sql());
+                self.write(
+                    out,
+                    &whole.def,
+                    &statement,
+                    vec![SchemaChange::CopyRows { from, projection: Projection::SameNames }],
+                )?;
+            }
             self.drop(out, leaf.oid)?;
         }
         self.rename(out, new.oid, &new.table_name())?;
-        let between = self
-            .tables
-            .get(new.oid)
-            .and_then(|known| schema_change::without_clashes(&known.table.description, &new));
+        let Some(known) = self.tables.get(new.oid).cloned() else { return Ok(()) };
+        let between = schema_change::without_clashes(&known.table.description, &new);
+        if between.iter().chain([&new]).any(|step| !self.job.fits(step))
+            && self.give_up_for_load(out, &known, &new)?
+        {
+            return Ok(());
+        }
         between.map_or(Ok(()), |between| self.redefine(out, between, Evidence::default()))?;
         self.redefine(out, new, evidence)
+    }
+
+    /// For DDL on whose way the table lacks a column that a statement names. Says whether a load takes its place.
+    fn give_up_for_load(&mut self, out: &mut Emitter, known: &Followed, new: &Description) -> Result<bool> {
+        if !known.table.needs_load && !self.job.params.source.reloads_unlogged_rows {
+            let name = &known.def.name;
+            return match self.job.fits(new) {
+                true => Err(Error::data(format!(
+                    "another column of {name} has taken the name of one that a statement names"
+                ))
+                .hint(format!("Run {}, and start again.", self.job.reload_command(name)))),
+                false => Ok(false),
+            };
+        }
+        if !self.job.fits(new) {
+            return self.tables.lapse(new.oid).map(|()| true);
+        }
+        // Masks must still learn where their columns have gone.
+        let def = new.definition(self.tables.money_scale)?;
+        let effects =
+            schema_change::between((&known.table.description, &known.def), (new, &def), Evidence::default());
+        let schema = effects.into_iter().map(|(change, _)| change).collect();
+        out.follow_ddl(&def, &Change { schema, ..Change::new(Op::Ddl, self.scn) })?;
+        self.tables.leave(new.oid, Lsn(self.scn.0));
+        Ok(true)
     }
 
     pub fn rename(&mut self, out: &mut Emitter, oid: Oid, name: &TableName) -> Result<()> {

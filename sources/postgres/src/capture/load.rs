@@ -9,7 +9,8 @@ use groups::text::plural;
 use trail::model::{Change, Column, Op, SchemaChange, TableDef, TransactionKind};
 use trail::{Error, Result};
 
-use super::follower::{Follower, creation, inheritance, likely_origins};
+use super::follower::{Follower, creation};
+use super::origins::{inheritance, likely_origins};
 use super::{Capture, Link};
 use crate::catalog::{self, Description, Parents};
 use crate::snapshot::{self, Load, Reading, Snapshot};
@@ -183,7 +184,8 @@ impl Capture<'_> {
             plural(rows, "row"),
             snapshot.position
         );
-        let altered_by = self.tables.get(table.oid).map_or(0, |known| known.table.altered_by);
+        let altered_by =
+            self.tables.get(table.oid).map_or(Vec::new(), |known| known.table.altered_by.clone());
         self.tables.set(Table { altered_by, ..Table::of(table.clone()) })?;
         self.note_written(out);
         Ok(true)
@@ -204,7 +206,7 @@ impl Capture<'_> {
         let replacement = (departure.is_some() || self.may_repeat_loads).then_some(SchemaChange::Replace);
         let schema: Vec<_> = [SchemaChange::Create]
             .into_iter()
-            .chain(inheritance(table))
+            .chain(inheritance(&self.job, table))
             .chain(origins)
             .chain(replacement)
             .collect();

@@ -6,6 +6,8 @@
 mod follower;
 mod inference;
 mod load;
+mod origins;
+mod placement;
 mod progress;
 mod rows;
 mod start;
@@ -18,13 +20,14 @@ use std::time::{Duration, Instant};
 use extract::group::{Begin, Input};
 use extract::{Emitter, Job, Losses, Method, Plan, Poll, Source, Unselected};
 use groups::Run;
+use mapping::Planning;
 use params::{Params, Selection};
 use pg::Server;
 use progress::{PROGRESS_NOTE, Progress};
 use rows::Decoder;
 use survey::Watch;
 use trail::Result;
-use trail::model::{SourceId, TableName, Transaction, TransactionKind, TxId, UtcTime};
+use trail::model::{SourceId, TableDef, TableName, Transaction, TransactionKind, TxId, UtcTime};
 
 use crate::catalog::{self, Description};
 use crate::login::{self, Names};
@@ -49,8 +52,16 @@ pub fn plan<'a>(job: &'a Job<'a>) -> Result<Option<Plan<'a>>> {
     let (params, server) = (job.params, login::server(job.run.home(), job.params, None)?);
     let (names, description) = (Names::of(params)?, server.to_string());
     let open = move |out: &mut Emitter, begin| -> Result<Box<dyn Source>> {
+        if out.has_started_over() {
+            let Progress { system, coverage, .. } =
+                out.forgotten_notes(PROGRESS_NOTE)?.pop().unwrap_or_default();
+            out.set_note(
+                PROGRESS_NOTE,
+                Some(&Progress { system, coverage, has_past: true, ..Progress::default() }),
+            );
+            Tables::recall(out)?;
+        }
         let progress = out.note::<Progress>(PROGRESS_NOTE)?.unwrap_or_default();
-        Tables::note_forgotten(out)?;
         Ok(Box::new(Capture {
             job: Setting {
                 run: job.run,
@@ -98,6 +109,13 @@ struct Setting<'a> {
 impl Setting<'_> {
     fn selects(&self, table: &TableName) -> bool {
         self.selections.iter().any(|selection| selection.selects(table))
+    }
+
+    /// Whether the statements can be applied to the table.
+    fn fits(&self, table: &Description) -> bool {
+        let fits =
+            |def: TableDef| self.selections.iter().all(|selection| selection.logged_columns(&def).is_ok());
+        table.definition(0).is_ok_and(fits)
     }
 
     /// The command that has a table loaded again.

@@ -1,12 +1,10 @@
-//! Connecting: the checks that the server still has our place, and a new trail's first position.
+//! Connecting: the checks that the server still has our place, and which tables the statements have gained or lost.
 
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use extract::Emitter;
-use extract::group::Begin;
-use foldhash::HashSet;
-use groups::text::{local_time, plural};
+use groups::text::plural;
 use params::{Coverage, Selection};
 use trail::model::{SourceId, TableName};
 use trail::{Error, Result};
@@ -29,13 +27,21 @@ impl Capture<'_> {
     pub(super) fn connect(&mut self, out: &mut Emitter) -> Result<Link> {
         let (mut connection, money_scale) =
             Connection::open_with_currency(&self.job.server, Purpose::Queries, self.job.run.stop())?;
+        self.tables = Tables::read(out, money_scale)?;
         if !self.progress.is_placed && !self.is_admitted {
             self.admit(out, &mut connection)?;
         }
         let mut replication = self.open_replication()?;
         let system = System::identify(&mut replication)?;
         self.check_history(&system, &mut replication)?;
-        self.tables = Tables::read(out, money_scale)?;
+        if system.id != self.progress.system {
+            // The tables of another cluster can be known only by their names.
+            self.tables.oids().into_iter().for_each(|oid| self.tables.leave(oid, Lsn::default()));
+            self.tables.store(out);
+            if self.job.params.source.snapshot.is_none() {
+                self.progress.coverage.clear();
+            }
+        }
         let source = SourceId {
             kind: "postgres".into(),
             database: system.database,
@@ -131,7 +137,7 @@ impl Capture<'_> {
         }
     }
 
-    fn resume(&mut self, out: &mut Emitter, link: &mut Link) -> Result<()> {
+    pub(super) fn resume(&mut self, out: &mut Emitter, link: &mut Link) -> Result<()> {
         let (connection, names) = (&mut link.catalog.connection, &self.job.names);
         Slot::require(connection, &names.slot, self.progress.position)?;
         Publication::require(connection, names, self.progress.publication)?;
@@ -139,15 +145,7 @@ impl Capture<'_> {
             self.admit(out, &mut link.catalog.connection)?;
         }
         self.hold()?;
-        let paused: Vec<_> = self
-            .tables
-            .iter()
-            .filter(|table| !self.job.selects(&table.def.name))
-            .map(|table| table.table.description.oid)
-            .collect();
-        for table in paused.into_iter().filter_map(|oid| self.tables.remove(oid)).collect::<Vec<_>>() {
-            self.tables.note_departure(&table.def.name, self.progress.position, Some((*table.def).clone()));
-        }
+        self.leave_unselected();
         self.has_started = true;
         self.take_reload_requests(out)?;
         let seen = self.publish(out, link)?;
@@ -170,15 +168,31 @@ impl Capture<'_> {
         self.settle(out)
     }
 
+    pub(super) fn leave_unselected(&mut self) {
+        for oid in self.tables.oids() {
+            if self.tables.get(oid).is_some_and(|table| !self.job.selects(&table.def.name)) {
+                self.tables.leave(oid, self.progress.position);
+            }
+        }
+    }
+
     /// Has `extract delete` know what to drop.
-    fn hold(&self) -> Result<()> {
+    pub(super) fn hold(&self) -> Result<()> {
         let holding = Holding { names: self.job.names.clone(), system: self.progress.system };
         self.job.run.name().map_or(Ok(()), |group| holding.store(self.job.run.home(), group))
     }
 
-    /// Each with the end of its path, which stays the same if the home is moved.
+    /// Each with its path from the home, which may be moved.
     fn trails(&self) -> impl Iterator<Item = (String, &Selection)> {
-        let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let home = self.job.run.home().path("");
+        let name = move |path: &Path| {
+            let parts = path
+                .strip_prefix(&home)
+                .unwrap_or(path)
+                .components()
+                .filter(|part| *part != Component::CurDir);
+            parts.collect::<PathBuf>().display().to_string()
+        };
         self.job
             .params
             .extract
@@ -220,7 +234,12 @@ impl Capture<'_> {
     }
 
     /// Follows the newly selected tables from the snapshot's position on, and loads none.
-    fn take_up(&mut self, link: &Link, snapshot: &mut Snapshot, seen: &[Description]) -> Result<()> {
+    pub(super) fn take_up(
+        &mut self,
+        link: &Link,
+        snapshot: &mut Snapshot,
+        seen: &[Description],
+    ) -> Result<()> {
         let wanted: Vec<_> =
             seen.iter().filter(|table| self.is_newly_selected(table)).map(|table| table.oid).collect();
         let mut tables = catalog::describe(&mut snapshot.connection, wanted)?;
@@ -252,106 +271,5 @@ impl Capture<'_> {
             self.job.run.waiting("for the source's open transactions to end, before it can make a slot");
             patience *= 2;
         }
-    }
-
-    /// Gives a trail its first position.
-    fn place(&mut self, out: &mut Emitter, link: &mut Link) -> Result<()> {
-        let name = self.job.names.slot.clone();
-        let existing = Slot::find(&mut link.catalog.connection, &name)?;
-        let was_held =
-            self.job.run.name().map(|group| Holding::load(self.job.run.home(), group)).transpose()?.flatten();
-        let is_ours = self.progress.names.is_some()
-            || out.has_started_over() && was_held.is_some_and(|held| held.names.slot == name);
-        let is_named = self.job.params.source.postgres.slot.is_some();
-        self.progress.has_past |= out.has_started_over();
-        match (self.job.begin, existing) {
-            (Begin::Time(_) | Begin::Position(_), _) => Err(Error::usage("PostgreSQL's log cannot be searched by time")
-                .hint("Give an LSN that the slot still has, with `extract alter NAME --after-scn`, or begin now.")),
-            (_, Some(slot)) if !slot.is_usable => Err(slot.is_anothers()),
-            (_, Some(_)) if !is_ours && !is_named => Err(Error::usage(format!("the replication slot {name} exists, and this trail has not made it")).hint(format!(
-                "If another extract has it, give this one another name. To go on from where it stands, add PGOUTPUT SLOT {name}. \
-                 If it is left over: SELECT pg_drop_replication_slot('{name}')"
-            ))),
-            (Begin::Scn(scn), _) => self.take_over(out, link, Some(Lsn(scn.0))),
-            (Begin::Now(_), Some(slot)) if !is_ours && !slot.is_lost => Err(Error::usage(format!("the group is to begin now, and the replication slot {name} has earlier changes"))
-                .hint(format!("To get those, run `extract alter NAME --scn {}`. To give them up: SELECT pg_drop_replication_slot('{name}')", slot.confirmed.unwrap_or_default().0))),
-            (Begin::Resume, Some(_)) if !is_ours => self.take_over(out, link, None),
-            _ => self.make_slot(out, link),
-        }
-    }
-
-    fn make_slot(&mut self, out: &mut Emitter, link: &mut Link) -> Result<()> {
-        let name = self.job.names.slot.clone();
-        self.progress.names = Some(self.job.names.clone());
-        self.hold()?;
-        self.settle(out)?;
-        slot::drop(&mut link.catalog.connection, &name)?;
-        let seen = self.publish(out, link)?;
-        let mut snapshot = self.await_snapshot(Some(&name))?;
-        tracing::info!("made the replication slot {name} at {}", snapshot.position);
-        if self.job.params.source.snapshot.is_none() {
-            if let Begin::Now(time) = self.job.begin {
-                tracing::warn!(
-                    "the server keeps its log only for a slot, so commits between {} and now are not captured",
-                    local_time(time)
-                );
-            }
-            self.take_up(link, &mut snapshot, &seen)?;
-            self.note_coverage();
-        }
-        self.begin_at(out, snapshot.position)?;
-        link.watch.vouch_for(&seen, &self.job.names.publication);
-        link.snapshot = Some(snapshot);
-        Ok(())
-    }
-
-    /// Goes on from a slot that exists: from `position`, or from where it stands.
-    fn take_over(&mut self, out: &mut Emitter, link: &mut Link, position: Option<Lsn>) -> Result<()> {
-        let (connection, names) = (&mut link.catalog.connection, self.job.names.clone());
-        let confirmed = Slot::require(connection, &names.slot, Lsn::NEVER)?.confirmed.unwrap_or(Lsn::NEVER);
-        let (begin, end): (_, Lsn) =
-            (position.unwrap_or(confirmed), connection.one("SELECT pg_current_wal_lsn()")?.get(0)?);
-        if !(confirmed..=end).contains(&begin) {
-            return Err(Error::data(format!("the group is to begin at {begin}, and the slot {} has only the log from {confirmed} to {end}", names.slot))
-                .hint(format!("Give a position between those, with `extract alter NAME --scn {}`. Or begin anew, with `--begin now` and SNAPSHOT.", confirmed.0)));
-        }
-        if Publication::find(connection, &names)?.is_none() {
-            return Err(Error::usage(format!(
-                "there is no publication {}, and a slot can be read only with one that it has had all along",
-                names.publication
-            ))
-            .hint("Name that one with PGOUTPUT PUBLICATION."));
-        }
-        // The log lacks the earlier changes of any other table. A trail that has a past knows best which it has had.
-        let was_published = |table: &Description| {
-            let was_followed =
-                self.tables.departure(&table.table_name()).is_some_and(|left| left.kept.is_some());
-            self.is_published(table) && (was_followed || !self.progress.has_past)
-        };
-        let whole: HashSet<_> =
-            self.describe_all(connection)?.into_iter().filter(was_published).map(|table| table.oid).collect();
-        let seen = self.publish(out, link)?;
-        if self.job.params.source.snapshot.is_none() || position.is_some() {
-            for description in seen.into_iter().filter(|table| self.is_published(table)).collect::<Vec<_>>() {
-                if !whole.contains(&description.oid) {
-                    tracing::warn!(
-                        "{} may not have been published at {begin}, so it is loaded",
-                        description.table_name()
-                    );
-                } else {
-                    self.tables.set(Table { is_provisional: true, ..Table::of(description) })?;
-                }
-            }
-            self.note_coverage();
-        }
-        tracing::info!("going on from the replication slot {} at {begin}", names.slot);
-        self.progress.names = Some(names);
-        self.hold()?;
-        self.begin_at(out, begin)
-    }
-
-    fn begin_at(&mut self, out: &mut Emitter, position: Lsn) -> Result<()> {
-        (self.progress.position, self.progress.written, self.progress.is_placed) = (position, position, true);
-        self.settle(out)
     }
 }

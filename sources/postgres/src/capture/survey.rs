@@ -241,7 +241,7 @@ impl Capture<'_> {
         self.check_memberships(&tables)?;
         self.tables.store(out);
         for table in &tables {
-            if let Some(origin) = super::follower::inheritance(table) {
+            if let Some(origin) = super::origins::inheritance(&self.job, table) {
                 let change = Change { schema: vec![origin], ..Change::new(Op::Ddl, Scn::default()) };
                 out.follow_ddl(&table.definition(self.tables.money_scale)?, &change)?;
             }

@@ -4,8 +4,7 @@ use std::time::{Duration, Instant};
 
 use extract::{Emitter, Losses, Order, Poll};
 use groups::text::size;
-use mapping::Planning;
-use trail::model::{Scn, TableDef, Transaction, TransactionKind, TxId};
+use trail::model::{Scn, Transaction, TransactionKind, TxId};
 use trail::{Error, Kind, Result};
 
 use super::follower::Follower;
@@ -230,10 +229,8 @@ impl Reader<'_> {
             );
             return self.follower.tables.lapse(oid);
         }
-        let fits =
-            |def: &TableDef| job.selections.iter().all(|selection| selection.logged_columns(def).is_ok());
-        match self.catalog.describe(oid)?.filter(|_| !fits(&def)) {
-            Some(now) if fits(&now.definition(0)?) => Err(error.hint(format!(
+        match self.catalog.describe(oid)?.filter(|_| !job.fits(&table.description)) {
+            Some(now) if job.fits(&now) => Err(error.hint(format!(
                 "The statement fits the table as it is now, and the log has older changes. Write it as it was, and start again: \
                  the group then stops at the DDL. If it still stops here, write it for the present table, and run {}.",
                 job.reload_command(&def.name)

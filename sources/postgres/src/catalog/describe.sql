@@ -11,7 +11,7 @@ SELECT jsonb_build_object(
             'number', a.attnum, 'name', a.attname, 'type_oid', a.atttypid::int8, 'modifier', a.atttypmod,
             'is_nullable', NOT a.attnotnull, 'generated', a.attgenerated::text, 'version', a.xmin::text::int8,
             'has_default', a.atthasdef OR a.attidentity <> '' OR t.typdefault IS NOT NULL,
-            'default_oid', (SELECT oid::int8 FROM pg_attrdef WHERE adrelid = c.oid AND adnum = a.attnum),
+            'grants', hashtext(a.attacl::text), 'default_oid', (SELECT oid::int8 FROM pg_attrdef WHERE adrelid = c.oid AND adnum = a.attnum),
             'missing', (SELECT m.attmissingval::text FROM pg_attribute m
                 WHERE m.attrelid = ANY (tree.leaves) AND m.attname = a.attname AND m.atthasmissing LIMIT 1))
         FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid

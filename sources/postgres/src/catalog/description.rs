@@ -42,6 +42,8 @@ pub struct Attribute {
     pub generated: String,
     /// The transaction that last altered it.
     pub version: u32,
+    /// A hash. The trigger does not report a grant, which changes the version too.
+    pub grants: Option<i32>,
     pub has_default: bool,
     /// `ALTER COLUMN … TYPE` makes its default anew.
     pub default_oid: Option<Oid>,

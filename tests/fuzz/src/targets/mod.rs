@@ -4,6 +4,7 @@
 mod delivery;
 mod mining;
 mod parameters;
+mod postgres;
 mod redo_parts;
 mod shipping;
 mod sql;
@@ -35,6 +36,7 @@ pub const TARGETS: &[Target] = &[
     binary("redo_records", 2000, redo_parts::records, redo_parts::decode_records),
     binary("redo_values", 3000, redo_parts::values, redo_parts::decode_value),
     text("redo_dictionary", 200, redo_parts::dictionaries, redo_parts::read_dictionary),
+    text("postgres_values", 3000, postgres::values, postgres::read_value),
     binary("trail", 200, trail_files::trails, trail_files::read),
     binary("receiver", 100, shipping::requests, shipping::receive),
     binary("sender", 40, shipping::replies, shipping::send),
