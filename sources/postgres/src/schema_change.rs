@@ -34,13 +34,21 @@ impl Evidence {
 /// Each effect comes with a clause that says it in SQL.
 pub type Effects = Vec<(SchemaChange, String)>;
 
-/// If a column has taken another's name: the table with neither. Targets must go through that.
+/// If a column has taken another's name: the table in which that one has given way. Targets must go through that.
 pub fn without_clashes(old: &Description, new: &Description) -> Option<Description> {
     let names: foldhash::HashMap<_, _> =
         new.columns.iter().map(|column| (&column.name, column.number)).collect();
     let mut between = old.clone();
-    between.columns.retain(|column| names.get(&column.name).is_none_or(|number| *number == column.number));
-    (between.columns.len() < old.columns.len()).then(|| between.into_published(true))
+    between.columns.retain_mut(|column| {
+        if names.get(&column.name).is_none_or(|number| *number == column.number) {
+            return true;
+        }
+        let Some(now) = new.column(column.number) else { return false };
+        let is_free = old.columns.iter().all(|other| other.name != now.name);
+        column.name = if is_free { now.name.clone() } else { format!("redotrail_{}", column.number) };
+        true
+    });
+    (between.columns != old.columns).then(|| between.into_published(true))
 }
 
 pub fn between(

@@ -158,3 +158,21 @@ fn a_masked_column_that_is_replaced_is_got_past_by_a_reload() {
     pipeline.target.deliver(0);
     assert_eq!(pipeline.target.sql("SELECT count(card) FROM cust"), ["1"]);
 }
+
+#[test]
+fn a_new_column_of_a_protected_table_that_comes_back_after_a_gap_stops_the_group() {
+    let renaming = "ALTER TABLE cust RENAME card TO pan; ALTER TABLE cust ADD card text";
+    let pipeline = started();
+    pipeline.run(&["ALTER TABLE cust DROP card, ADD card text DEFAULT 'SECRET'", renaming]);
+    pipeline.reload("public.cust");
+    pipeline.capture(2).says(&["pan", "in the clear"]);
+    assert_secret(&pipeline, 1);
+
+    let pipeline = started();
+    pipeline.configure("SNAPSHOT", "TABLE public.other, IFEXISTS;");
+    pipeline.capture(0);
+    pipeline.run(&[renaming]);
+    protect(&pipeline, &[masking("cust", "card")]);
+    pipeline.capture(2).says(&["pan", "in the clear"]);
+    assert_secret(&pipeline, 1);
+}

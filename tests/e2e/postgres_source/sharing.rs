@@ -33,6 +33,9 @@ fn a_publication_that_was_narrowed_for_a_while_stops_the_group_but_a_new_owner_d
     assert!(doctor(&pipeline, 1).contains("has left changes out"));
     pipeline.run(&[&format!("{alter} SET (publish = 'insert, update, delete, truncate')")]);
     pipeline.capture(1).says(&["may have left changes out", "--begin now"]);
+    let end = &pipeline.source.sql("SELECT pg_current_wal_lsn()")[0];
+    pipeline.home().ok(&format!("extract alter {} --after-scn {end}", pipeline.name));
+    pipeline.capture(1).says(&["may have left changes out"]);
 }
 
 #[test]

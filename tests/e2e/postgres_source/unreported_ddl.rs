@@ -149,3 +149,17 @@ fn new_values_beside_other_ddl_and_a_partition_that_was_away_stop_the_mirror() {
         pipeline.assert_mirrored();
     }
 }
+
+#[test]
+fn a_column_whose_name_another_takes_keeps_its_values() {
+    let pipeline =
+        without_trigger("CREATE TABLE a (id int PRIMARY KEY, v int); INSERT INTO a VALUES (1, 1), (2, 2)");
+    for statements in [
+        "ALTER TABLE a RENAME v TO w; ALTER TABLE a ADD v int; INSERT INTO a VALUES (4, 4, 40)",
+        "ALTER TABLE a RENAME v TO t; ALTER TABLE a RENAME w TO v; ALTER TABLE a RENAME t TO w",
+        "ALTER TABLE a RENAME v TO v_old; ALTER TABLE a RENAME w TO v; UPDATE a SET v = 5 WHERE id = 1",
+    ] {
+        pipeline.run(&[statements]);
+        pipeline.assert_mirrored();
+    }
+}

@@ -8,7 +8,7 @@ use trail::model::{Change, Op, Projection, SchemaChange, Scn, TableDef, TableNam
 use trail::sql::quoted;
 use trail::{Error, Result};
 
-use super::origins::inheritance;
+use super::origins::{inheritance, tell_masks};
 use super::{Catalog, Setting};
 use crate::catalog::{self, Description};
 use crate::lsn::Lsn;
@@ -242,8 +242,7 @@ impl Follower<'_> {
         let def = new.definition(self.tables.money_scale)?;
         let effects =
             schema_change::between((&known.table.description, &known.def), (new, &def), Evidence::default());
-        let schema = effects.into_iter().map(|(change, _)| change).collect();
-        out.follow_ddl(&def, &Change { schema, ..Change::new(Op::Ddl, self.scn) })?;
+        tell_masks(out, &def, effects.into_iter().map(|(change, _)| change).collect())?;
         self.tables.leave(new.oid, Lsn(self.scn.0));
         Ok(true)
     }

@@ -10,7 +10,7 @@ use trail::model::{Change, Column, Op, SchemaChange, TableDef, TransactionKind};
 use trail::{Error, Result};
 
 use super::follower::{Follower, creation};
-use super::origins::{inheritance, likely_origins};
+use super::origins::{follow_gap, inheritance, likely_origins};
 use super::{Capture, Link};
 use crate::catalog::{self, Description, Parents};
 use crate::snapshot::{self, Load, Reading, Snapshot};
@@ -137,6 +137,7 @@ impl Capture<'_> {
         turn: &Turn<'_>,
     ) -> Result<bool> {
         let Turn { table, def, .. } = *turn;
+        follow_gap(out, (&self.job, &self.tables), def)?;
         let transaction =
             self.transaction_at(link, TransactionKind::Snapshot, (snapshot.position, snapshot.time));
         let (scn, opening) = (transaction.commit_scn, self.opening(table, def));
@@ -202,7 +203,11 @@ impl Capture<'_> {
         if fits_targets {
             return Some((Op::Truncate, Vec::new()));
         }
-        let origins = if is_new { likely_origins(&self.tables, def) } else { Vec::new() };
+        let origins = if is_new && departure.is_none_or(|left| left.kept.is_none()) {
+            likely_origins(&self.tables, def)
+        } else {
+            Vec::new()
+        };
         let replacement = (departure.is_some() || self.may_repeat_loads).then_some(SchemaChange::Replace);
         let schema: Vec<_> = [SchemaChange::Create]
             .into_iter()

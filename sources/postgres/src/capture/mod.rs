@@ -53,11 +53,11 @@ pub fn plan<'a>(job: &'a Job<'a>) -> Result<Option<Plan<'a>>> {
     let (names, description) = (Names::of(params)?, server.to_string());
     let open = move |out: &mut Emitter, begin| -> Result<Box<dyn Source>> {
         if out.has_started_over() {
-            let Progress { system, coverage, .. } =
+            let Progress { system, publication, coverage, .. } =
                 out.forgotten_notes(PROGRESS_NOTE)?.pop().unwrap_or_default();
             out.set_note(
                 PROGRESS_NOTE,
-                Some(&Progress { system, coverage, has_past: true, ..Progress::default() }),
+                Some(&Progress { system, publication, coverage, has_past: true, ..Progress::default() }),
             );
             Tables::recall(out)?;
         }
@@ -109,6 +109,10 @@ struct Setting<'a> {
 impl Setting<'_> {
     fn selects(&self, table: &TableName) -> bool {
         self.selections.iter().any(|selection| selection.selects(table))
+    }
+
+    fn protects(&self, table: &TableName) -> bool {
+        self.selections.iter().any(|selection| selection.protects(table))
     }
 
     /// Whether the statements can be applied to the table.

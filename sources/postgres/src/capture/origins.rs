@@ -1,7 +1,9 @@
 //! Whose rows a table may have, so that what protects those holds for it too.
 
+use extract::Emitter;
 use foldhash::HashSet;
-use trail::model::{Projection, SchemaChange, TableDef, TableRef};
+use trail::Result;
+use trail::model::{Change, Op, Projection, SchemaChange, Scn, TableDef, TableRef};
 
 use super::Setting;
 use crate::catalog::{self, Description};
@@ -14,7 +16,7 @@ pub fn inheritance(job: &Setting<'_>, table: &Description) -> Option<SchemaChang
         .iter()
         .filter(|leaf| leaf.oid != table.oid)
         .map(|leaf| catalog::table_name(&leaf.schema, &leaf.name));
-    let protected = leaves.filter(|leaf| job.selections.iter().any(|selection| selection.protects(leaf)));
+    let protected = leaves.filter(|leaf| job.protects(leaf));
     let ancestors = table.ancestors.iter().map(|(schema, name)| catalog::table_name(schema, name));
     let from: Vec<_> =
         ancestors.chain(protected).map(|origin| TableRef::to(&origin, &table.table_name())).collect();
@@ -41,4 +43,25 @@ pub fn likely_origins(tables: &Tables, new: &TableDef) -> Vec<SchemaChange> {
     let origins =
         [(alike, Projection::SameNames), (related, naming)].into_iter().filter(|(from, _)| !from.is_empty());
     origins.map(|(from, projection)| SchemaChange::CopyRows { from, projection }).collect()
+}
+
+/// For a table that is taken up after a gap, with nothing but names to go by: a column that targets do not have may be
+/// a protected one that was renamed.
+pub fn follow_gap(out: &mut Emitter, (job, tables): (&Setting<'_>, &Tables), def: &TableDef) -> Result<()> {
+    let kept = tables.departure(&def.name).and_then(|left| left.kept.as_ref());
+    let Some(kept) = kept.filter(|_| tables.named(&def.name).is_none() && job.protects(&def.name)) else {
+        return Ok(());
+    };
+    let added = def.columns.iter().filter(|new| kept.columns.iter().all(|old| old.name != new.name));
+    let renamings = added.flat_map(|new| {
+        kept.columns
+            .iter()
+            .map(|old| SchemaChange::RenameColumn { from: old.name.clone(), to: new.name.clone() })
+    });
+    tell_masks(out, def, renamings.collect())
+}
+
+/// Of DDL that no trail gets.
+pub fn tell_masks(out: &mut Emitter, def: &TableDef, schema: Vec<SchemaChange>) -> Result<()> {
+    out.follow_ddl(def, &Change { schema, ..Change::new(Op::Ddl, Scn::default()) })
 }

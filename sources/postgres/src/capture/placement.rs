@@ -63,7 +63,7 @@ impl Capture<'_> {
                     table.description.publications.clone_from(&now.publications);
                 })?;
             }
-            self.take_up(link, &mut snapshot, &seen)?;
+            self.take_up(out, link, &mut snapshot, &seen)?;
             self.note_coverage();
         }
         self.begin_at(out, snapshot.position)?;
@@ -78,16 +78,21 @@ impl Capture<'_> {
         let confirmed = Slot::require(connection, &names.slot, Lsn::NEVER)?.confirmed.unwrap_or(Lsn::NEVER);
         let (begin, end): (_, Lsn) =
             (position.unwrap_or(confirmed), connection.one("SELECT pg_current_wal_lsn()")?.get(0)?);
+        // The place after the log's end is as good as that.
+        let begin = if begin.0 == end.0 + 1 { end } else { begin };
         if !(confirmed..=end).contains(&begin) {
             return Err(Error::data(format!("the group is to begin at {begin}, and the slot {} has only the log from {confirmed} to {end}", names.slot))
                 .hint(format!("Give a position between those, with `extract alter NAME --scn {}`. Or begin anew, with `--begin now` and SNAPSHOT.", confirmed.0)));
         }
-        if Publication::find(connection, &names)?.is_none() {
+        let Some(publication) = Publication::find(connection, &names)? else {
             return Err(Error::usage(format!(
                 "there is no publication {}, and a slot can be read only with one that it has had all along",
                 names.publication
             ))
             .hint("Name that one with PGOUTPUT PUBLICATION."));
+        };
+        if publication.identity.oid == self.progress.publication.oid {
+            Publication::require(connection, &names, self.progress.publication)?;
         }
         // The log lacks the earlier changes of any other table.
         let whole: HashSet<_> = self

@@ -9,6 +9,7 @@ use params::{Coverage, Selection};
 use trail::model::{SourceId, TableName};
 use trail::{Error, Result};
 
+use super::origins::{follow_gap, likely_origins, tell_masks};
 use super::survey::FIRST_PATIENCE;
 use super::{Capture, Catalog, Link};
 use crate::catalog::{self, Description};
@@ -153,7 +154,7 @@ impl Capture<'_> {
         if self.job.params.source.snapshot.is_none() {
             if has_more {
                 let mut snapshot = self.await_snapshot(None)?;
-                self.take_up(link, &mut snapshot, &seen)?;
+                self.take_up(out, link, &mut snapshot, &seen)?;
             }
             self.note_coverage();
         } else if !self.awaits_load_for_a_trail()? && !has_more {
@@ -236,6 +237,7 @@ impl Capture<'_> {
     /// Follows the newly selected tables from the snapshot's position on, and loads none.
     pub(super) fn take_up(
         &mut self,
+        out: &mut Emitter,
         link: &Link,
         snapshot: &mut Snapshot,
         seen: &[Description],
@@ -251,6 +253,11 @@ impl Capture<'_> {
         );
         for table in tables {
             let description = table.into_published(link.catalog.has_stored_columns);
+            let def = description.definition(self.tables.money_scale)?;
+            follow_gap(out, (&self.job, &self.tables), &def)?;
+            if self.progress.has_past && self.tables.departure(&def.name).is_none() {
+                tell_masks(out, &def, likely_origins(&self.tables, &def))?;
+            }
             self.tables.set(Table { since: snapshot.position, ..Table::of(description) })?;
         }
         Ok(())

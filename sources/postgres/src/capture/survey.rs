@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 
 use extract::{Emitter, Order, Poll, reload};
 use foldhash::HashMap;
-use trail::model::{Change, Op, Scn, TransactionKind, UtcTime};
+use trail::model::{TransactionKind, UtcTime};
 use trail::{Error, Result};
 
+use super::origins::{inheritance, tell_masks};
 use super::{Capture, Link};
 use crate::catalog::{self, Description, FINGERPRINT};
 use crate::lsn::Lsn;
@@ -241,9 +242,8 @@ impl Capture<'_> {
         self.check_memberships(&tables)?;
         self.tables.store(out);
         for table in &tables {
-            if let Some(origin) = super::origins::inheritance(&self.job, table) {
-                let change = Change { schema: vec![origin], ..Change::new(Op::Ddl, Scn::default()) };
-                out.follow_ddl(&table.definition(self.tables.money_scale)?, &change)?;
+            if let Some(origin) = inheritance(&self.job, table) {
+                tell_masks(out, &table.definition(self.tables.money_scale)?, vec![origin])?;
             }
         }
         let is_due = |table: &&Description| match self.tables.get(table.oid) {
