@@ -40,7 +40,10 @@ impl Message {
 
 /// A name that no other test, and no earlier run on the same broker, has used.
 pub fn unique(stem: &str) -> String {
-    format!("{stem}{:x}{:x}", SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs(), fastrand::u16(..))
+    static COUNT: std::sync::atomic::AtomicU16 = std::sync::atomic::AtomicU16::new(0);
+    let count = COUNT.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+    let number = count.wrapping_add((std::process::id() as u16).wrapping_mul(4099));
+    format!("{stem}{:x}{number:04x}", SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs())
 }
 
 impl Broker {

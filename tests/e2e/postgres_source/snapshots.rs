@@ -89,7 +89,7 @@ fn a_table_that_is_rewritten_or_altered_under_a_snapshot_is_loaded_from_a_later_
         pipeline.name
     );
     wait_until("the snapshot to begin", || {
-        !pipeline.source.sql(&reading).is_empty() || extract.stderr().contains("is loaded")
+        !pipeline.source.sql(&reading).is_empty() || extract.stderr().contains("public.a is loaded")
     });
     pipeline.run(&["ALTER TABLE b ALTER x TYPE bigint; ALTER TABLE c RENAME x TO z; ALTER TABLE c RENAME y TO x; ALTER TABLE c RENAME z TO y; DROP TABLE d"]);
     wait_until("the last table", || extract.has_ended() || extract.stderr().contains("public.c is loaded"));

@@ -20,7 +20,7 @@ use crate::schema_change::{self, Evidence};
 use crate::slot::{self, Slot};
 use crate::snapshot::Snapshot;
 use crate::trigger::Trigger;
-use crate::wire::Connection;
+use crate::wire::{Connection, Failure};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// The pause after a look is at least this many times what that took.
@@ -226,6 +226,10 @@ impl Capture<'_> {
             match connection.run(statement) {
                 Err(failure) if failure.is_refusal() && self.progress.is_placed => {
                     refusal = Some(Error::from(failure))
+                }
+                // It has just been dropped or renamed, and the next try will see that.
+                Err(failure) if failure.is(Failure::NO_SUCH_TABLE) => {
+                    return Err(Error::unreachable(Error::from(failure).message()));
                 }
                 outcome => outcome?,
             }

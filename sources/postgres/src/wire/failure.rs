@@ -27,6 +27,7 @@ impl Failure {
     pub const DENIED: &str = "42501";
     pub const IN_USE: &str = "55006";
     pub const LOCK_TIMEOUT: &str = "55P03";
+    pub const NO_SUCH_TABLE: &str = "42P01";
     pub const NO_UNICODE: &str = "22P05";
     pub const NO_SUCH_OBJECT: &str = "42704";
     pub const NOT_IN_STATE: &str = "55000";
