@@ -13,7 +13,7 @@ use crate::measure::Usage;
 use crate::postgres::Postgres;
 use crate::publisher::PUBLICATION;
 
-/// A heap that is not filled for its own sake, as its memory is compared too. A larger one is no faster.
+/// A heap that is not filled for its own sake, as its memory is compared too.
 const JVM_OPTIONS: [&str; 3] =
     ["-XX:+UseParallelGC", "-Xmx512m", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"];
 const WORKER: &str = "group.id=connect
@@ -73,7 +73,7 @@ impl Worker {
             "plugin.name": "pgoutput", "slot.name": name, "topic.prefix": name, "snapshot.mode": "no_data",
             "publication.name": PUBLICATION, "publication.autocreate.mode": "disabled",
             "exactly.once.support": "required",
-            // The fastest that were found for it.
+            // Larger batches and a shorter pause than its defaults.
             "poll.interval.ms": "5", "max.batch.size": "8192", "max.queue.size": "32768",
             "producer.override.batch.size": "524288",
         });
