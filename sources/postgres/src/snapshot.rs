@@ -222,19 +222,22 @@ fn read_range(
             .send(Message::Rows(rows, count))
             .map_err(|_| Error::unreachable("the snapshot has been given up"))
     };
+    let mut has_misfit = false;
     connection.each_row(query, |body| {
         row.clear();
         for (field, reader) in wire::fields(body).zip(&load.readers) {
-            row.push(
-                field?
-                    .map_or(Some(Value::Null), |text| reader.read(text, scratch))
-                    .ok_or_else(|| wire::malformed("a value"))?,
-            );
+            let value = field?.map_or(Some(Value::Null), |text| reader.read(text, scratch));
+            has_misfit |= value.is_none();
+            row.push(value.unwrap_or(Value::Null));
+        }
+        // DDL may have given the name to another column. The connection must live to load the other tables.
+        if has_misfit {
+            return Ok(());
         }
         batch.1 = batch.0.push(row.as_row()) + 1;
         if batch.0.heap_bytes() < BATCH_BYTES { Ok(()) } else { send(std::mem::take(&mut batch)) }
     })?;
-    Ok(send(batch)?)
+    if has_misfit { Err(Failure::misfit()) } else { Ok(send(batch)?) }
 }
 
 /// Whether a query of the table gives what the snapshot has. After a truncate or a rewrite it would give no rows, and

@@ -80,7 +80,8 @@ fn a_table_that_is_rewritten_or_altered_under_a_snapshot_is_loaded_from_a_later_
         })
         .concat();
     let pipeline = Pipeline::with(&format!(
-        "CREATE TABLE a (id int PRIMARY KEY); INSERT INTO a SELECT generate_series(1, 300000); {small}"
+        "CREATE TABLE a (id int PRIMARY KEY); INSERT INTO a SELECT generate_series(1, 300000); {small}
+         CREATE TABLE bb (id int PRIMARY KEY, x int); INSERT INTO bb VALUES (1, 2)"
     ));
     pipeline.configure("SNAPSHOT THREADS 1", "TABLE public.*;");
     let mut extract = pipeline.follow();
@@ -91,7 +92,7 @@ fn a_table_that_is_rewritten_or_altered_under_a_snapshot_is_loaded_from_a_later_
     wait_until("the snapshot to begin", || {
         !pipeline.source.sql(&reading).is_empty() || extract.stderr().contains("public.a is loaded")
     });
-    pipeline.run(&["ALTER TABLE b ALTER x TYPE bigint; ALTER TABLE c RENAME x TO z; ALTER TABLE c RENAME y TO x; ALTER TABLE c RENAME z TO y; DROP TABLE d"]);
+    pipeline.run(&["ALTER TABLE bb RENAME x TO y; ALTER TABLE bb ADD x text DEFAULT 'no number'; ALTER TABLE b ALTER x TYPE bigint; ALTER TABLE c RENAME x TO z; ALTER TABLE c RENAME y TO x; ALTER TABLE c RENAME z TO y; DROP TABLE d"]);
     wait_until("the last table", || extract.has_ended() || extract.stderr().contains("public.c is loaded"));
     extract.terminate().expect(0);
     pipeline.configure("SNAPSHOT\nUNLOGGEDROWS RELOAD", "TABLE public.*;");

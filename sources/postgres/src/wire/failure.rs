@@ -32,6 +32,11 @@ impl Failure {
     pub const NO_SUCH_OBJECT: &str = "42704";
     pub const NOT_IN_STATE: &str = "55000";
 
+    /// A value of a query's answer is not of its column's type. It has the code that the server gives for that.
+    pub fn misfit() -> Self {
+        Self { code: "22P02".to_owned(), error: super::malformed("a value") }
+    }
+
     pub fn is(&self, code: &str) -> bool {
         self.code == code
     }
