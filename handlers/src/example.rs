@@ -114,6 +114,7 @@ mod tests {
             table_id: TableId(0),
             table: &row.table,
             change: &row.at(transaction.commit_scn),
+            source_op: row.op,
             position: at(number),
             index: 0,
             is_last: true,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use params::Scope;
-use trail::model::{Change, SchemaChange, TableDef, TableName, Transaction};
+use trail::model::{Change, Op, SchemaChange, TableDef, TableName, Transaction};
 use trail::{Error, Position, Record, Result};
 
 use crate::StoredPosition;
@@ -138,6 +138,10 @@ pub struct TablePolicy {
     pub gives_up_rows: bool,
     /// It takes the records that another table has refused, which may be partial and of several shapes.
     pub holds_exceptions: bool,
+    /// `INSERTALLRECORDS`
+    pub is_log: bool,
+    /// With `GETUPDATEBEFORES` too, so that each update is two inserts.
+    pub logs_old_rows: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -162,6 +166,8 @@ pub struct Operation<'a> {
     /// The target's definition.
     pub table: &'a Arc<TableDef>,
     pub change: &'a Change<'a>,
+    /// What the change was before `MAP`.
+    pub source_op: Op,
     pub position: Position,
     /// Counts the source transaction's changes from 0.
     pub index: u64,

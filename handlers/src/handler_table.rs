@@ -5,29 +5,36 @@ use trail::Error;
 
 use crate::{Context, Handler, Host};
 
-/// Reads the keys under `gg.handler.NAME.`, recording each fault there, and gives `None` only after one.
+/// Reads the keys under `gg.handler.NAME.`, recording each fault there, and gives no handler only after one.
 /// It must not touch the target or write anything: `trail checkprm` calls it too.
-type Build = fn(&Scope<'_>, &Context<'_>, &mut Findings) -> Option<Box<dyn Handler>>;
+#[derive(Clone, Copy)]
+enum Build {
+    One(fn(&Scope<'_>, &Context<'_>, &mut Findings) -> Option<Box<dyn Handler>>),
+    /// For a handler that delivers to several places, each with its own position.
+    Several(fn(&Scope<'_>, &Context<'_>) -> Vec<Named>),
+}
 
 /// By the value of `type`. A builder adds to the findings those of further files that it reads.
 const HANDLERS: &[(&str, Build)] = &[
     // One line for each kind.
     #[cfg(feature = "kafka")]
-    ("kafka", crate::kafka::build),
-    ("filewriter", crate::files::build),
+    ("kafka", Build::One(crate::kafka::build)),
+    ("filewriter", Build::Several(crate::files::build)),
     #[cfg(feature = "hdfs")]
-    ("hdfs", crate::hdfs::build),
-    ("mirror", crate::database::mirror::build),
-    ("changetable", crate::database::change_table::build),
+    ("hdfs", Build::Several(crate::hdfs::build)),
+    #[cfg(feature = "iceberg")]
+    ("iceberg", Build::One(crate::iceberg::build)),
+    ("mirror", Build::One(crate::database::mirror::build)),
+    ("changetable", Build::One(crate::database::change_table::build)),
     #[cfg(test)]
-    ("tally", crate::example::build),
+    ("tally", Build::One(crate::example::build)),
 ];
 
 /// The kinds that a build has only with the Cargo feature of the same name.
-const OPTIONAL: [&str; 2] = ["kafka", "hdfs"];
+const OPTIONAL: [&str; 3] = ["kafka", "hdfs", "iceberg"];
 
 pub struct Named {
-    /// As in `gg.handlerlist`.
+    /// As in `gg.handlerlist`, and after a point the name of an event handler.
     pub name: String,
     pub handler: Box<dyn Handler>,
 }
@@ -54,8 +61,13 @@ pub fn build(properties: &Properties, host: &Host) -> (Vec<Named>, Findings) {
             continue;
         };
         let context = Context { name, root: root.clone(), file: properties.file(), host };
-        let handler = builder(&scope, &context, &mut further);
-        handlers.extend(handler.map(|handler| Named { name: (*name).to_owned(), handler }));
+        match builder {
+            Build::One(build) => handlers.extend(
+                build(&scope, &context, &mut further)
+                    .map(|handler| Named { name: (*name).to_owned(), handler }),
+            ),
+            Build::Several(build) => handlers.extend(build(&scope, &context)),
+        }
     }
     let mut findings = properties.finish();
     findings.extend(further);
@@ -68,8 +80,7 @@ fn builder(scope: &Scope) -> Option<Build> {
     let is_meant = |name: &str| name.eq_ignore_ascii_case(kind);
     let is_built = names.clone().any(is_meant);
     if let Some(feature) = OPTIONAL.into_iter().find(|name| is_meant(name) && !is_built) {
-        let error = Error::not_built(feature);
-        scope.refuse("type", &format!("{}. {}", error.message(), error.next_step().unwrap_or_default()));
+        refuse_as_not_built(scope, "type", feature);
         return None;
     }
     if is_built || nearest(kind, names.clone()).is_some() {
@@ -81,4 +92,9 @@ fn builder(scope: &Scope) -> Option<Build> {
         &format!("it needs a handler that Redotrail does not have; those it has are {names}"),
     );
     None
+}
+
+pub(crate) fn refuse_as_not_built(scope: &Scope, key: &str, feature: &str) {
+    let error = Error::not_built(feature);
+    scope.refuse(key, &format!("{}. {}", error.message(), error.next_step().unwrap_or_default()));
 }

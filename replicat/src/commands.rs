@@ -181,7 +181,7 @@ pub fn delete(home: &Home, name: &GroupName) -> Result<String> {
     let lock = lock(home, name)?;
     let mut reply = format!("Deleted REPLICAT {name}.\n");
     if load(home, name).is_ok() {
-        for state in handlers::forget_files(&home.path(""), name.as_str(), properties(home, name).as_ref())? {
+        for state in handlers::forget_group(&home.path(""), name.as_str(), properties(home, name).as_ref())? {
             reply += &format!(
                 "{} stays, since unfinished files may depend on it. To finish them, add the group again and run it.\n",
                 state.display()

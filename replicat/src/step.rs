@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use handlers::{Missed, Occasion, Operation, TableId};
 use params::{PatternId, Sighting};
-use trail::model::{Change, TableDef, TableName, Transaction};
+use trail::model::{Change, Op, TableDef, TableName, Transaction};
 use trail::{ChangeHash, Error, Packed, Place, Position};
 
 use crate::checkpoint::Span;
@@ -52,6 +52,7 @@ pub struct Mapped {
     pub ordinal: u32,
     pub table: TableId,
     pub change: Packed,
+    pub source_op: Op,
     /// The record's own change, if its table has an exceptions table.
     pub source: Option<Box<Packed>>,
 }
@@ -71,6 +72,7 @@ impl Mapped {
             table_id,
             table,
             change,
+            source_op: self.source_op,
             position: self.place.position,
             index: self.index,
             is_last,

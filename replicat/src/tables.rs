@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use groups::{CollisionOrder, Run, TableCounter};
 use handlers::{TableId, TablePolicy};
 use mapping::Planning;
-use params::{Response, Responses, Selection};
+use params::{Response, Responses, Selection, Switch};
 use trail::model::TableDef;
 use trail::{Collision, Error, Result};
 
@@ -104,10 +104,13 @@ impl Tables {
                 .iter()
                 .any(|kind| responses.to(*kind, true) != Response::Abend)
         };
+        let is_on = |switch| selection.has_switch(&source.name, &target.name, switch);
         let policy = TablePolicy {
             handles_collisions: selection.handles_collisions(&source.name),
             gives_up_rows: responses.iter().any(goes_on),
             holds_exceptions: false,
+            is_log: is_on(Switch::InsertAll),
+            logs_old_rows: is_on(Switch::InsertAll) && is_on(Switch::UpdateBefores),
         };
         let id = add(target, policy, responses, exceptions);
         by_value.insert(pair.clone(), id);

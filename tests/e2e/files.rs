@@ -122,7 +122,7 @@ fn a_path_that_is_a_url_is_refused_and_makes_no_folder() {
         "stateFileDirectory",
         "format.schemaDirectory",
     ] {
-        for url in ["s3://bucket/cdc", "abfss://lake@account/cdc", "file:/cdc", "hdfs:///cdc"] {
+        for url in ["s4://bucket/cdc", "abfss://lake@account/cdc", "file:/cdc", "hdfs:///cdc"] {
             set_handlers(&home, &[("h", format!("type=filewriter format=json {key}={url}"))]);
             home.run("replicat run rep --until-end").expect(2).says(&[key, "begins a URL"]);
         }

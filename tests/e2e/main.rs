@@ -17,6 +17,7 @@ mod formats;
 mod hdfs;
 mod install;
 mod kafka;
+mod lake;
 mod limits;
 mod manager;
 mod manual;

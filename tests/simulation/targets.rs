@@ -3,7 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use handlers::{FileStore, Handler, Occasion, Operation, Recovered, StoredPosition, TableId, Written};
+use handlers::{
+    FileStore, Handler, Occasion, Operation, Recovered, Staged, Staging, StoredPosition, TableId, Written,
+};
 use trail::disk::{Access, SharedDisk};
 use trail::model::TableDef;
 use trail::{Error, IoContext, Kind, Result};
@@ -60,11 +62,11 @@ impl FileStore for Remote {
         folder.to_owned()
     }
 
-    fn is_local(&self) -> bool {
-        false
+    fn staging(&self) -> Staging {
+        Staging::Uploaded
     }
 
-    fn upload(&mut self, spool: &Path, hidden: &str) -> Result<()> {
+    fn upload(&mut self, Staged { local: spool, hidden }: Staged<'_>) -> Result<()> {
         let mut bytes = vec![0; 4096];
         let len = self.0.open(spool, Access::Read).and_then(|file| file.read_at(0, &mut bytes));
         bytes.truncate(len.doing("read", spool)?);
@@ -85,7 +87,7 @@ impl FileStore for Remote {
         reply(())
     }
 
-    fn rename(&mut self, from: &str, to: &str, replaces: bool) -> Result<bool> {
+    fn publish(&mut self, Staged { hidden: from, .. }: Staged<'_>, to: &str, replaces: bool) -> Result<bool> {
         if !replaces && self.exists(to)? {
             return Ok(false);
         }

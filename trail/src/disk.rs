@@ -205,7 +205,7 @@ pub fn refuse_url(path: &str) -> Result<()> {
     let scheme = path.trim_start().split_once(":/").map(|(scheme, _)| scheme).filter(is_scheme);
     scheme.map_or(Ok(()), |scheme| {
         Err(Error::usage(format!("a path on this host is needed, and `{scheme}://` begins a URL"))
-            .hint("Give a local or mounted path. Only the hdfs handler takes URLs, and only those of HDFS."))
+            .hint("Give a local or mounted path. URLs belong in a file handler's pathMappingTemplate: s3://, gs:// and az://, or with type=hdfs, hdfs://."))
     })
 }
 

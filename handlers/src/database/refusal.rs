@@ -1,13 +1,10 @@
 //! Why a database did not take a row.
 
-use trail::{Collision, Error, Kind, Result};
+use trail::{Error, Kind, Result};
 
 use super::batch::Batch;
 use super::connection::{Cause, Connection, Failure};
-
-const HINT: &str = "The target differs from the source. Mend that row, or load its table again with `extract reload`, \
-    and start again; `replicat compare` lists the differences. HANDLECOLLISIONS or REPERROR (DEFAULT, DISCARD) goes \
-    on without mending.";
+use crate::row_faults;
 
 pub enum Refusal {
     Missing(Error),
@@ -42,22 +39,13 @@ impl Refusal {
             false => error,
         };
         match cause {
-            Cause::Count(0) => Self::Missing(
-                Error::quoting(key, |key| format!("the row with {key} is missing"))
-                    .caused_by(Collision::MissingRow)
-                    .hint(HINT),
-            ),
+            Cause::Count(0) => Self::Missing(row_faults::missing(key)),
             Cause::Count(count) => Self::Other(
                 Error::quoting(key, |key| format!("{count} rows have the key {key}"))
                     .hint("Remove the extra rows, or name a key that is unique with KEYCOLS."),
             ),
             Cause::Duplicate(error) if key.is_empty() => Self::Duplicate(error),
-            Cause::Duplicate(error) => Self::Duplicate(
-                error
-                    .at_row(key, |key| format!("the row with {key} is a duplicate"))
-                    .caused_by(Collision::DuplicateRow)
-                    .hint(HINT),
-            ),
+            Cause::Duplicate(error) => Self::Duplicate(row_faults::duplicate(key, error)),
             Cause::Reference(error) => Self::Reference(at_row(error)),
             Cause::Other(error) => Self::Other(at_row(error)),
         }

@@ -46,7 +46,7 @@ impl Framing {
         match self.container {
             Container::None if self.codec == Codec::Deflate => head.extend(GZIP_HEAD),
             Container::None => {}
-            Container::Avro => {
+            Container::Avro | Container::Parquet => {
                 let codec = match self.codec {
                     Codec::None => "null",
                     Codec::Deflate => "deflate",
@@ -90,7 +90,7 @@ impl Framing {
                 encoder.flush_finish()?;
             }
             (Container::None, _) => self.compress(&block.bytes, scratch)?,
-            (Container::Avro, _) => {
+            (Container::Avro | Container::Parquet, _) => {
                 binary::long(block.count() as i64, scratch);
                 binary::sized(scratch, |out| self.compress(&block.bytes, out))?;
                 scratch.extend(self.sync);

@@ -5,14 +5,18 @@
 //! - Its length is raised only together with the position, after its bytes are synced.
 //! - Its final name is recorded before the rename, and the file is removed from the list after it. Each step is idempotent.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use bincode::{Decode, Encode};
+use foldhash::{HashMap, HashSet};
 use trail::disk::{Access, SharedDisk, folder_of};
 use trail::{CheckpointFile, Error, IoContext, Kind, Result, Stored, codec};
 
 use super::receipt::Receipt;
-use super::store::Store;
+use super::store::{Staged, Staging, Store};
+use super::to_parquet;
+use crate::lake::ParquetOptions;
 use crate::{StoredPosition, v1};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
@@ -63,6 +67,14 @@ pub(super) enum Role {
     Schema,
     /// The schema of that data file. The name in its path is added to the data file's.
     SchemaOf(FileId),
+    /// Data whose spool is an Avro container, and that is published as Parquet.
+    Parquet,
+}
+
+impl Role {
+    fn is_data(self) -> bool {
+        matches!(self, Self::Data | Self::Parquet)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
@@ -75,7 +87,7 @@ pub(super) struct Unfinished {
     pub len: u64,
     /// What makes the file whole after those bytes.
     pub tail: Vec<u8>,
-    /// Set once the whole file lies in its folder under the hidden name.
+    /// Set once the whole file is staged.
     pub final_path: Option<String>,
 }
 
@@ -118,6 +130,26 @@ fn schema_name(data: &str, schema: &str) -> String {
     format!("{}{end}", &name[..name.floor_char_boundary(NAME_MAX - end.len())])
 }
 
+/// The final paths that files have, and that no reader sees yet.
+#[derive(Default)]
+struct Promises {
+    paths: HashSet<String>,
+    by_file: HashMap<FileId, String>,
+}
+
+impl Promises {
+    fn of(files: &[Unfinished]) -> Self {
+        let mut promises = Self::default();
+        files.iter().for_each(|file| file.final_path.iter().for_each(|path| promises.add(file.id, path)));
+        promises
+    }
+
+    fn add(&mut self, file: FileId, path: &str) {
+        self.paths.insert(path.to_owned());
+        self.by_file.insert(file, path.to_owned());
+    }
+}
+
 pub(super) struct Ledger {
     pub disk: SharedDisk,
     pub store: Box<dyn Store>,
@@ -125,18 +157,21 @@ pub(super) struct Ledger {
     /// `None` in a `SPECIALRUN`.
     pub file: Option<CheckpointFile<FileState>>,
     pub receipt: Option<Receipt>,
-    /// Holds the spools of a store that is not local.
+    /// Holds the spools that are not themselves the finished files of a local folder.
     pub spool_folder: PathBuf,
     /// The property that says that consumers take finished files away, unless it is set.
     pub collected_key: Option<String>,
+    pub parquet: ParquetOptions,
     pub state: FileState,
+    /// The spools that are listed only in memory, and so not yet made.
+    pub unmade: Vec<PathBuf>,
 }
 
 impl Ledger {
     /// Finishes every file that the last run left, with exactly the records that its position covers.
-    pub fn recover(&mut self) -> Result<()> {
+    pub fn recover(&mut self, folder: &str) -> Result<()> {
         let local = self.file.as_ref().map(CheckpointFile::load).transpose()?.flatten().unwrap_or_default();
-        self.store.connect()?;
+        self.store.connect(folder)?;
         self.state = self.true_state(local)?;
         // A killed process may have left the state in the cache only.
         if self.state != FileState::default() {
@@ -156,24 +191,71 @@ impl Ledger {
     }
 
     pub fn spool(&self, file: &Unfinished) -> PathBuf {
-        match self.store.is_local() {
-            true => self.home.join(file.hidden()),
-            false => self.spool_folder.join(file.id.hidden_name()),
+        match (self.store.staging(), file.role) {
+            (Staging::InPlace, role) if role != Role::Parquet => self.home.join(file.hidden()),
+            _ => self.spool_folder.join(file.id.hidden_name()),
         }
     }
 
-    /// Lists a new file, and makes its empty spool.
+    /// Where the whole file lies on this host.
+    fn whole(&self, file: &Unfinished) -> PathBuf {
+        match (self.store.staging(), file.role) {
+            (Staging::InPlace, _) => self.home.join(file.hidden()),
+            (_, Role::Parquet) => self.spool(file).with_extension("parquet"),
+            _ => self.spool(file),
+        }
+    }
+
+    /// Whether a file that has its final path still waits for that name.
+    pub fn is_staged(&mut self, file: &Unfinished) -> Result<bool> {
+        if self.store.staging() != Staging::OnThisHost {
+            return self.store.exists(&file.hidden());
+        }
+        // A spool that was restored with an older state is too short.
+        let len = self.length(&self.whole(file))?;
+        Ok(len.is_some_and(|len| file.role == Role::Parquet || len >= file.len))
+    }
+
+    pub fn length(&self, path: &Path) -> Result<Option<u64>> {
+        let stamp = self.disk.open(path, Access::Read).and_then(|file| file.stamp());
+        Ok(stamp.if_present("read", path)?.map(|stamp| stamp.len))
+    }
+
+    /// Removes what this host has of the file, and gives the folders where that was.
+    pub fn remove_local(&self, file: &Unfinished) -> Result<Vec<PathBuf>> {
+        let mut paths = vec![self.spool(file), self.whole(file)];
+        paths.dedup();
+        let remove = |path: PathBuf| {
+            self.disk.remove(&path).if_present("remove", &path).map(|_| folder_of(&path).to_owned())
+        };
+        paths.into_iter().map(remove).collect()
+    }
+
+    /// Lists a new file. [`Ledger::make_spools`] must come before the first write to it.
     pub fn begin(&mut self, id: FileId, path: String, role: Role) -> Result<PathBuf> {
         self.store.probe(&path).map_err(|error| self.without_retry(error))?;
         let file = Unfinished { id, path, role, len: 0, tail: Vec::new(), final_path: None };
         let spool = self.spool(&file);
-        let folder = folder_of(&spool);
-        self.disk.create_dir(folder).doing("create", folder)?;
+        for path in [&spool, &self.whole(&file)] {
+            self.disk.create_dir(folder_of(path)).doing("create", folder_of(path))?;
+        }
         self.state.files.push(file);
-        self.save()?;
-        self.disk.open(&spool, Access::Create).doing("create", &spool)?;
-        self.disk.sync_dir(folder).doing("sync", folder)?;
+        self.unmade.push(spool.clone());
         Ok(spool)
+    }
+
+    /// All at once, since the list is saved whole.
+    pub fn make_spools(&mut self) -> Result<()> {
+        if self.unmade.is_empty() {
+            return Ok(());
+        }
+        self.save()?;
+        let spools = std::mem::take(&mut self.unmade);
+        spools
+            .iter()
+            .try_for_each(|spool| self.disk.open(spool, Access::Create).doing("create", spool).map(drop))?;
+        let folders: BTreeSet<_> = spools.iter().map(|spool| folder_of(spool)).collect();
+        folders.into_iter().try_for_each(|folder| self.disk.sync_dir(folder).doing("sync", folder))
     }
 
     /// Gives these files their final names. Their lengths must have been saved.
@@ -192,23 +274,24 @@ impl Ledger {
     }
 
     fn try_to_publish(&mut self, ids: &[FileId]) -> Result<()> {
-        let mut due: Vec<_> =
-            (0..self.state.files.len()).filter(|at| ids.contains(&self.state.files[*at].id)).collect();
-        if due.is_empty() {
+        if ids.is_empty() {
             return Ok(());
         }
+        let ids: HashSet<_> = ids.iter().collect();
+        let mut due: Vec<_> =
+            (0..self.state.files.len()).filter(|at| ids.contains(&self.state.files[*at].id)).collect();
+        let mut promises = Promises::of(&self.state.files);
         for at in &due {
             let file = self.state.files[*at].clone();
             if file.len > 0 && file.final_path.is_none() {
-                let spool = self.spool(&file);
-                self.complete(&file, &spool)?;
-                self.store.upload(&spool, &file.hidden())?;
-                self.choose_name(*at)?;
+                self.stage(&file)?;
+                self.choose_name(*at, &mut promises)?;
             }
         }
-        let data = self.state.files.iter().filter(|file| file.role == Role::Data);
-        if let Some(path) = data.rev().find_map(|file| file.final_path.clone()) {
-            self.state.last_finished = path;
+        let data = self.state.files.iter().filter(|file| file.role.is_data());
+        let last = data.rev().find_map(|file| file.final_path.clone());
+        if let Some(path) = &last {
+            path.clone_into(&mut self.state.last_finished);
             self.number_receipt()?;
             self.save()?;
             self.write_receipt()?;
@@ -216,18 +299,32 @@ impl Ledger {
             self.save()?;
         }
         // Schemas go first, so that no data file is visible without its own.
-        due.sort_by_key(|at| self.state.files[*at].role == Role::Data);
+        due.sort_by_key(|at| self.state.files[*at].role.is_data());
         for at in due {
             if self.state.files[at].len > 0 {
-                self.rename(at)?;
+                self.give_name(at, &mut promises)?;
             }
-            let spool = self.spool(&self.state.files[at]);
-            self.disk.remove(&spool).if_present("remove", &spool)?;
             // Also if it was gone: a killed process may have left its rename or removal in the cache only.
-            self.disk.sync_dir(folder_of(&spool)).if_present("sync", folder_of(&spool))?;
+            for folder in self.remove_local(&self.state.files[at])? {
+                self.disk.sync_dir(&folder).if_present("sync", &folder)?;
+            }
         }
         self.state.files.retain(|file| !ids.contains(&file.id));
+        // With no hidden file in the store, only the receipt can show that none of them was lost with this host.
+        if last.is_some() && self.store.staging() == Staging::OnThisHost {
+            self.write_receipt()?;
+        }
         self.save()
+    }
+
+    fn stage(&mut self, file: &Unfinished) -> Result<()> {
+        let (spool, local) = (self.spool(file), &self.whole(file));
+        self.complete(file, &spool)?;
+        if file.role == Role::Parquet {
+            to_parquet::convert(&*self.disk, (&spool, file.id.0), local, &self.parquet)?;
+            self.disk.sync_dir(folder_of(local)).doing("sync", folder_of(local))?;
+        }
+        self.store.upload(Staged { local, hidden: &file.hidden() })
     }
 
     /// Cuts off what no position covers, and adds the tail.
@@ -255,17 +352,16 @@ impl Ledger {
         spool.sync().doing("sync", path)
     }
 
-    fn choose_name(&mut self, at: usize) -> Result<()> {
-        let Unfinished { path, role, .. } = self.state.files[at].clone();
-        let data = self.state.files.iter().find(|file| role == Role::SchemaOf(file.id));
-        let path = match data.and_then(|data| data.final_path.as_deref()).map(split_folder) {
+    fn choose_name(&mut self, at: usize, promises: &mut Promises) -> Result<()> {
+        let Unfinished { id, path, role, .. } = self.state.files[at].clone();
+        let data = if let Role::SchemaOf(data) = role { promises.by_file.get(&data) } else { None };
+        let path = match data.map(|data| split_folder(data)) {
             Some((folder, name)) => format!("{folder}{}", schema_name(name, split_folder(&path).1)),
             None => path,
         };
         let mut is_taken = |number: u32| -> Result<bool> {
-            let candidate = Some(numbered(&path, number));
-            let is_promised = self.state.files.iter().any(|file| file.final_path == candidate);
-            Ok(role == Role::Data && (is_promised || self.store.exists(&numbered(&path, number))?))
+            let candidate = numbered(&path, number);
+            Ok(role.is_data() && (promises.paths.contains(&candidate) || self.store.exists(&candidate)?))
         };
         // A name with no time in it may have thousands of numbers: a binary search finds the next.
         let (mut taken, mut free) = (0, 0);
@@ -276,27 +372,32 @@ impl Ledger {
             let middle = taken.midpoint(free);
             *(if is_taken(middle)? { &mut taken } else { &mut free }) = middle;
         }
+        promises.add(id, &numbered(&path, free));
         self.state.files[at].final_path = Some(numbered(&path, free));
         Ok(())
     }
 
-    fn rename(&mut self, at: usize) -> Result<()> {
+    fn give_name(&mut self, at: usize, promises: &mut Promises) -> Result<()> {
         loop {
-            let file = &self.state.files[at];
-            let (hidden, target) = (file.hidden(), file.final_path.as_deref().unwrap_or(&file.path));
-            if !self.store.exists(&hidden)? {
+            let file = &self.state.files[at].clone();
+            if !self.is_staged(file)? {
                 return self.confirm(at);
             }
-            if self.store.rename(&hidden, target, file.role != Role::Data)? {
-                tracing::info!("finished {target} ({} bytes)", file.len + file.tail.len() as u64);
+            let (local, target) = (&self.whole(file), file.final_path.as_deref().unwrap_or(&file.path));
+            let len = if file.role == Role::Parquet { self.length(local)? } else { None };
+            if self.store.publish(Staged { local, hidden: &file.hidden() }, target, !file.role.is_data())? {
+                tracing::info!(
+                    "finished {target} ({} bytes)",
+                    len.unwrap_or(file.len + file.tail.len() as u64)
+                );
                 return Ok(());
             }
-            self.choose_name(at)?;
+            self.choose_name(at, promises)?;
             self.save()?;
         }
     }
 
-    /// The hidden name is gone, so the last run renamed the file, or someone removed it.
+    /// The staged file is gone, so the last run published it, or someone removed it.
     fn confirm(&mut self, at: usize) -> Result<()> {
         let file = &self.state.files[at];
         let target = file.final_path.as_deref().unwrap_or(&file.path);
@@ -315,8 +416,7 @@ impl Drop for Ledger {
     /// No later run cleans up the spools of a `SPECIALRUN` that failed.
     fn drop(&mut self) {
         for file in self.state.files.iter().filter(|_| self.file.is_none()) {
-            let spool = self.spool(file);
-            if let Err(error) = self.disk.remove(&spool).if_present("remove", &spool) {
+            if let Err(error) = self.remove_local(file) {
                 tracing::warn!("{}", error.message());
             }
         }

@@ -1,61 +1,45 @@
 //! The rolling writer behind the `filewriter` and `hdfs` handlers.
 //!
 //! A reader sees only whole files under their final names, and each change is in exactly one of them.
-//! `ledger.rs` says how. This module decides which file a change goes to, and when a file ends.
+//! `ledger.rs` says how.
 
+mod chain;
 mod forget;
 mod framing;
 mod ledger;
 mod open_file;
+mod output;
 mod receipt;
 mod records;
 mod settings;
 mod store;
 #[cfg(test)]
 mod tests;
+#[cfg_attr(not(feature = "parquet"), path = "no_parquet.rs")]
+mod to_parquet;
+mod writer;
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
-
-use foldhash::HashMap;
-use foldhash::fast::FixedState;
-use params::{Findings, Properties, Scope};
+use params::{Properties, Scope};
 use trail::disk::{self, SharedDisk};
-use trail::model::{TableDef, Transaction};
-use trail::{CheckpointFile, Error, Kind, Result};
+use trail::{CheckpointFile, Result};
 
-pub use self::forget::forget_files;
-use self::framing::{Codec, Framing};
+pub(crate) use self::forget::forget;
 pub(crate) use self::ledger::split_folder;
-use self::ledger::{FileId, FileState, Ledger, Role};
-use self::open_file::OpenFile;
+use self::ledger::{FileState, Ledger};
+pub(crate) use self::output::{Destination, PATH_KEYS};
+use self::output::{Output, refuse_urls};
 use self::receipt::Receipt;
-use self::records::Records;
-pub(crate) use self::settings::{Defaults, PATH_KEYS};
-use self::settings::{Settings, refuse_urls};
-pub use self::store::{LocalStore, Store};
-use crate::format::{self, Container, Encoder, Mode, Schema};
-use crate::template::{Planned, path_safe};
-use crate::{
-    Context, Handler, Host, Occasion, Operation, Recovered, StoredPosition, TableId, Urgency, Written,
-};
+use self::settings::Settings;
+pub use self::store::{LocalStore, Staged, Staging, Store};
+use self::writer::RollingWriter;
+use crate::template::path_safe;
+use crate::{Context, Handler, Host, Named};
 
-const BLOCK_BYTES: usize = 128 << 10;
-/// A SequenceFile's record holds a transaction, up to about this size.
-const JOINED_BYTES: usize = 1 << 20;
-/// Readers see nothing before a roll, so under load the disk is synced no more often than this.
-const SYNC_PERIOD: Duration = Duration::from_millis(500);
-/// File systems allow 255 bytes, and a number and a schema's suffix may be added.
-const MAX_NAME_BYTES: usize = 230;
-const STATE_FOLDER_KEY: &str = "stateFileDirectory";
-const STATE_FOLDER: &str = "dirchk";
-const LOCAL: Defaults = Defaults { folder: "dirout", within_store: |path| path };
+/// With the property that names another.
+pub(crate) const STATE_FOLDER: (&str, &str) = ("dirchk", "stateFileDirectory");
 
-pub(crate) fn build(scope: &Scope, context: &Context, _: &mut Findings) -> Option<Box<dyn Handler>> {
-    refuse_urls(scope, &PATH_KEYS);
-    let disk = disk::os();
-    let store = LocalStore { disk: disk.clone(), home: context.host.home.clone() };
-    rolling_writer(scope, context, &LOCAL, disk, Box::new(store))
+pub(crate) fn build(scope: &Scope, context: &Context) -> Vec<Named> {
+    rolling_writers(scope, context, disk::os(), Destination::by_paths(scope, context))
 }
 
 /// The handler `name` of these properties, with its spools on `disk` and its finished files in `store`.
@@ -67,34 +51,47 @@ pub fn file_handler(
     store: Box<dyn Store>,
 ) -> Result<Box<dyn Handler>> {
     let context = Context { name, root: properties.scope(""), file: properties.file(), host };
-    let handler =
-        rolling_writer(&properties.scope(&format!("gg.handler.{name}.")), &context, &LOCAL, disk, store);
-    properties.finish().check().map(|()| handler.expect("it is missing only after a fault"))
+    let scope = properties.scope(&format!("gg.handler.{name}."));
+    let mut writers = rolling_writers(&scope, &context, disk, Destination::local(store));
+    properties.finish().check().map(|()| writers.remove(0).handler)
 }
 
-pub(crate) fn rolling_writer(
+/// One for the handler's own files, and one for each event handler, unless its files are deleted.
+pub(crate) fn rolling_writers(
     scope: &Scope,
     context: &Context,
-    defaults: &Defaults,
     disk: SharedDisk,
-    store: Box<dyn Store>,
-) -> Option<Box<dyn Handler>> {
+    destination: Destination,
+) -> Vec<Named> {
+    refuse_urls(scope, &[STATE_FOLDER.1, "fileNameMappingTemplate", "fileRenameMappingTemplate"]);
+    let about =
+        settings::read_format(scope, context).map(|format| format.about().clone()).unwrap_or_default();
+    let outputs = chain::kept_outputs(Output::read(scope, context, &about, destination), context);
+    if outputs.iter().all(|output| output.parquet.is_some())
+        && about.container != crate::format::Container::Parquet
+    {
+        scope.no_effect("compression", "no Avro file is kept");
+    }
+    outputs.into_iter().filter_map(|output| rolling_writer(scope, context, disk.clone(), output)).collect()
+}
+
+fn rolling_writer(scope: &Scope, context: &Context, disk: SharedDisk, output: Output) -> Option<Named> {
     const COLLECTED: &str = "filesAreCollected";
     let host = context.host;
-    refuse_urls(scope, &[STATE_FOLDER_KEY, "fileNameMappingTemplate", "fileRenameMappingTemplate"]);
-    let state_folder = host.path(scope.text(STATE_FOLDER_KEY).unwrap_or(STATE_FOLDER));
-    let stem = |group: &str| format!("{group}.{}", path_safe(&context.name.to_lowercase()));
+    let state_folder = host.path(scope.text(STATE_FOLDER.1).unwrap_or(STATE_FOLDER.0));
+    let stem = |group: &str| format!("{group}.{}", path_safe(&output.name.to_lowercase()));
     let state_file = |group: &String| state_folder.join(format!("{}.files", stem(group)));
-    let receipt_folder = scope.text(receipt::FOLDER_KEY).map(defaults.within_store);
-    let collected_key = (scope.flag(COLLECTED) != Some(true)).then(|| scope.full_key(COLLECTED));
-    let settings = Settings::read(scope, context, defaults)?;
+    let receipt_folder = output.path(receipt::FOLDER_KEY);
+    let collected_key =
+        (output.scope.flag(COLLECTED) != Some(true)).then(|| output.scope.full_key(COLLECTED));
+    let settings = Settings::read(scope, context, &output)?;
     let receipt = |group: &String| Receipt {
         path: format!(
             "{}.{}.receipt",
             receipt::folder_above(receipt_folder.unwrap_or(&settings.folder_text)),
             stem(group)
         ),
-        key: scope.full_key(receipt::FOLDER_KEY),
+        key: output.scope.full_key(receipt::FOLDER_KEY),
     };
     let ledger = Ledger {
         receipt: host.group.as_ref().map(receipt),
@@ -103,360 +100,11 @@ pub(crate) fn rolling_writer(
             .join(format!("{}.spool", stem(host.group.as_deref().unwrap_or("SPECIALRUN")))),
         collected_key,
         home: host.home.clone(),
+        parquet: output.parquet.unwrap_or_default(),
         state: FileState::default(),
+        unmade: Vec::new(),
         disk,
-        store,
+        store: output.destination.store,
     };
-    Some(Box::new(RollingWriter {
-        settings,
-        synced: ledger.disk.now(),
-        ledger,
-        tables: Vec::new(),
-        open: Default::default(),
-        ended: Vec::new(),
-        transaction: 0,
-        records: Records::default(),
-        key: Vec::new(),
-        period: Vec::new(),
-        scratch: Vec::new(),
-    }))
-}
-
-struct TablePlan {
-    encoder: Box<dyn Encoder>,
-    folder: Planned,
-    name: Planned,
-    /// Sets this table's files apart from those that the templates name alike.
-    identity: Vec<u8>,
-    is_announced: bool,
-}
-
-/// An open file, and what decides when it ends.
-struct Partition {
-    file: OpenFile,
-    /// The definitions that have records in it.
-    tables: Vec<(TableId, Arc<TableDef>)>,
-    path: String,
-    /// Files of schemas that are finished together with it.
-    schemas: Vec<OpenFile>,
-    /// The day, hour or minute in its path.
-    period: Vec<u8>,
-    /// The last transaction that wrote to it.
-    transaction: u64,
-}
-
-struct RollingWriter {
-    settings: Settings,
-    ledger: Ledger,
-    /// Each is planned at its first change.
-    tables: Vec<Option<TablePlan>>,
-    /// The hasher is fixed, so that the same changes always give the same calls to the disk.
-    open: std::collections::HashMap<Vec<u8>, Partition, FixedState>,
-    /// They take no more records, and get their names at the next commit.
-    ended: Vec<OpenFile>,
-    transaction: u64,
-    synced: Instant,
-    records: Records,
-    key: Vec<u8>,
-    period: Vec<u8>,
-    scratch: Vec<u8>,
-}
-
-impl RollingWriter {
-    fn plan(&self, id: TableId, table: &TableDef) -> Result<TablePlan> {
-        let settings = &self.settings;
-        let identity = match (settings.is_by_table, settings.rolls_on_new_definition) {
-            (true, true) => id.0.to_le_bytes().to_vec(),
-            (true, false) => table.name.to_string().into_bytes(),
-            (false, _) => Vec::new(),
-        };
-        let (folder, name) = (settings.folder.plan(table)?, settings.name.plan(table)?);
-        Ok(TablePlan { encoder: settings.format.plan(table)?, folder, name, identity, is_announced: false })
-    }
-
-    fn planned(&self, id: TableId) -> &TablePlan {
-        self.tables[id.0].as_ref().expect("a table is planned before its change is placed")
-    }
-
-    /// Does all that can fail for this change alone, and touches no file. Gives the path of the file
-    /// that must be begun for it, if any.
-    fn prepare(&mut self, id: TableId, operation: &format::Operation) -> Result<Option<String>> {
-        if self.tables[id.0].is_none() {
-            self.tables[id.0] = Some(self.plan(id, operation.table)?);
-        }
-        let Self { tables, records, key, period, settings, .. } = self;
-        let plan = tables[id.0].as_mut().expect("it was just planned");
-        records.encode(&mut *plan.encoder, operation)?;
-        key.clone_from(&plan.identity);
-        period.clear();
-        plan.folder.partition(operation, key, period)?;
-        plan.name.partition(operation, key, period)?;
-
-        let has_room = |open: &Partition| {
-            open.file.size() + records.bytes.len() as u64 <= settings.max_size
-                || (settings.mode == Mode::Tx && open.transaction == self.transaction)
-        };
-        let is_current = |open: &Partition| {
-            plan.is_announced || !settings.rolls_on_new_definition || !open.has_older(operation.table)
-        };
-        if self.open.get(key).is_some_and(|open| open.period == *period && has_room(open) && is_current(open))
-        {
-            return Ok(None);
-        }
-        let mut name = Vec::new();
-        plan.name.render(operation, &mut name)?;
-        let name = String::from_utf8_lossy(&name);
-        let suffix = if name.ends_with(settings.suffix) { "" } else { settings.suffix };
-        path_in(&plan.folder, operation, &format!("{name}{suffix}")).map(Some)
-    }
-
-    /// At a definition's first change, the files of the one before end, and its schema is published.
-    fn announce(&mut self, id: TableId, operation: &format::Operation) -> Result<()> {
-        if self.settings.rolls_on_new_definition {
-            self.end_files(|_, open| open.has_older(operation.table))?;
-        }
-        if let Some(folder) = &self.settings.schema_folder {
-            let folder = folder.plan(operation.table)?;
-            for schema in self.schemas_of(id) {
-                let file = self.schema_file(
-                    path_in(&folder, operation, &schema.file_name())?,
-                    &schema,
-                    Role::Schema,
-                )?;
-                self.ended.push(file);
-            }
-        }
-        self.tables[id.0].iter_mut().for_each(|plan| plan.is_announced = true);
-        Ok(())
-    }
-
-    fn schemas_of(&self, id: TableId) -> Vec<Schema> {
-        let own = self.planned(id).encoder.schema();
-        own.into_iter().chain(self.settings.format.shared_schema()).cloned().collect()
-    }
-
-    fn schema_file(&mut self, path: String, schema: &Schema, role: Role) -> Result<OpenFile> {
-        let id = FileId(self.ledger.disk.random_id()?);
-        let spool = self.ledger.begin(id, path, role)?;
-        let mut file = OpenFile::new(
-            id,
-            spool,
-            Framing::new(Container::None, Codec::None, id.0),
-            self.ledger.disk.now(),
-        );
-        file.append(&*self.ledger.disk, schema.text.as_bytes())?;
-        Ok(file)
-    }
-
-    fn begin_file(&mut self, table: TableId, path: String) -> Result<()> {
-        let key = self.key.clone();
-        self.end_files(|other, _| *other == key)?;
-        if self.open.len() >= self.settings.max_open {
-            self.end_stalest_files()?;
-        }
-        let id = FileId(self.ledger.disk.random_id()?);
-        let framing = Framing::new(self.settings.container, self.settings.codec, id.0);
-        let head = framing.head(self.planned(table).encoder.schema());
-        let spool = self.ledger.begin(id, path.clone(), Role::Data)?;
-        let mut file = OpenFile::new(id, spool, framing, self.ledger.disk.now());
-        file.append(&*self.ledger.disk, &head)?;
-        let (tables, schemas, period) = (Vec::new(), Vec::new(), self.period.clone());
-        self.open.insert(key, Partition { file, tables, path, schemas, period, transaction: 0 });
-        Ok(())
-    }
-
-    /// Notes that the open file holds this definition, and puts the schema beside it.
-    fn admit(&mut self, id: TableId, table: &Arc<TableDef>) -> Result<()> {
-        let mut files = Vec::new();
-        let open = &self.open[&self.key];
-        let (folder, role) = (split_folder(&open.path).0.to_owned(), Role::SchemaOf(open.file.id));
-        // The shared schema comes second, and only once.
-        let count = if !self.settings.has_schema_beside {
-            0
-        } else if open.tables.is_empty() {
-            2
-        } else {
-            1
-        };
-        for (index, schema) in self.schemas_of(id).iter().enumerate().take(count) {
-            let is_own = self.settings.is_by_table && index == 0;
-            let name = if is_own { schema.extension().to_owned() } else { schema.file_name() };
-            files.push(self.schema_file(format!("{folder}{name}"), schema, role)?);
-        }
-        let open = self.open.get_mut(&self.key).expect("its file is open");
-        open.tables.push((id, table.clone()));
-        open.schemas.extend(files);
-        Ok(())
-    }
-
-    fn end_files(&mut self, mut is_due: impl FnMut(&Vec<u8>, &Partition) -> bool) -> Result<()> {
-        for (_, mut open) in self.open.extract_if(|key, open| is_due(key, open)) {
-            open.file.flush(&*self.ledger.disk, &mut self.scratch)?;
-            open.file.block = Default::default();
-            self.ended.extend(open.schemas);
-            self.ended.push(open.file);
-        }
-        Ok(())
-    }
-
-    /// A tenth at once, since finishing files costs two saves of the ledger however many they are.
-    fn end_stalest_files(&mut self) -> Result<()> {
-        let mut files: Vec<_> = self.open.values().map(|open| (open.transaction, open.file.id)).collect();
-        files.sort_by_key(|(transaction, _)| *transaction);
-        files.truncate(files.len().div_ceil(10));
-        self.end_files(|_, open| files.contains(&(open.transaction, open.file.id)))
-    }
-
-    fn is_due(settings: &Settings, open: &Partition, now: Instant) -> bool {
-        let file = &open.file;
-        let is_quiet = file.is_synced && file.block.bytes.is_empty();
-        file.size() >= settings.max_size
-            || settings.max_age.is_some_and(|age| now - file.opened >= age)
-            || settings.max_pause.is_some_and(|pause| is_quiet && now - file.active >= pause)
-    }
-
-    /// Makes all that was written durable, together with `reached`.
-    fn sync(&mut self, reached: &StoredPosition) -> Result<()> {
-        let Self { ledger, open, ended, scratch, .. } = self;
-        let open = open.values_mut().flat_map(|open| open.schemas.iter_mut().chain([&mut open.file]));
-        let mut grown = HashMap::default();
-        for file in open.chain(ended) {
-            if file.sync(&*ledger.disk, scratch)? {
-                grown.insert(file.id, (file.len, file.framing.tail()));
-            }
-        }
-        self.synced = ledger.disk.now();
-        if grown.is_empty() && ledger.state.position.as_ref() == Some(reached) {
-            return Ok(());
-        }
-        for listed in &mut ledger.state.files {
-            if let Some(now) = grown.remove(&listed.id) {
-                (listed.len, listed.tail) = now;
-            }
-        }
-        ledger.state.position = Some(reached.clone());
-        ledger.save()
-    }
-}
-
-impl Partition {
-    /// Whether it holds records of another definition of that table.
-    fn has_older(&self, table: &TableDef) -> bool {
-        self.tables.iter().any(|(_, other)| other.name == table.name && **other != *table)
-    }
-}
-
-fn path_in(folder: &Planned, operation: &format::Operation, name: &str) -> Result<String> {
-    let mut rendered = Vec::new();
-    folder.render(operation, &mut rendered)?;
-    let folder = String::from_utf8_lossy(&rendered);
-    let steps: Vec<_> =
-        folder.split('/').chain(name.split('/')).filter(|step| !matches!(*step, "" | ".")).collect();
-    let path = format!("{}{}", if folder.starts_with('/') { "/" } else { "" }, steps.join("/"));
-    let is_nameless = matches!(split_folder(name).1, "" | "." | "..");
-    if is_nameless || steps.iter().any(|step| step.len() > MAX_NAME_BYTES) {
-        let cause = if is_nameless {
-            "has no file name".into()
-        } else {
-            format!("has a step of more than {MAX_NAME_BYTES} bytes")
-        };
-        return Err(Error::data(format!("the path `{path}` {cause}"))
-            .hint("Change pathMappingTemplate or fileNameMappingTemplate."));
-    }
-    Ok(path)
-}
-
-impl Handler for RollingWriter {
-    fn describe(&self) -> String {
-        self.ledger.store.describe(&self.settings.folder_text)
-    }
-
-    fn destination(&self) -> String {
-        self.settings.folder_text.clone()
-    }
-
-    fn peek(&mut self) -> Result<Option<StoredPosition>> {
-        Ok(self.ledger.read_receipt()?.and_then(|receipt| receipt.position))
-    }
-
-    fn recover(&mut self) -> Result<Recovered> {
-        self.ledger.recover()?;
-        tracing::info!("{}: {}", self.describe(), self.settings.format.about().description);
-        if self.settings.max_age.or(self.settings.max_pause).is_none() && self.ledger.file.is_some() {
-            tracing::info!(
-                "{}: a file appears when it is full or the replicat stops; fileRollInterval makes it sooner",
-                self.describe()
-            );
-        }
-        Ok(self.ledger.state.position.clone().map_or(Recovered::Nothing, Recovered::At))
-    }
-
-    fn resume(&mut self, from: &StoredPosition) -> Result<()> {
-        self.sync(from)
-    }
-
-    fn define(&mut self, id: TableId, _table: &Arc<TableDef>) -> Result<()> {
-        self.tables.resize_with(self.tables.len().max(id.0 + 1), || None);
-        Ok(())
-    }
-
-    fn begin(&mut self, _transaction: &Transaction) -> Result<()> {
-        self.transaction += 1;
-        Ok(())
-    }
-
-    fn write(&mut self, given: &Operation<'_>) -> Result<Written> {
-        let (id, operation) = (given.table_id, format::Operation::from(given));
-        if !self.settings.format.carries(operation.change.op) {
-            return Ok(Written::Passed);
-        }
-        let new_path = match self.prepare(id, &operation) {
-            Err(error) if error.kind() == Kind::Data => return Ok(Written::Rejected(error)),
-            other => other?,
-        };
-        if !self.planned(id).is_announced {
-            self.announce(id, &operation)?;
-        }
-        if let Some(path) = new_path {
-            self.begin_file(id, path)?;
-        }
-        let mut open = self.open.get_mut(&self.key).expect("its file is open");
-        if !open.tables.iter().any(|(known, _)| *known == id) {
-            self.admit(id, given.table)?;
-            open = self.open.get_mut(&self.key).expect("its file is open");
-        }
-
-        // As Flume stores them, a SequenceFile's records are whole messages.
-        let is_joined = self.settings.mode == Mode::Tx && self.settings.container == Container::Sequence;
-        let joins = is_joined && open.transaction == self.transaction;
-        open.transaction = self.transaction;
-        if open.file.block.bytes.len() >= if joins { JOINED_BYTES } else { BLOCK_BYTES } {
-            open.file.flush(&*self.ledger.disk, &mut self.scratch)?;
-        }
-        for (index, record) in self.records.iter().enumerate() {
-            open.file.block.push(record, joins || (is_joined && index > 0));
-        }
-        Ok(Written::Taken)
-    }
-
-    fn urgency(&self) -> Urgency {
-        if self.ended.is_empty() { Urgency::Normal } else { Urgency::Soon }
-    }
-
-    fn commit(&mut self, reached: &StoredPosition, occasion: Occasion) -> Result<StoredPosition> {
-        let is_last = matches!(occasion, Occasion::Stop | Occasion::Finish);
-        let now = self.ledger.disk.now();
-        let is_due = |open: &&Partition| is_last || Self::is_due(&self.settings, open, now);
-        let due: Vec<_> = self.open.values().filter(is_due).map(|open| open.file.id).collect();
-        self.end_files(|_, open| due.contains(&open.file.id))?;
-        let may_wait =
-            occasion == Occasion::Group && self.ended.is_empty() && now - self.synced < SYNC_PERIOD;
-        if let Some(durable) = self.ledger.state.position.as_ref().filter(|_| may_wait) {
-            return Ok(durable.clone());
-        }
-        self.sync(reached)?;
-        let ended: Vec<_> = self.ended.drain(..).map(|file| file.id).collect();
-        self.ledger.publish(&ended)?;
-        Ok(reached.clone())
-    }
+    Some(Named { name: output.name, handler: Box::new(RollingWriter::new(settings, ledger)) })
 }

@@ -15,6 +15,8 @@ pub(super) struct OpenFile {
     pub id: FileId,
     spool: PathBuf,
     pub framing: Framing,
+    /// What the file begins with, until its spool is made.
+    head: Vec<u8>,
     pub block: Records,
     /// The bytes in the spool.
     pub len: u64,
@@ -25,11 +27,12 @@ pub(super) struct OpenFile {
 }
 
 impl OpenFile {
-    pub fn new(id: FileId, spool: PathBuf, framing: Framing, now: Instant) -> Self {
+    pub fn new(id: FileId, spool: PathBuf, framing: Framing, head: Vec<u8>, now: Instant) -> Self {
         Self {
             id,
             spool,
             framing,
+            head,
             block: Records::default(),
             len: 0,
             is_synced: true,
@@ -40,10 +43,10 @@ impl OpenFile {
 
     /// Counts the block before its compression.
     pub fn size(&self) -> u64 {
-        self.len + self.block.bytes.len() as u64
+        self.len + (self.head.len() + self.block.bytes.len()) as u64
     }
 
-    pub fn append(&mut self, disk: &dyn Disk, bytes: &[u8]) -> Result<()> {
+    fn append(&mut self, disk: &dyn Disk, bytes: &[u8]) -> Result<()> {
         if !bytes.is_empty() {
             let written =
                 disk.open(&self.spool, Access::Write).and_then(|mut file| file.write_at(self.len, bytes));
@@ -55,6 +58,8 @@ impl OpenFile {
     }
 
     pub fn flush(&mut self, disk: &dyn Disk, scratch: &mut Vec<u8>) -> Result<()> {
+        let head = std::mem::take(&mut self.head);
+        self.append(disk, &head)?;
         if self.block.bytes.is_empty() {
             return Ok(());
         }
@@ -66,11 +71,13 @@ impl OpenFile {
         Ok(())
     }
 
+    /// Also gives back the room that its records took.
+    pub fn release(&mut self, disk: &dyn Disk, scratch: &mut Vec<u8>) -> Result<()> {
+        self.flush(disk, scratch).map(|()| self.block = Records::default())
+    }
+
     /// Returns whether there was anything new.
-    pub fn sync(&mut self, disk: &dyn Disk, scratch: &mut Vec<u8>) -> Result<bool> {
-        self.flush(disk, scratch)?;
-        // Gives back the room that a large record took.
-        self.block = Records::default();
+    pub fn sync(&mut self, disk: &dyn Disk) -> Result<bool> {
         if self.is_synced {
             return Ok(false);
         }

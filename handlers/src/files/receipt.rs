@@ -3,10 +3,11 @@
 //! The state in `dirchk` may be lost or restored without the output, or the output without it. So before any file
 //! gets its final name, the state is also written beside it, and a start goes by that copy if the two disagree.
 
-use trail::disk::{Access, folder_of};
+use trail::disk::folder_of;
 use trail::{Error, IoContext, Result, Stored};
 
 use super::ledger::{FileState, Ledger};
+use super::store::Staging;
 
 pub(super) const FOLDER_KEY: &str = "receiptDirectory";
 
@@ -48,7 +49,7 @@ impl Ledger {
         if let Some(receipt) = self.receipt.as_ref().filter(|_| self.state.receipt_before.is_none()) {
             let state = &mut self.state;
             state.receipt_before = Some(std::mem::replace(&mut state.receipt, self.disk.random_id()?));
-            state.local_receipt = self.store.is_local().then(|| receipt.path.clone());
+            state.local_receipt = (self.store.staging() == Staging::InPlace).then(|| receipt.path.clone());
         }
         Ok(())
     }
@@ -89,12 +90,14 @@ impl Ledger {
         }
         tracing::warn!("the file handler's state is not that of its output, so {path} counts");
         for file in local.files.iter().filter(|file| receipt.files.iter().all(|kept| kept.id != file.id)) {
-            let spool = self.spool(file);
-            self.disk.remove(&spool).if_present("remove", &spool)?;
+            self.remove_local(file)?;
         }
         // Those that have had their names since may have been taken away.
         for file in std::mem::take(&mut receipt.files) {
-            if file.final_path.is_none() || self.store.exists(&file.hidden())? {
+            if file.final_path.is_none()
+                || self.store.staging() == Staging::OnThisHost
+                || self.is_staged(&file)?
+            {
                 receipt.files.push(file);
             }
         }
@@ -121,7 +124,7 @@ impl Ledger {
             !name.ends_with(".receipt") && !is_own(name) && folder_of(&receipt).join(name).is_file()
         };
         let state = self.state_file();
-        if !self.store.is_local() || !names.iter().any(|name| is_file(&name)) {
+        if self.store.staging() != Staging::InPlace || !names.iter().any(|name| is_file(&name)) {
             tracing::warn!(
                 "{cause}; unless a consumer has taken the files, stop the group and remove {state}: the next start says how to deliver again"
             );
@@ -136,9 +139,7 @@ impl Ledger {
     /// The path of an unfinished file whose bytes are not all there.
     fn lacking_spool(&self, state: &FileState) -> Result<Option<String>> {
         for file in state.files.iter().filter(|file| file.len > 0 && file.final_path.is_none()) {
-            let spool = self.spool(file);
-            let stamp = self.disk.open(&spool, Access::Read).and_then(|spool| spool.stamp());
-            if stamp.if_present("read", &spool)?.is_none_or(|stamp| stamp.len < file.len) {
+            if self.length(&self.spool(file))?.is_none_or(|len| len < file.len) {
                 return Ok(Some(file.path.clone()));
             }
         }

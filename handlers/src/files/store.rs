@@ -5,14 +5,32 @@ use std::path::{Path, PathBuf};
 use trail::disk::{Access, SharedDisk, folder_of, read_file, replace_file};
 use trail::{IoContext, Result};
 
-/// A file is written on the local disk (its *spool*), uploaded to its folder under a hidden name, and renamed.
+/// Where a whole file waits for its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Staging {
+    /// It is written in its folder, under a hidden name.
+    InPlace,
+    /// It is written on the local disk, and uploaded to its folder under a hidden name.
+    Uploaded,
+    /// It stays on the local disk. The store cannot rename, and shows an upload only when it is whole.
+    OnThisHost,
+}
+
+/// A whole file that has no name yet.
+#[derive(Clone, Copy)]
+pub struct Staged<'a> {
+    pub local: &'a Path,
+    /// In the store. No other file ever has its last step.
+    pub hidden: &'a str,
+}
+
 /// Paths are as the templates gave them.
 pub trait Store: Send {
     /// For the report, such as `files in dirout`.
     fn describe(&self, folder: &str) -> String;
 
-    /// Finds out now, not at the first roll, that the store cannot be reached.
-    fn connect(&mut self) -> Result<()> {
+    /// Finds out now, not at the first roll, that the store cannot be reached. All files lie under `folder`.
+    fn connect(&mut self, _folder: &str) -> Result<()> {
         Ok(())
     }
 
@@ -22,11 +40,12 @@ pub trait Store: Send {
         Ok(())
     }
 
-    /// Whether a spool is itself the hidden file, so that there is nothing to upload.
-    fn is_local(&self) -> bool;
+    fn staging(&self) -> Staging;
 
-    /// Makes `hidden` a durable copy of the spool, whatever was there before.
-    fn upload(&mut self, spool: &Path, hidden: &str) -> Result<()>;
+    /// With [`Staging::Uploaded`], makes the hidden file a durable copy of the local one, whatever was there before.
+    fn upload(&mut self, _file: Staged<'_>) -> Result<()> {
+        Ok(())
+    }
 
     fn exists(&mut self, path: &str) -> Result<bool>;
 
@@ -36,9 +55,9 @@ pub trait Store: Send {
     /// Puts a small file in another's place, durably and at once.
     fn replace(&mut self, path: &str, content: &[u8]) -> Result<()>;
 
-    /// Renames within one folder. Gives `false`, and does nothing, if `to` exists and may not be replaced.
-    /// It must be durable, unless the folder is the spool's, which the caller syncs.
-    fn rename(&mut self, from: &str, to: &str, replaces: bool) -> Result<bool>;
+    /// Gives the file its name. Gives `false`, and does nothing, if another file has that and may not be replaced.
+    /// It must be durable, unless the folder is the local file's, which the caller syncs.
+    fn publish(&mut self, file: Staged<'_>, to: &str, replaces: bool) -> Result<bool>;
 }
 
 /// Folders on the disk that holds the spools.
@@ -52,12 +71,8 @@ impl Store for LocalStore {
         format!("files in {folder}")
     }
 
-    fn is_local(&self) -> bool {
-        true
-    }
-
-    fn upload(&mut self, _spool: &Path, _hidden: &str) -> Result<()> {
-        Ok(())
+    fn staging(&self) -> Staging {
+        Staging::InPlace
     }
 
     fn exists(&mut self, path: &str) -> Result<bool> {
@@ -75,8 +90,8 @@ impl Store for LocalStore {
         replace_file(&*self.disk, &path, content)
     }
 
-    fn rename(&mut self, from: &str, to: &str, replaces: bool) -> Result<bool> {
-        let (from, target) = (self.home.join(from), self.home.join(to));
+    fn publish(&mut self, file: Staged<'_>, to: &str, replaces: bool) -> Result<bool> {
+        let (from, target) = (self.home.join(file.hidden), self.home.join(to));
         let folder = folder_of(&target);
         // Keeps another group from taking the name between the check and the rename. NFS cannot lock a
         // folder; there, groups that share one need names of their own.

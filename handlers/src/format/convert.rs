@@ -12,7 +12,7 @@ pub(super) const WHOLE_DIGITS: i32 = 126;
 pub(super) const DAY_NANOS: i128 = 86_400_000_000_000;
 
 #[cold]
-pub(super) fn misfit(value: Value, kind: impl Display) -> Error {
+pub(crate) fn misfit(value: Value, kind: impl Display) -> Error {
     let shown: String = value.to_string().chars().take(60).collect();
     Error::quoting(format_args!("`{shown}`"), |value| {
         format!("{value} cannot be written as {kind} without changing it")
@@ -30,8 +30,13 @@ fn with_digits<T>(value: Value, read: impl FnOnce(&str) -> Option<T>) -> Option<
 }
 
 #[inline]
-pub(super) fn integer(value: Value) -> Result<i64> {
+pub(crate) fn integer(value: Value) -> Result<i64> {
     with_digits(value, |digits| digits.parse().ok()).ok_or_else(|| misfit(value, "an integer"))
+}
+
+#[inline]
+pub(crate) fn small_integer(value: Value) -> Result<i32> {
+    with_digits(value, |digits| digits.parse().ok()).ok_or_else(|| misfit(value, "an integer of 32 bits"))
 }
 
 /// A decimal of so many digits comes back from a double unchanged.
@@ -45,7 +50,7 @@ pub(super) fn fits_double(data_type: &DataType) -> bool {
 /// Fails unless the shortest digits of the nearest double, which are what readers print, are the number's own.
 /// Readers also turn a whole number into an integer, so that must be the double's exact value.
 #[inline]
-pub(super) fn check_double(value: Value) -> Result<()> {
+pub(crate) fn check_double(value: Value) -> Result<()> {
     let is_rounded = |digits: &str| {
         let double = (digits.len() > DOUBLE_DIGITS.into()).then(|| digits.parse::<f64>().ok())??;
         Some(double.to_string() != digits || !digits.contains('.') && format!("{double:.0}") != digits)
@@ -69,7 +74,7 @@ pub(super) fn check_precision(value: Value, whole: i32) -> Result<()> {
 
 /// Rounds a NUMBER to the nearest double.
 #[inline]
-pub(super) fn double(value: Value) -> Result<f64> {
+pub(crate) fn double(value: Value) -> Result<f64> {
     match value {
         Value::Double(double) => Ok(double),
         Value::Float(float) => Ok(float.into()),
@@ -77,14 +82,14 @@ pub(super) fn double(value: Value) -> Result<f64> {
     }
 }
 
-pub(super) fn float(value: Value) -> Result<f32> {
+pub(crate) fn float(value: Value) -> Result<f32> {
     match value {
         Value::Float(float) => Ok(float),
         _ => with_digits(value, |digits| digits.parse().ok()).ok_or_else(|| misfit(value, "a float")),
     }
 }
 
-pub(super) fn boolean(value: Value) -> Result<bool> {
+pub(crate) fn boolean(value: Value) -> Result<bool> {
     match value {
         Value::Boolean(boolean) => Ok(boolean),
         _ => with_digits(value, |digits| matches!(digits, "0" | "1").then(|| digits == "1"))
@@ -92,7 +97,7 @@ pub(super) fn boolean(value: Value) -> Result<bool> {
     }
 }
 
-pub(super) fn bytes(value: Value<'_>) -> Result<&[u8]> {
+pub(crate) fn bytes(value: Value<'_>) -> Result<&[u8]> {
     match value {
         Value::Bytes(bytes) => Ok(bytes),
         Value::Text(text) => Ok(text.as_bytes()),
@@ -106,35 +111,64 @@ pub(super) fn unscaled(value: Value, scale: i32, out: &mut Vec<u8>) -> Result<()
         .ok_or_else(|| misfit(value, format_args!("a decimal of scale {scale}")))
 }
 
-fn write_unscaled(digits: &str, scale: i32, out: &mut Vec<u8>) -> Option<()> {
-    let unsigned = digits.trim_start_matches('-');
-    let (mut whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
-    let mut zeros = scale - fraction.len() as i32;
-    while zeros < 0 && fraction.is_empty() && whole != "0" {
-        whole = whole.strip_suffix('0')?;
-        zeros += 1;
+/// The number times ten to the `scale`, if that has at most `precision` digits.
+#[inline]
+pub(crate) fn decimal(value: Value, precision: u8, scale: u8) -> Result<i128> {
+    with_digits(value, |digits| Unscaled::of(digits, scale.into())?.small())
+        .filter(|small| small.unsigned_abs().checked_ilog10() < Some(precision.into()))
+        .ok_or_else(|| misfit(value, format_args!("decimal({precision},{scale})")))
+}
+
+/// A whole number: digits, and the zeros after them.
+struct Unscaled<'a> {
+    sign: i8,
+    digits: [&'a str; 2],
+    zeros: u32,
+}
+
+impl<'a> Unscaled<'a> {
+    #[inline]
+    fn of(digits: &'a str, scale: i32) -> Option<Self> {
+        let unsigned = digits.trim_start_matches('-');
+        let (mut whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+        let mut zeros = scale - fraction.len() as i32;
+        while zeros < 0 && fraction.is_empty() && whole != "0" {
+            whole = whole.strip_suffix('0')?;
+            zeros += 1;
+        }
+        let zeros = if digits == "0" { 0 } else { u32::try_from(zeros).ok()? };
+        Some(Self { sign: if digits.starts_with('-') { -1 } else { 1 }, digits: [whole, fraction], zeros })
     }
-    let zeros = if digits == "0" { 0 } else { u32::try_from(zeros).ok()? };
-    let sign: i8 = if digits.starts_with('-') { -1 } else { 1 };
-    let all = || whole.bytes().chain(fraction.bytes()).map(|digit| digit - b'0');
-    let small = all()
-        .try_fold(0i128, |sum, digit| sum.checked_mul(10)?.checked_add(digit.into()))
-        .and_then(|sum| sum.checked_mul(10i128.checked_pow(zeros)?));
-    match small.map(|small| small * i128::from(sign)) {
+
+    fn digits(&self) -> impl Iterator<Item = u8> {
+        self.digits[0].bytes().chain(self.digits[1].bytes()).map(|digit| digit - b'0')
+    }
+
+    #[inline]
+    fn small(&self) -> Option<i128> {
+        let sum =
+            self.digits().try_fold(0i128, |sum, digit| sum.checked_mul(10)?.checked_add(digit.into()))?;
+        Some(sum.checked_mul(10i128.checked_pow(self.zeros)?)? * i128::from(self.sign))
+    }
+}
+
+fn write_unscaled(digits: &str, scale: i32, out: &mut Vec<u8>) -> Option<()> {
+    let number = Unscaled::of(digits, scale)?;
+    match number.small() {
         Some(small) => {
             let sign_bits = if small < 0 { small.leading_ones() } else { small.leading_zeros() };
             out.extend_from_slice(&small.to_be_bytes()[(sign_bits as usize - 1) / 8..]);
         }
         None => {
-            let big = all().fold(BigInt::ZERO, |sum, digit| sum * 10 + digit);
-            out.extend((big * BigInt::from(10).pow(zeros) * sign).to_signed_bytes_be());
+            let big = number.digits().fold(BigInt::ZERO, |sum, digit| sum * 10 + digit);
+            out.extend((big * BigInt::from(10).pow(number.zeros) * number.sign).to_signed_bytes_be());
         }
     }
     Some(())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum TimeUnit {
+pub(crate) enum TimeUnit {
     Millis,
     Micros,
     Nanos,
@@ -170,9 +204,15 @@ pub(super) fn epoch_nanos(value: Value) -> Option<i128> {
     Some(time.epoch_nanos()? - i128::from(offset) * 1_000_000_000)
 }
 
-pub(super) fn epoch(value: Value, unit: TimeUnit) -> Result<i64> {
+pub(crate) fn epoch(value: Value, unit: TimeUnit) -> Result<i64> {
     let exact = epoch_nanos(value).filter(|nanos| nanos % unit.nanos() == 0);
     exact
         .and_then(|nanos| (nanos / unit.nanos()).try_into().ok())
         .ok_or_else(|| misfit(value, format_args!("{unit:?} since 1970").to_string().to_lowercase()))
+}
+
+/// Days since 1970, of a calendar date or a midnight.
+pub(crate) fn epoch_days(value: Value) -> Result<i32> {
+    let exact = epoch_nanos(value).filter(|nanos| nanos % DAY_NANOS == 0);
+    exact.and_then(|nanos| (nanos / DAY_NANOS).try_into().ok()).ok_or_else(|| misfit(value, "a date"))
 }

@@ -10,13 +10,13 @@ use trail::{Error, Result};
 use super::names::Replacement;
 use super::options::{Options, ROUNDING};
 use super::schema_files::SchemaFiles;
-use super::{About, Destination, Encoder, Extra, Format, Operation, Schema, Setup, WholeRow};
+use super::{About, Container, Destination, Encoder, Extra, Format, Operation, Schema, Setup, WholeRow};
 
 pub(super) fn wrap(inner: Box<dyn Format>, setup: &Setup) -> Box<dyn Format> {
     let Setup { scope, context, .. } = setup;
     let charset = scope.parsed("encoding", Charset::named).flatten();
     if charset.is_some() && inner.about().is_avro {
-        scope.reject("encoding", "Avro's strings are always UTF-8");
+        scope.reject("encoding", "this format's strings are always UTF-8");
     }
     let about = inner.about().clone();
     let finished = Box::new(Wrapped {
@@ -62,6 +62,7 @@ impl Format for Wrapped {
         let inner = self.inner.plan(table)?;
         inner
             .schema()
+            .filter(|_| self.about().container != Container::Parquet)
             .into_iter()
             .chain(self.shared_schema())
             .try_for_each(|schema| self.schema_files.store(schema))?;

@@ -154,6 +154,18 @@ impl MetaColumns {
         Self { clock: options.clock.clone(), commit_zone: options.commit_zone.clone(), ..meta }
     }
 
+    /// With each time in microseconds since 1970.
+    pub(super) fn with_numeric_times(mut self) -> Self {
+        for (_, meta) in &mut self.fields {
+            match meta {
+                Meta::Timestamp => *meta = Meta::TimestampMicro,
+                Meta::CurrentTimestamp | Meta::CurrentTimestampIso => *meta = Meta::CurrentTimestampMicro,
+                _ => {}
+            }
+        }
+        self
+    }
+
     pub fn plan(&self, table: &TableDef) -> PlannedMeta {
         let key_name = |index: usize| table.columns[index].name.clone();
         let local = |separator| TimestampWriter::new(self.clock.zone().clone(), separator);

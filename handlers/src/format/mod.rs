@@ -6,7 +6,7 @@
 pub(crate) mod avro;
 mod clock;
 mod connect;
-mod convert;
+pub(crate) mod convert;
 mod delimited;
 mod finish;
 mod json;
@@ -75,6 +75,8 @@ pub enum Container {
     None,
     Avro,
     Sequence,
+    /// It is staged as an Avro container.
+    Parquet,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -107,6 +109,8 @@ pub struct About {
     pub topic: Option<String>,
     /// Whether all tables' records share one schema, and only make sense in one order.
     pub is_one_stream: bool,
+    /// Whether consumers take each key's last record in a file for its row.
+    pub is_read_by_key: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -250,6 +254,8 @@ const FORMATS: &[(&str, Constructor, Container, Mode)] = &[
     ("avro_op_ocf", avro::operations, Container::Avro, Mode::Tx),
     ("avro_row", avro::rows, Container::None, Mode::Tx),
     ("avro_row_ocf", avro::rows, Container::Avro, Mode::Tx),
+    ("parquet", avro::parquet::rows, Container::Parquet, Mode::Tx),
+    ("parquet_op", avro::parquet::operations, Container::Parquet, Mode::Tx),
     ("json", json::operations, Container::None, Mode::Tx),
     ("json_row", json::rows, Container::None, Mode::Tx),
     ("delimitedtext", delimited::rows, Container::None, Mode::Tx),

@@ -215,6 +215,14 @@ impl KeyUpdates {
         chosen.unwrap_or(Self::Abend)
     }
 
+    /// For a layout of our own, where no consumer expects GoldenGate's stop.
+    pub fn read_or_split(format: &Scope, has_both_images: bool) -> Self {
+        match Self::read(format, has_both_images) {
+            Self::Abend if !format.has("pkUpdateHandling") => Self::DeleteInsert,
+            chosen => chosen,
+        }
+    }
+
     pub fn must_split(self, operation: &Operation, options: &Options) -> Result<bool> {
         let is_moved = self != Self::Update
             && operation.change.op == Op::Update

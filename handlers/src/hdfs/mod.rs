@@ -4,24 +4,22 @@ mod site;
 
 use std::fs::File;
 use std::io::Read;
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::path::PathBuf;
+use std::time::Duration;
 
 use hdfs_native::file::FileWriter;
 use hdfs_native::{Client, ClientBuilder, HdfsError};
-use params::{Findings, Scope};
-use tokio::runtime::Runtime;
+use params::Scope;
 use trail::{Error, IoContext, Kind, Result};
 
 use self::site::Site;
-use crate::files::{self, Defaults, PATH_KEYS, Store};
-use crate::{Context, Handler, Host};
+use crate::files::{self, Destination, PATH_KEYS, Staged, Staging, Store};
+use crate::patience::Patience;
+use crate::{Context, Host, Named};
 
 const CHUNK_BYTES: u64 = 4 << 20;
 /// The client has no time limit of its own on a NameNode that has gone silent.
 const CALL_TIMEOUT: Duration = Duration::from_secs(120);
-/// After this, operators are told of the wait and a stop ends it.
-const REPORT_WAIT_AFTER: Duration = Duration::from_secs(5);
 
 /// What the NameNode throws while it starts, fails over or has no DataNode.
 const TRANSIENT_ERRORS: [&str; 7] = [
@@ -34,12 +32,16 @@ const TRANSIENT_ERRORS: [&str; 7] = [
     "java.io.IOException",
 ];
 
-pub(crate) fn build(scope: &Scope, context: &Context, _: &mut Findings) -> Option<Box<dyn Handler>> {
+pub(crate) fn build(scope: &Scope, context: &Context) -> Vec<Named> {
     for key in ["hiveJdbcUrl", "hiveJdbcDriver", "hiveJdbcUserName", "hiveJdbcPassword"] {
         scope.secret(key);
         scope.no_effect(key, "Hive is not contacted; create an external table over the folder");
     }
     scope.no_effect("openNextFileAtRoll", "a file is begun by its first change");
+    files::rolling_writers(scope, context, trail::disk::os(), destination(scope, context))
+}
+
+pub(crate) fn destination(scope: &Scope, context: &Context) -> Destination {
     let store = Hdfs {
         url: read_url(scope),
         conf_folder: read_conf_folder(scope, context),
@@ -49,8 +51,7 @@ pub(crate) fn build(scope: &Scope, context: &Context, _: &mut Findings) -> Optio
         connection: None,
         probed: String::new(),
     };
-    let defaults = Defaults { folder: "/ogg", within_store: |path| split_url(path).1 };
-    files::rolling_writer(scope, context, &defaults, trail::disk::os(), Box::new(store))
+    Destination { store: Box::new(store), default_folder: "/ogg", within_store: |path| split_url(path).1 }
 }
 
 /// `hdfs://host:8020` and `/path`.
@@ -110,7 +111,9 @@ struct Kerberos {
 
 fn read_kerberos(scope: &Scope, host: &Host) -> Option<Kerberos> {
     let [principal, keytab] = ["kerberosPrincipal", "kerberosKeytabFile"];
-    if scope.choice("authType", &[("none", false), ("kerberos", true)]) != Some(true) {
+    // Event handlers have no authType.
+    let is_implied = !scope.full_key("").starts_with("gg.handler.") && scope.has(principal);
+    if !scope.choice("authType", &[("none", false), ("kerberos", true)]).unwrap_or(is_implied) {
         [principal, keytab].iter().for_each(|key| scope.no_effect(key, "authType is not kerberos"));
         return None;
     }
@@ -132,8 +135,7 @@ struct Hdfs {
 
 struct Connection {
     client: Client,
-    runtime: Runtime,
-    host: Host,
+    patience: Patience,
     site: Site,
     /// For messages.
     cluster: String,
@@ -146,13 +148,11 @@ impl Hdfs {
     }
 
     fn open(&self) -> Result<Connection> {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
-        let runtime =
-            runtime.map_err(|cause| Error::new(Kind::Io, format!("cannot start a thread: {cause}")))?;
+        let patience = Patience::new(&self.host, CALL_TIMEOUT)?;
         // The replicat waits out an outage itself, and says so; the client only has to try each NameNode.
         let mut settings =
             vec![("dfs.client.failover.max.attempts", "6"), ("dfs.client.failover.sleep.max.millis", "1000")];
-        let mut builder = ClientBuilder::new().with_io_runtime(runtime.handle().clone());
+        let mut builder = ClientBuilder::new().with_io_runtime(patience.runtime().clone());
         if let Some(url) = &self.url {
             builder = builder.with_url(url);
         }
@@ -181,29 +181,22 @@ impl Hdfs {
         })?;
         let cluster = self.url.clone().unwrap_or_else(|| "HDFS".to_owned());
         let site = Site::read(self.conf_folder.as_deref())?;
-        Ok(Connection { client, runtime, host: self.host.clone(), site, cluster })
+        Ok(Connection { client, patience, site, cluster })
     }
 }
 
 impl Connection {
     /// Waits for a call. The outer error is the lack of an answer.
     fn answer<T>(&self, action: &str, path: &str, call: impl Future<Output = T>) -> Result<T> {
-        let (started, mut call) = (Instant::now(), std::pin::pin!(call));
-        loop {
-            let step = async { tokio::time::timeout(Duration::from_millis(250), &mut call).await };
-            if let Ok(answer) = self.runtime.block_on(step) {
-                if started.elapsed() >= REPORT_WAIT_AFTER {
-                    self.host.working();
-                }
-                return Ok(answer);
-            }
-            if started.elapsed() >= REPORT_WAIT_AFTER {
-                let silence = format!("{} does not answer a request to {action} {path}", self.cluster);
-                if self.host.should_stop() || started.elapsed() >= CALL_TIMEOUT {
-                    return Err(Error::unreachable(silence));
-                }
-                self.host.waiting(silence);
-            }
+        self.patience
+            .answer(call, || format!("{} does not answer a request to {action} {path}", self.cluster))
+    }
+
+    fn rename(&self, from: &str, to: &str, replaces: bool) -> Result<bool> {
+        match self.answer("rename", from, self.client.rename(from, to, replaces))? {
+            Ok(()) => Ok(true),
+            Err(HdfsError::AlreadyExists(_)) if !replaces => Ok(false),
+            Err(cause) => Err(self.failure("rename", from, &cause)),
         }
     }
 
@@ -264,7 +257,7 @@ impl Store for Hdfs {
         format!("files in {}{folder}", self.url.as_deref().unwrap_or("hdfs://"))
     }
 
-    fn connect(&mut self) -> Result<()> {
+    fn connect(&mut self, _: &str) -> Result<()> {
         self.exists("/").map(drop)
     }
 
@@ -280,11 +273,11 @@ impl Store for Hdfs {
         Ok(())
     }
 
-    fn is_local(&self) -> bool {
-        false
+    fn staging(&self) -> Staging {
+        Staging::Uploaded
     }
 
-    fn upload(&mut self, spool: &Path, hidden: &str) -> Result<()> {
+    fn upload(&mut self, Staged { local: spool, hidden }: Staged<'_>) -> Result<()> {
         let hdfs = self.connection()?;
         let mut source = File::open(spool).doing("open", spool)?;
         // A killed run still holds the lease on its half of the file. Removing the file ends that.
@@ -329,15 +322,10 @@ impl Store for Hdfs {
         let mut writer = hdfs.create(&new, path)?;
         hdfs.call("write", &new, writer.write_bytes(content.to_vec().into()))?;
         hdfs.call("close", &new, writer.close())?;
-        self.rename(&new, path, true).map(drop)
+        hdfs.rename(&new, path, true).map(drop)
     }
 
-    fn rename(&mut self, from: &str, to: &str, replaces: bool) -> Result<bool> {
-        let hdfs = self.connection()?;
-        match hdfs.answer("rename", from, hdfs.client.rename(from, to, replaces))? {
-            Ok(()) => Ok(true),
-            Err(HdfsError::AlreadyExists(_)) if !replaces => Ok(false),
-            Err(cause) => Err(hdfs.failure("rename", from, &cause)),
-        }
+    fn publish(&mut self, file: Staged<'_>, to: &str, replaces: bool) -> Result<bool> {
+        self.connection()?.rename(file.hidden, to, replaces)
     }
 }

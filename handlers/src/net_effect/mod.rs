@@ -3,6 +3,7 @@
 //! Oracle checks keys when a statement ends, so after `SET id = id + 1` has moved row 1, two rows have the key 2.
 //! Each row is therefore followed by itself, and told from another of its key by its ROWID and its values.
 
+mod collisions;
 mod slot;
 mod spill;
 #[cfg(test)]
@@ -10,6 +11,7 @@ mod tests;
 
 use std::path::PathBuf;
 
+pub use collisions::{Doubts, collision};
 use foldhash::HashMap;
 use slot::{Base, Choice, Slot, Sought};
 pub use slot::{Blame, Tracked};
@@ -50,6 +52,17 @@ impl Identity {
             has_key,
             opaque,
             columns: table.columns.len(),
+        }
+    }
+
+    /// For rows of so many columns that have a key.
+    pub fn by_key(columns: usize, key: &[usize]) -> Self {
+        let width = key.iter().max().map_or(0, |last| last + 1);
+        Self {
+            identifies: (0..width).map(|index| key.contains(&index)).collect(),
+            has_key: true,
+            opaque: Vec::new(),
+            columns,
         }
     }
 
@@ -361,8 +374,9 @@ fn ask<M>(slot: &mut Slot<M>, key: Row<'_>, probe: &mut Option<Probe<'_>>) -> Re
     Ok(())
 }
 
+/// Makes `out` the row `top`, with the cells of `base` where it has none.
 #[inline]
-fn overlay(top: Row<'_>, base: Row<'_>, out: &mut RowBuf) {
+pub fn overlay(top: Row<'_>, base: Row<'_>, out: &mut RowBuf) {
     let (mut top, mut base) = (top.cells(), base.cells());
     out.clear();
     loop {

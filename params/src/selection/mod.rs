@@ -163,6 +163,13 @@ impl Selection {
         rules.map(|rule| rule.switches.responses).collect()
     }
 
+    /// Whether it is on for a statement that takes the source table to this target.
+    pub fn has_switch(&self, table: &TableName, target: &TableName, switch: Switch) -> bool {
+        self.rules_for(table)
+            .iter()
+            .any(|rule| rule.target_of(table) == *target && rule.switches.is_on(switch))
+    }
+
     /// Whether the statements let other tables go to the target that `rule` gives this one.
     pub fn merges(&self, rule: &Rule, table: &TableName) -> bool {
         let target = rule.target_of(table);

@@ -61,7 +61,15 @@ impl Outbox {
         let has_exceptions = !tables.all()[table.0].exceptions.is_empty();
         let source = has_exceptions.then(|| Box::new(self.batch.pack(&entry.change)));
         let (place, index, change) = (entry.place(), entry.index, self.batch.pack(change));
-        self.push(Step::Operation(Mapped { place, index, ordinal, table, change, source }));
+        self.push(Step::Operation(Mapped {
+            place,
+            index,
+            ordinal,
+            table,
+            change,
+            source_op: entry.change.op,
+            source,
+        }));
         (self.size_at_operation, self.silent_records) = (self.batch.size(), 0);
     }
 

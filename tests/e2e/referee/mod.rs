@@ -11,9 +11,9 @@ mod targets;
 
 use std::time::Duration;
 
-use history::{History, MAILS};
-use targets::{Delivery, Target};
-use testkit::{Sandbox, wait_until};
+use history::{History, MAILS, Site};
+use targets::{Catalog, Delivery, LAKE_INSTANCE, Target};
+use testkit::{Sandbox, services, wait_until};
 
 const KILLS: usize = 2;
 
@@ -35,12 +35,27 @@ fn judge(history: &History, targets: &[Target], kills: usize) -> Option<(Target,
         if mined.code != Some(0) {
             return Some((targets[0], mined.stderr));
         }
-        for delivery in deliveries.iter().filter(|_| number < kills) {
-            let mut replicat = home.spawn(&format!("replicat run {} --until-end", delivery.name));
-            wait_until("a start", || replicat.has_ended() || replicat.stderr().contains("starts at"));
-            // Any instant is as good as another.
-            std::thread::sleep(Duration::from_micros(random.u64(..40_000)));
-            replicat.kill();
+        for (delivery, target) in deliveries.iter().zip(targets).filter(|_| number < kills) {
+            let command = format!("replicat run {} --until-end", delivery.name);
+            // Any instant is as good as another. Iceberg's commits take longer.
+            let mut start = || {
+                let mut replicat = home.spawn(&command);
+                wait_until("a start", || replicat.has_ended() || replicat.stderr().contains("starts at"));
+                let longest = if matches!(target, Target::Iceberg(_)) { 400_000 } else { 40_000 };
+                std::thread::sleep(Duration::from_micros(random.u64(..longest)));
+                replicat
+            };
+            start().kill();
+            if *target == Target::Iceberg(Catalog::Rest) && number == 0 {
+                let mut replicat = start();
+                services(&format!("kill s3 {LAKE_INSTANCE}"));
+                wait_until("a word of the outage", || {
+                    replicat.has_ended() || replicat.stderr().contains("warning")
+                });
+                services(&format!("start s3 {LAKE_INSTANCE}"));
+                replicat.wait();
+            }
+            assert_eq!(delivery.compact(&source.tables), matches!(target, Target::Iceberg(_)));
         }
     }
     let verdict = |delivery: &Delivery<'_>, target: Target| {
@@ -83,11 +98,10 @@ fn shrink(mut history: History, mut fails: impl FnMut(&History) -> bool) -> Hist
     history
 }
 
-/// Each test takes its share of the seeds.
-fn run(share: u64) {
-    for seed in testkit::seeds(0..36).filter(|seed| seed % 2 == share) {
+fn run(seeds: impl Iterator<Item = u64>, targets: fn(Site) -> Vec<Target>) {
+    for seed in seeds {
         let history = History::of(seed);
-        let Some((target, mut fault)) = judge(&history, &Target::all_for(history.site), KILLS) else {
+        let Some((target, mut fault)) = judge(&history, &targets(history.site), KILLS) else {
             continue;
         };
         let shortest =
@@ -102,12 +116,20 @@ fn run(share: u64) {
 
 #[test]
 fn even_seeds_leave_every_target_equal_to_the_source() {
-    run(0);
+    run(testkit::seeds(0..36).filter(|seed| seed % 2 == 0), Target::all_for);
 }
 
 #[test]
 fn odd_seeds_leave_every_target_equal_to_the_source() {
-    run(1);
+    run(testkit::seeds(0..36).filter(|seed| seed % 2 == 1), Target::all_for);
+}
+
+#[test]
+fn kills_an_outage_and_a_compaction_leave_iceberg_tables_on_s3_equal_to_the_source() {
+    let stop = || ["iceberg", "s3"].map(|service| services(&format!("stop {service} {LAKE_INSTANCE}")));
+    stop();
+    run(testkit::seeds(0..36).filter(|seed| seed % 13 == 1), |_| vec![Target::Iceberg(Catalog::Rest)]);
+    stop();
 }
 
 #[test]

@@ -182,6 +182,7 @@ fn judge(seed: u64) {
             let ended = group.kill();
             assert!(ended.code.is_none(), "seed {seed}: {}", ended.stderr);
         }
+        deliveries.iter().for_each(|delivery| _ = delivery.compact(&sessions[0].expected));
     }
     pipeline.capture(0);
     let tables = read(&pipeline, sessions.into_iter().flat_map(|session| session.expected).collect());

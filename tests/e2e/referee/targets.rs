@@ -9,13 +9,24 @@ use testkit::{Running, Sandbox, services};
 use super::history::{CHILDREN, PARENTS, Site};
 use super::source::{Stops, Table, Tables, Type, Values};
 use crate::broker::{Broker, unique};
+use crate::lake::Lake;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Target {
     Mirror(Database),
     ChangeTables(Database),
     Topic(&'static str),
+    Iceberg(Catalog),
 }
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Catalog {
+    Sqlite,
+    /// On S3, which goes down in the middle. So only one test may use it.
+    Rest,
+}
+
+pub const LAKE_INSTANCE: &str = "referee";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Database {
@@ -31,7 +42,13 @@ impl Target {
         let databases = [Database::Sqlite, Database::Postgres];
         let logs = databases.map(Self::ChangeTables).into_iter().filter(|_| site.logs_all_columns);
         let topics = ["debezium", "confluent"].map(Self::Topic).into_iter().filter(|_| site.has_topics);
-        databases.map(Self::Mirror).into_iter().chain(logs).chain(topics).collect()
+        databases
+            .map(Self::Mirror)
+            .into_iter()
+            .chain(logs)
+            .chain(topics)
+            .chain([Self::Iceberg(Catalog::Sqlite)])
+            .collect()
     }
 
     pub fn may_stop(self, stops: Stops) -> bool {
@@ -52,6 +69,7 @@ pub struct Delivery<'a> {
     home: &'a Sandbox,
     target: Target,
     pub name: String,
+    lake: Option<Lake>,
 }
 
 fn postgres() -> &'static BTreeMap<String, String> {
@@ -65,7 +83,13 @@ fn postgres_url(database: &str) -> String {
 
 impl<'a> Delivery<'a> {
     pub fn set_up(home: &'a Sandbox, target: Target, site: Site) -> Self {
-        let this = Self { home, target, name: unique("r") };
+        let name = unique("r");
+        let lake = match target {
+            Target::Iceberg(Catalog::Sqlite) => Some(Lake::local(home, &name)),
+            Target::Iceberg(Catalog::Rest) => Some(Lake::rest(LAKE_INSTANCE)),
+            _ => None,
+        };
+        let this = Self { home, target, name, lake };
         let (name, mut map) = (&this.name, "MAP APP.*, TARGET APP.*;");
         let keys = match target {
             Target::Mirror(database) | Target::ChangeTables(database) => {
@@ -83,6 +107,17 @@ impl<'a> Delivery<'a> {
                     postgres_url(name)
                 };
                 format!("type={kind} url={url}")
+            }
+            Target::Iceberg(_) => {
+                let partitions =
+                    if site.cascades { "partitionBy.APP.K_ITEMS=N partitionBy.APP.HEAP=N,NOTE" } else { "" };
+                let (own, vectors) = (
+                    &this.lake.as_ref().unwrap().properties,
+                    site.max_operations.is_some_and(|most| most % 2 == 0),
+                );
+                format!(
+                    "{own} {partitions} deletionVectors={vectors} commitInterval=20ms snapshotRetention=100ms"
+                )
             }
             Target::Topic(format) => {
                 Broker::shared().create(name, 3, &[("cleanup.policy", "compact")]);
@@ -149,14 +184,22 @@ impl<'a> Delivery<'a> {
     /// How the target differs from these tables, if it does.
     pub fn difference(&self, tables: &Tables) -> Option<String> {
         let tables = || tables.iter().filter(|(name, _)| self.target.takes(name));
-        let mut found =
-            if let Target::Topic(_) = self.target { self.compacted() } else { self.rows(tables()) };
+        let mut found = match self.target {
+            Target::Topic(_) => self.compacted(),
+            Target::Iceberg(_) => match self.lake_rows(tables()) {
+                Ok(rows) => rows,
+                Err(fault) => return Some(fault),
+            },
+            _ => self.rows(tables()),
+        };
         tables().find_map(|(name, table)| {
             let (lines, mut expected) =
                 (found.remove(name).unwrap_or_default(), Vec::from_iter(table.rows.values().cloned()));
             expected.sort();
             let readings = match self.target {
-                Target::Mirror(_) => vec![Ok(lines.into_iter().map(|(_, row)| row).collect())],
+                Target::Mirror(_) | Target::Iceberg(_) => {
+                    vec![Ok(lines.into_iter().map(|(_, row)| row).collect())]
+                }
                 Target::ChangeTables(_) => {
                     [false, true].map(|is_by_key| replay(table, &lines, is_by_key)).to_vec()
                 }
@@ -199,25 +242,54 @@ impl<'a> Delivery<'a> {
         );
         for line in self.client(&self.name, &tables.map(query).collect::<String>()).lines() {
             let fields: Vec<_> = line.split('|').collect();
-            let values = shapes[fields[0]]
-                .columns
-                .iter()
-                .zip(&fields[2..])
-                .filter(|(_, text)| **text != "NULL")
-                .map(|((column, kind), text)| {
-                    let has_fraction = matches!(kind, Type::Number(_)) && text.contains('.');
-                    (
-                        column.clone(),
-                        if has_fraction { text.trim_end_matches('0').trim_end_matches('.') } else { text }
-                            .to_owned(),
-                    )
-                });
-            found
-                .entry(fields[0].to_owned())
-                .or_default()
-                .push((fields[1].trim().to_owned(), values.collect()));
+            let values = values_of(shapes[fields[0]], fields[2..].iter().copied());
+            found.entry(fields[0].to_owned()).or_default().push((fields[1].trim().to_owned(), values));
         }
         found
+    }
+
+    /// As pyiceberg, DuckDB and Iceberg for Java all read them.
+    fn lake_rows<'t>(
+        &self,
+        tables: impl Iterator<Item = (&'t String, &'t Table)> + Clone,
+    ) -> Result<BTreeMap<String, Vec<(String, Values)>>, String> {
+        let names: Vec<_> = tables.clone().map(|(name, _)| name.to_lowercase()).collect();
+        let read =
+            self.lake.as_ref().unwrap().try_read(&names.iter().map(String::as_str).collect::<Vec<_>>())?;
+        let mut found = BTreeMap::new();
+        for (name, table, lines) in
+            tables.filter_map(|(name, table)| Some((name, table, read.get(&name.to_lowercase())?)))
+        {
+            // A column by which files are partitioned stays under another name.
+            let is_kept: Vec<_> = lines[0].split('|').map(|column| !column.contains("_dropped_")).collect();
+            let kept = |line: &'_ str| {
+                line.split('|')
+                    .zip(&is_kept)
+                    .filter(|(_, is_kept)| **is_kept)
+                    .map(|(field, _)| field.to_owned())
+                    .collect::<Vec<_>>()
+            };
+            if !kept(&lines[0]).into_iter().eq(table.columns.iter().map(|(column, _)| column.to_lowercase()))
+            {
+                return Err(format!("{name} has the columns {}", lines[0]));
+            }
+            let row = |line: &String| {
+                (
+                    String::new(),
+                    values_of(table, kept(line).iter().map(|field| field.trim_end_matches(".000000"))),
+                )
+            };
+            found.insert(name.clone(), lines[1..].iter().map(row).collect());
+        }
+        Ok(found)
+    }
+
+    /// Has Iceberg for Java write all rows of these tables anew. It loses if the replicat commits meanwhile.
+    pub fn compact(&self, tables: &Tables) -> bool {
+        let names: Vec<_> = tables.keys().map(|name| name.to_lowercase()).collect();
+        self.lake.as_ref().is_some_and(|lake| {
+            lake.try_java("compact", &names.iter().map(String::as_str).collect::<Vec<_>>()).is_ok()
+        })
     }
 
     /// The last message of each key. A NULL is empty text, so that it is told from a field that is missing.
@@ -262,6 +334,17 @@ impl Drop for Delivery<'_> {
             _ => {}
         }
     }
+}
+
+fn values_of<'a>(table: &Table, fields: impl Iterator<Item = &'a str>) -> Values {
+    let value = |((column, kind), text): (&(String, Type), &str)| {
+        let has_fraction = matches!(kind, Type::Number(_)) && text.contains('.');
+        (
+            column.clone(),
+            if has_fraction { text.trim_end_matches('0').trim_end_matches('.') } else { text }.to_owned(),
+        )
+    };
+    table.columns.iter().zip(fields).filter(|(_, text)| *text != "NULL").map(value).collect()
 }
 
 /// A message that is older than a column stands for that column's default.

@@ -409,6 +409,10 @@ impl RowList {
     pub fn get(&self, index: usize) -> Row<'_> {
         Row(&self.bytes[self.spans[index].clone()])
     }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Row<'_>> {
+        self.spans.iter().map(|span| Row(&self.bytes[span.clone()]))
+    }
 }
 
 impl From<Row<'_>> for RowBuf {

@@ -22,7 +22,6 @@ use params::{Findings, Scope};
 use plan::Work;
 use run::Run;
 use settle::Plans;
-use singly::Doubts;
 use statement::Action;
 use tables::Schema;
 use trail::model::Op;
@@ -31,7 +30,7 @@ use trail::{Error, Result};
 use super::address::Target;
 use super::handler::{Applier, DatabaseHandler};
 use super::session::Session;
-use crate::net_effect::{Added, Input};
+use crate::net_effect::{Added, Doubts, Input};
 use crate::partial_rows::{self, MISSING};
 use crate::{Context, Handler, Operation, TableId, TablePolicy, Written};
 
@@ -69,14 +68,6 @@ struct Mirror {
     keeps_order: bool,
     turns: u32,
     is_in_transaction: bool,
-}
-
-/// For a row whose values `HANDLECOLLISIONS` would have to guess.
-fn collision(error: Error) -> Error {
-    error.at("HANDLECOLLISIONS cannot tell whether the target has had this change of a key").hint(
-        "Give this group whole rows, with FULLROWS (LOBS) in an extract or pump before it. Or load the table again, \
-         with `extract reload`.",
-    )
 }
 
 /// What a change of a row does when it is applied by itself.

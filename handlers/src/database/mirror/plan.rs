@@ -17,7 +17,7 @@ use crate::database::refusal::Refusal;
 use crate::database::relation::{Features, Relation, TargetColumn};
 use crate::database::storage::Storage;
 use crate::net_effect::Identity;
-use crate::partial_rows::WHOLE_ROWS;
+use crate::row_faults;
 use crate::{TableId, TablePolicy};
 
 /// Partial images could need a statement for each subset of the columns.
@@ -216,31 +216,10 @@ impl Plan {
     pub fn check_whole_insert(&self, image: Option<Row<'_>>) -> Result<()> {
         let lacking = cells(image).take(self.columns.len()).position(|cell| cell.is_absent());
         let Some((column, key)) = lacking.zip(self.partial_insert_key.as_ref()) else { return Ok(()) };
-        Err(Error::data(format!(
-            "this insert lacks the column {}, which would be NULL or have the target's default",
-            self.table.columns[column].name
-        ))
-        .hint(format!("{WHOLE_ROWS} To accept that, set {key}=null.")))
+        Err(row_faults::partial_insert(&self.table, column, key))
     }
 
     fn unlogged(&self, column: usize) -> Error {
-        let (name, table) = (&self.table.columns[column].name, &self.table.name);
-        let error =
-            Error::data(format!("the row cannot be found, as the source did not log its column {name}"));
-        error.hint(if self.identity.has_key() {
-            format!("Turn on supplemental logging of the key of {table}.")
-        } else {
-            format!("{table} has no key. Name one with KEYCOLS, or turn on supplemental logging of all its columns.")
-        })
-    }
-
-    /// For a change that may mean any of several rows.
-    pub fn ambiguity(&self) -> Error {
-        let opaque =
-            self.table.columns.iter().enumerate().filter(|(index, _)| !self.identity.identifies(*index));
-        let (table, names) =
-            (&self.table.name, opaque.map(|(_, column)| &*column.name).collect::<Vec<_>>().join(", "));
-        Error::data(format!("{table} has no key, and this change may mean any of several rows that differ only in {names}"))
-            .hint("Give this group the old values, with FULLROWS (LOBS) in an extract or pump before it. Or name a key with KEYCOLS.")
+        row_faults::unidentified(&self.table, column, self.identity.has_key())
     }
 }

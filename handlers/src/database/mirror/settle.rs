@@ -13,7 +13,8 @@ use crate::TableId;
 use crate::database::batch::Batch;
 use crate::database::connection::{Cause, Connection};
 use crate::database::refusal::{Refusal, tentatively};
-use crate::net_effect::{Blame, Effect, Kind, NetEffect};
+use crate::net_effect::{Blame, Effect, Kind, NetEffect, collision};
+use crate::row_faults;
 
 /// Beyond so many effects, only the transaction is named as the one at fault.
 const MOST_SUSPECTS: u64 = 10_000;
@@ -97,7 +98,7 @@ impl Settlement<'_> {
                     Cause::Duplicate(Error::data("another row has that key when its transaction ends"));
                 let refusal = plan.refusal(effect.after.unwrap_or_default(), cause);
                 let refusal = if plan.policy.handles_collisions {
-                    Refusal::Duplicate(super::collision(refusal.into_error()))
+                    Refusal::Duplicate(collision(refusal.into_error()))
                 } else {
                     refusal
                 };
@@ -279,7 +280,7 @@ impl Settlement<'_> {
             let plan = &self.plans[&table];
             Some(match refusal? {
                 Refusal::Missing(_) if plan.identity.has_opaque_columns() => (
-                    Refusal::Missing(plan.ambiguity()),
+                    Refusal::Missing(row_faults::ambiguity(&plan.table)),
                     Some((Blame { is_only_change: true, ..blame }, table)),
                 ),
                 refusal => (refusal, Some((blame, table))),

@@ -3,26 +3,18 @@
 //! A constraint may fail only because the source checked it later than the target does. Such a change, and the rest
 //! of its transaction, go to the run. The target is then asked for each key, so that nothing is guessed.
 
-use foldhash::HashSet;
-use trail::model::{Change, Op, Row};
+use trail::model::Op;
 use trail::{Error, Result};
 
 use super::statement::Action;
-use super::{Mirror, collision, own_step};
+use super::{Mirror, own_step};
 use crate::database::batch::Batch;
 use crate::database::connection::Cause;
 use crate::database::refusal::Refusal;
 use crate::database::session::Session;
 use crate::net_effect::{Added, Input};
-use crate::{Operation, TableId, Written};
-
-/// Under `HANDLECOLLISIONS`, the tables in which this transaction has changed a key without giving the whole row.
-/// If some of those rows were there and some not, the target may have had the changes, and the wrong rows would move.
-#[derive(Default)]
-pub struct Doubts {
-    found: HashSet<TableId>,
-    missing: HashSet<TableId>,
-}
+use crate::row_faults;
+use crate::{Operation, Written};
 
 impl Mirror {
     pub(super) fn write_singly(
@@ -60,7 +52,7 @@ impl Mirror {
         };
         match refusal {
             _ if may_wait => self.hold(session, operation),
-            _ if has_rivals => Ok(Written::Rejected(plan.ambiguity())),
+            _ if has_rivals => Ok(Written::Rejected(row_faults::ambiguity(&plan.table))),
             Refusal::Missing(_)
                 if policy.handles_collisions && op == Op::Update && plan.is_whole(work.written) =>
             {
@@ -87,43 +79,29 @@ impl Mirror {
         }
         let (identity, handles_collisions) = (plan.identity.clone(), plan.policy.handles_collisions);
         let is_whole = change.op == Op::Update && plan.is_whole(change.after);
-        let is_doubtful = handles_collisions && !is_whole && identity.moves(change);
-        let sought = work.sought.unwrap_or_default();
-        let missing = |plan: &mut super::plan::Plan| plan.refusal(sought, Cause::Count(0)).into_error();
-        let doubt = || {
-            collision(Error::data(
-                "of the rows whose keys this transaction changes, some are there and some are not",
-            ))
+        let missing = |plan: &mut super::plan::Plan| {
+            plan.refusal(work.sought.unwrap_or_default(), Cause::Count(0)).into_error()
         };
-        if is_doubtful && self.doubts.missing.contains(&table) && plan.probe(session.connection()?, sought)? {
-            return Ok(Written::Rejected(doubt()));
-        }
         let input =
             Input { table, identity: &identity, change, position, expects_duplicates: handles_collisions };
         let connection = session.connection()?;
-        let mut probe = |key: Row<'_>| plan.probe(connection, key);
-        let mut added = self.run.net.add(input, (), Some(&mut probe))?;
-        if added == Added::Missing && handles_collisions && is_whole {
-            let insert = Change { op: Op::Insert, before: None, ..change.clone() };
-            added = self.run.net.add(Input { change: &insert, ..input }, (), Some(&mut probe))?;
-        }
+        let added =
+            self.doubts.add(&mut self.run.net, (input, is_whole), &mut |key| plan.probe(connection, key))?;
         Ok(match added {
-            Added::Plainly | Added::ByGuess(()) => {
+            Ok(Added::Plainly | Added::ByGuess(())) => {
                 self.run.note(position, true);
-                self.doubts.found.extend(is_doubtful.then_some(table));
                 Written::Taken
             }
-            Added::AgainstGuess => {
+            Ok(Added::AgainstGuess) => {
                 session.blame = self.run.blame();
                 return Err(Error::data("the row of this change is not known"));
             }
-            Added::Unsure => Written::Rejected(plan.ambiguity()),
-            Added::Missing if is_doubtful && self.doubts.found.contains(&table) => Written::Rejected(doubt()),
-            Added::Missing if handles_collisions => {
-                self.doubts.missing.extend(is_doubtful.then_some(table));
+            Ok(Added::Unsure) => Written::Rejected(row_faults::ambiguity(&plan.table)),
+            Ok(Added::Missing) if handles_collisions => {
                 Written::Discarded(missing(plan).at("HANDLECOLLISIONS"))
             }
-            Added::Missing | Added::Unidentified => Written::Rejected(missing(plan)),
+            Ok(Added::Missing | Added::Unidentified) => Written::Rejected(missing(plan)),
+            Err(doubt) => Written::Rejected(doubt),
         })
     }
 }

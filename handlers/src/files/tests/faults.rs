@@ -1,13 +1,11 @@
 //! Files that others remove. Crashes and power losses are left to `tests/simulation`.
 
-use std::path::Path;
-
 use testkit::{insert, table};
 use trail::disk::Access;
 use trail::{Error, IoContext, Result};
 
 use super::{LocalStore, PLAIN, Site, Store};
-use crate::Occasion;
+use crate::{Occasion, Staged, Staging};
 
 const TRANSACTIONS: usize = 9;
 
@@ -22,11 +20,11 @@ impl Store for Remote {
         folder.to_owned()
     }
 
-    fn is_local(&self) -> bool {
-        false
+    fn staging(&self) -> Staging {
+        Staging::Uploaded
     }
 
-    fn upload(&mut self, spool: &Path, hidden: &str) -> Result<()> {
+    fn upload(&mut self, Staged { local: spool, hidden }: Staged<'_>) -> Result<()> {
         let (disk, path, mut bytes) = (&self.store.disk, self.store.home.join(hidden), vec![0; 4096]);
         let mut copy = || {
             let len = disk.open(spool, Access::Read)?.read_at(0, &mut bytes)?;
@@ -47,8 +45,8 @@ impl Store for Remote {
         self.store.replace(path, content)
     }
 
-    fn rename(&mut self, from: &str, to: &str, replaces: bool) -> Result<bool> {
-        let renamed = self.store.rename(from, to, replaces)?;
+    fn publish(&mut self, file: Staged<'_>, to: &str, replaces: bool) -> Result<bool> {
+        let renamed = self.store.publish(file, to, replaces)?;
         if self.loses_replies { Err(Error::unreachable("no reply")) } else { Ok(renamed) }
     }
 }

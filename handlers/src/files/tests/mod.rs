@@ -104,6 +104,7 @@ impl Run {
                 table_id: TableId(self.tables.iter().position(|table| *table == change.table).unwrap()),
                 table: &change.table,
                 change: &change.at(Scn(1)),
+                source_op: change.at(Scn(1)).op,
                 position: point(self.next).next(),
                 index: index as u64,
                 is_last: index + 1 == changes.len(),

@@ -96,10 +96,15 @@ fn files_are_partitioned_by_value_and_by_time() {
 }
 
 #[test]
-fn no_more_files_are_open_than_allowed() {
+fn no_more_files_are_open_than_allowed_but_for_one_of_each_table() {
     let [t, u] = ["S.T(A NUMBER)", "S.U(A NUMBER)"].map(table);
     let site = deliver("maxOpenFiles=1", &[&[insert(&t, "1")], &[insert(&u, "2")], &[insert(&t, "3")]]);
-    assert_eq!(site.listing(), ["dirout/T.csv: 1", "dirout/T_000001.csv: 3", "dirout/U.csv: 2"]);
+    assert_eq!(site.listing(), ["dirout/T.csv: 1 3", "dirout/U.csv: 2"]);
+    let site = deliver(
+        "maxOpenFiles=1 pathMappingTemplate=${columnValue[A]}",
+        &[&[insert(&t, "1")], &[insert(&t, "2")], &[insert(&t, "1")]],
+    );
+    assert_eq!(site.listing(), ["1/T.csv: 1", "1/T_000001.csv: 1", "2/T.csv: 2"]);
 }
 
 #[test]
@@ -181,7 +186,10 @@ fn a_schema_whose_name_would_be_too_long_gets_a_shorter_one() {
 fn properties_that_would_lose_or_garble_data_are_refused() {
     for (properties, words) in [
         ("finalizeAction=delete", "would lose its changes"),
-        ("eventHandler=s3", "event handlers are not supported"),
+        ("eventHandler=s3", "gg.eventhandler.s3.type"),
+        ("format=parquet partitionByTable=false", "one schema"),
+        ("format=parquet compression=deflate", "zstd, snappy"),
+        ("format=parquet format.columnsAsText=T.A", "OWNER.TABLE.COLUMN"),
         ("finalizeAction=move", "movePathMappingTemplate"),
         ("format=avro_op_ocf partitionByTable=false", "one schema"),
         ("format=avro_op_ocf fileType=SequenceFile", "another kind of file"),

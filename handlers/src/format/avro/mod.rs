@@ -1,6 +1,7 @@
 //! `avro_op` and `avro_row`, bare or in GoldenGate's generic wrapper.
 
 pub mod binary;
+pub mod parquet;
 pub mod schema;
 mod types;
 
@@ -18,6 +19,7 @@ use super::options::{KeyUpdates, Options, READ_AS_NULL, Release};
 use super::{
     About, Container, Destination, Encoder, Format, MetaColumns, Operation, PlannedMeta, Schema, Setup, names,
 };
+use crate::lake;
 
 const IS_MISSING: &str = "_isMissing";
 
@@ -66,15 +68,8 @@ impl Avro {
         let spell = |name: &str| namer.avro(name);
         let images: &[&str] = if self.has_both_images { &["before", "after"] } else { &[] };
         let meta_names = names::distinct(meta.names(), images.iter().copied(), "", spell);
-        let meta_field = |(index, name): (usize, &String)| match meta.shape(index) {
-            Shape::Text => field(name, json!("string")),
-            Shape::Integer => field(name, json!("long")),
-            Shape::Names => field(name, json!({"type": "array", "items": "string"})),
-            Shape::Tokens => {
-                json!({"name": name, "type": {"type": "map", "values": "string"}, "default": {}})
-            }
-        };
-        let mut fields: Vec<Json> = meta_names.iter().enumerate().map(meta_field).collect();
+        let mut fields: Vec<Json> =
+            meta_names.iter().enumerate().map(|(index, name)| meta_field(name, meta.shape(index))).collect();
 
         let columns = table.columns.iter().map(|column| column.name.as_str());
         if self.has_both_images {
@@ -87,11 +82,7 @@ impl Avro {
                 }
                 image.extend([optional_field(name, kind.schema()), flag]);
             }
-            fields.push(optional_field(
-                "before",
-                json!({"type": "record", "name": "columns", "fields": image}),
-            ));
-            fields.push(optional_field("after", json!("columns")));
+            fields.extend(image_fields(image));
         } else {
             let names = names::distinct(columns, meta_names.iter().map(String::as_str), "", spell);
             fields.extend(names.iter().zip(types).map(|(name, kind)| optional_field(name, kind.schema())));
@@ -100,6 +91,22 @@ impl Avro {
         let record = json!({"type": "record", "name": name, "namespace": namespace, "fields": fields});
         schema::finish(&record, format!("{namespace}.{name}"), table.name.to_string())
     }
+}
+
+fn meta_field(name: &str, shape: Shape) -> Json {
+    match shape {
+        Shape::Text => field(name, json!("string")),
+        Shape::Integer => field(name, json!("long")),
+        Shape::Names => field(name, json!({"type": "array", "items": "string"})),
+        Shape::Tokens => json!({"name": name, "type": {"type": "map", "values": "string"}, "default": {}}),
+    }
+}
+
+fn image_fields(columns: Vec<Json>) -> [Json; 2] {
+    [
+        optional_field("before", json!({"type": "record", "name": "columns", "fields": columns})),
+        optional_field("after", json!("columns")),
+    ]
 }
 
 impl Format for Avro {
@@ -118,6 +125,7 @@ impl Format for Avro {
             has_both_images: self.has_both_images,
             key_updates: self.key_updates,
             has_warned: Default::default(),
+            lake_rules: None,
             schema,
             meta,
             types,
@@ -182,6 +190,8 @@ struct AvroEncoder {
     key_updates: KeyUpdates,
     wrapper_head: Option<Vec<u8>>,
     has_warned: std::cell::Cell<bool>,
+    /// Set if the records are staged for Parquet.
+    lake_rules: Option<Arc<lake::TypeRules>>,
 }
 
 impl AvroEncoder {
@@ -216,7 +226,7 @@ impl AvroEncoder {
         for (column, kind) in self.types.iter().enumerate() {
             let value = cells.next().unwrap_or(Cell::ABSENT).value();
             match value {
-                Value::Absent if !self.has_both_images && operation.row().is_some() => {
+                Value::Absent if self.needs_whole_row(operation) => {
                     self.options.allow_partial_row(operation, column, READ_AS_NULL, &self.has_warned)?;
                     out.push(NULL);
                 }
@@ -228,7 +238,7 @@ impl AvroEncoder {
                 _ => {
                     out.push(PRESENT);
                     kind.write(value, self.options.spelling, out).map_err(|error| {
-                        operation.in_column(column, error).hint(kind.advice(&self.options))
+                        operation.in_column(column, error).hint(self.advice(operation.table, column))
                     })?;
                 }
             }
@@ -237,6 +247,20 @@ impl AvroEncoder {
             }
         }
         Ok(())
+    }
+
+    /// In Parquet the row of a delete is there for its key.
+    fn needs_whole_row(&self, operation: &Operation) -> bool {
+        let row = if self.lake_rules.is_some() { operation.change.after } else { operation.row() };
+        !self.has_both_images && row.is_some()
+    }
+
+    #[cold]
+    fn advice(&self, table: &TableDef, column: usize) -> String {
+        match &self.lake_rules {
+            Some(rules) => rules.advice(&table.name, &table.columns[column]),
+            None => self.types[column].advice(&self.options),
+        }
     }
 }
 

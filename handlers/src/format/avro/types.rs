@@ -13,12 +13,21 @@ use crate::format::{Setup, Spelling};
 pub enum AvroType {
     String,
     Bytes,
+    Int,
     Long,
     Float,
-    Double { may_round: bool },
+    Double {
+        may_round: bool,
+    },
     Boolean,
-    Decimal { precision: i32, scale: i32 },
+    Decimal {
+        precision: i32,
+        scale: i32,
+    },
+    Date,
     Timestamp(TimeUnit),
+    /// In microseconds, with no zone.
+    LocalTimestamp,
 }
 
 impl AvroType {
@@ -26,7 +35,10 @@ impl AvroType {
         match self {
             Self::String => json!("string"),
             Self::Bytes => json!("bytes"),
+            Self::Int => json!("int"),
             Self::Long => json!("long"),
+            Self::Date => json!({"type": "int", "logicalType": "date"}),
+            Self::LocalTimestamp => json!({"type": "long", "logicalType": "local-timestamp-micros"}),
             Self::Float => json!("float"),
             Self::Double { .. } => json!("double"),
             Self::Boolean => json!("boolean"),
@@ -45,6 +57,9 @@ impl AvroType {
             (Self::String, Value::Text(text)) => binary::bytes(text.as_bytes(), out),
             (Self::String, _) => binary::sized(out, |out| spelling.write(value, out)),
             (Self::Bytes, _) => binary::bytes(convert::bytes(value)?, out),
+            (Self::Int, _) => binary::long(convert::small_integer(value)?.into(), out),
+            (Self::Date, _) => binary::long(convert::epoch_days(value)?.into(), out),
+            (Self::LocalTimestamp, _) => binary::long(convert::epoch(value, TimeUnit::Micros)?, out),
             (Self::Long, _) => binary::long(convert::integer(value)?, out),
             (Self::Float, _) => out.extend_from_slice(&convert::float(value)?.to_le_bytes()),
             (Self::Double { may_round }, _) => {
