@@ -213,6 +213,10 @@ pub(crate) fn epoch(value: Value, unit: TimeUnit) -> Result<i64> {
 
 /// Days since 1970, of a calendar date or a midnight.
 pub(crate) fn epoch_days(value: Value) -> Result<i32> {
-    let exact = epoch_nanos(value).filter(|nanos| nanos % DAY_NANOS == 0);
+    let nanos = match value {
+        Value::Text(day) if !day.contains(':') => epoch_nanos(Value::Text(&format!("{day} 00:00:00"))),
+        _ => epoch_nanos(value),
+    };
+    let exact = nanos.filter(|nanos| nanos % DAY_NANOS == 0);
     exact.and_then(|nanos| (nanos / DAY_NANOS).try_into().ok()).ok_or_else(|| misfit(value, "a date"))
 }

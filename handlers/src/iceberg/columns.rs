@@ -249,13 +249,12 @@ impl Alteration<'_> {
     /// Old files keep their partitions until they are written anew.
     fn repartition(&mut self) -> Result<()> {
         let metadata = &self.table.storage.metadata;
-        let earlier: Vec<_> = metadata.partition_specs_iter().map(|spec| &**spec).collect();
         let own =
             metadata.default_partition_spec().fields().iter().map(|field| (field.source_id, field.transform));
         match self.lake.settings.partitioning.spec_of(
             &self.operation.table.name,
             &self.table.fields,
-            &earlier,
+            Some(metadata),
         ) {
             Some(Ok(spec))
                 if !own.eq(spec.fields().iter().map(|field| (field.source_id, field.transform))) =>

@@ -1,7 +1,7 @@
 //! How tables are partitioned: what the user asks for, and each row's partition.
 
 use iceberg::spec::{
-    Datum, Literal, PartitionSpec, Struct, Transform, UnboundPartitionField, UnboundPartitionSpec,
+    Datum, Literal, PartitionField, PartitionSpec, Struct, TableMetadata, Transform, UnboundPartitionSpec,
 };
 use iceberg::transform::{BoxedTransformFunction, create_transform_function};
 use params::{Scope, Selection};
@@ -14,6 +14,8 @@ use super::storage::invalid;
 use crate::lake::ColumnType;
 
 const PREFIX: &str = "partitionBy.";
+/// Of partition fields, as the specification has it.
+const FIRST_ID: i32 = 1000;
 const DAY_MICROS: i64 = 86_400_000_000;
 const TRANSFORMS: [(&str, Transform); 5] = [
     ("identity", Transform::Identity),
@@ -63,71 +65,73 @@ impl Partitioning {
         Self(scope.keys().into_iter().filter_map(rule).collect())
     }
 
-    /// By the last property that names the table, if one does. `earlier` are the specs that the table has had.
+    /// By the last property that names the table, if one does. `metadata` is `None` for a table that is to be made.
     pub fn spec_of(
         &self,
         table: &TableName,
         fields: &[Field],
-        earlier: &[&PartitionSpec],
+        metadata: Option<&TableMetadata>,
     ) -> Option<Result<UnboundPartitionSpec>> {
-        let rule = self.0.iter().rfind(|rule| rule.tables.selects(table))?;
-        let term = |(transform, column): &(Transform, String)| {
-            let wrong = |cause: &str| {
-                Error::usage(format!("{} names {column}, and {cause}", rule.key))
-                    .hint("Correct that property.")
-            };
-            let field = fields
-                .iter()
-                .find(|field| field.name == *column)
-                .or(fields.iter().find(|field| field.name.to_lowercase() == column.to_lowercase()));
-            let field = field.ok_or_else(|| wrong("the table has no such column"))?;
-            match (transform, field.kind) {
-                (Transform::Identity, ColumnType::Float | ColumnType::Double | ColumnType::Binary) => {
-                    return Err(wrong("its type makes no partitions"));
-                }
-                (Transform::Identity, _) | (_, ColumnType::Timestamp | ColumnType::TimestampTz) => {}
-                (Transform::Year | Transform::Month | Transform::Day, ColumnType::Date) => {}
-                _ => {
-                    return Err(wrong(&format!(
-                        "its type, {}, has no {transform}",
-                        cells::primitive(field.kind)
-                    )));
-                }
-            }
-            let known = || earlier.iter().flat_map(|spec| spec.fields());
-            let name =
-                match known().find(|known| (known.source_id, known.transform) == (field.id, *transform)) {
-                    Some(known) => known.name.clone(),
-                    None => {
-                        // With a column's own name it would bar a later column of that name. Avro must allow it too.
-                        let suffix = if *transform == Transform::Identity {
-                            "value".to_owned()
-                        } else {
-                            transform.to_string()
-                        };
-                        let mut name = format!(
-                            "{}{}_{suffix}",
-                            if field.name.starts_with(|c: char| c.is_ascii_digit()) { "_" } else { "" },
-                            plain(&field.name)
-                        );
-                        while known().any(|known| known.name == name)
-                            || fields.iter().any(|field| field.name == name)
-                        {
-                            name.push('_');
-                        }
-                        name
-                    }
+        self.0.iter().rfind(|rule| rule.tables.selects(table)).map(|rule| rule.spec(fields, metadata))
+    }
+}
+
+impl Rule {
+    fn spec(&self, fields: &[Field], metadata: Option<&TableMetadata>) -> Result<UnboundPartitionSpec> {
+        let earlier: Vec<_> = metadata
+            .into_iter()
+            .flat_map(TableMetadata::partition_specs_iter)
+            .flat_map(|spec| spec.fields())
+            .collect();
+        let (mut spec, mut last_id) =
+            (Vec::new(), metadata.map_or(FIRST_ID - 1, TableMetadata::last_partition_id));
+        for (transform, column) in &self.terms {
+            let field = self.source(*transform, column, fields)?;
+            let known =
+                earlier.iter().find(|known| (known.source_id, known.transform) == (field.id, *transform));
+            spec.push(known.map(|known| (*known).clone()).unwrap_or_else(|| {
+                // With a column's own name it would bar a later column of that name. Avro must allow it too.
+                let suffix = if *transform == Transform::Identity {
+                    "value".to_owned()
+                } else {
+                    transform.to_string()
                 };
-            Ok(UnboundPartitionField { source_id: field.id, field_id: None, name, transform: *transform })
-        };
-        let terms = rule.terms.iter().map(term).collect::<Result<Vec<_>>>();
-        let spec = |terms| {
-            let builder = UnboundPartitionSpec::builder().add_partition_fields(terms);
-            Ok(builder
-                .map_err(|cause| Error::usage(format!("{} is wrong: {}", rule.key, cause.message())))?
-                .build())
-        };
-        Some(terms.and_then(spec))
+                let mut name = format!("{}_{suffix}", plain(&field.name));
+                while name.starts_with(|c: char| c.is_ascii_digit())
+                    || earlier.iter().any(|other| other.name == name)
+                    || fields.iter().any(|other| other.name == name)
+                {
+                    name.insert(0, '_');
+                }
+                last_id += 1;
+                PartitionField { source_id: field.id, field_id: last_id, name, transform: *transform }
+            }));
+        }
+        let builder = UnboundPartitionSpec::builder()
+            .add_partition_fields(spec.into_iter().map(PartitionField::into_unbound));
+        builder.map(|builder| builder.build()).map_err(|cause| self.fault(cause.message()))
+    }
+
+    fn source<'a>(&self, transform: Transform, column: &str, fields: &'a [Field]) -> Result<&'a Field> {
+        let alike = || fields.iter().find(|field| field.name.to_lowercase() == column.to_lowercase());
+        let field = fields.iter().find(|field| field.name == column).or_else(alike);
+        let field = field.ok_or_else(|| self.fault(&format!("the table has no such column as {column}")))?;
+        match (transform, field.kind) {
+            (Transform::Identity, ColumnType::Float | ColumnType::Double | ColumnType::Binary) => {
+                Err(self.fault(&format!("the type of {column} makes no partitions")))
+            }
+            (Transform::Identity, _)
+            | (_, ColumnType::Timestamp | ColumnType::TimestampTz)
+            | (Transform::Year | Transform::Month | Transform::Day, ColumnType::Date) => Ok(field),
+            (_, kind) => Err(self.fault(&format!(
+                "{column} is of the type {}, which has no {transform}",
+                cells::primitive(kind)
+            ))),
+        }
+    }
+
+    fn fault(&self, cause: &str) -> Error {
+        Error::usage(format!("{} does not fit: {cause}", self.key)).hint("Correct that property.")
     }
 }
 
@@ -135,7 +139,7 @@ pub struct Partitioner(Vec<(usize, ColumnType, Transform, BoxedTransformFunction
 
 impl Partitioner {
     pub fn new(spec: &PartitionSpec, fields: &[Field]) -> Result<Self> {
-        let term = |term: &iceberg::spec::PartitionField| {
+        let term = |term: &PartitionField| {
             let column = fields.iter().position(|field| field.id == term.source_id);
             let column = column
                 .ok_or_else(|| invalid(format_args!("the partition field {} has no column", term.name)))?;

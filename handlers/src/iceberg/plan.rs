@@ -105,13 +105,12 @@ pub fn creation(settings: &Settings, table: &TableDef, policy: TablePolicy) -> R
         .with_identifier_field_ids(identifiers)
         .build()
         .map_err(invalid)?;
-    let spec = settings.partitioning.spec_of(&table.name, &fields, &[]).transpose()?.unwrap_or_default();
+    let spec = settings.partitioning.spec_of(&table.name, &fields, None).transpose()?.unwrap_or_default();
     let mut properties = progress::usual_properties();
     properties.insert(KIND.to_owned(), kind_of(policy).to_owned());
     properties.extend(settings.writer.iter().map(|writer| (WRITER.to_owned(), writer.clone())));
     Ok(Creation {
-        // A catalog wants the partition fields numbered.
-        spec: spec.bind(schema.clone()).map_err(invalid)?.into_unbound(),
+        spec,
         version: if settings.wants_vectors { FormatVersion::V3 } else { FormatVersion::V2 },
         schema,
         properties,

@@ -68,7 +68,7 @@ fn wrong_settings_are_refused_with_their_key() {
         ("catalogType=glue", "a REST one"),
         ("fileFormat=orc", "one of parquet"),
         ("partitionBy.APP.T=bucket(16,ID)", "neither a column nor year, month, day or hour"),
-        ("partitionBy.APP.T=day(ID)", "its type, int, has no day"),
+        ("partitionBy.APP.T=day(ID)", "the type int, which has no day"),
         ("partitionBy.APP.T=REGION", "no such column"),
         ("targetFileSize=1", "between 64k and 64g"),
         ("accessKeyId=unused", "no such property"),

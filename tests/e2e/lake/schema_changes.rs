@@ -46,7 +46,7 @@ fn a_default_and_another_type_of_the_key_are_written_into_the_rows() {
     rows.update(1, r#""N" = '3'"#).commit();
     site.mine(TABLES, &rows);
     // The columns by which files are partitioned must stay.
-    assert_eq!(site.delivered(), ["id|note_dropped_1008|n|id_dropped_1006", "1|a|3.0|1"]);
+    assert_eq!(site.delivered(), ["id|note_dropped_1010|n|id_dropped_1007", "1|a|3.0|1"]);
 }
 
 #[test]

@@ -101,10 +101,10 @@ fn no_more_files_are_open_than_allowed_but_for_one_of_each_table() {
     let site = deliver("maxOpenFiles=1", &[&[insert(&t, "1")], &[insert(&u, "2")], &[insert(&t, "3")]]);
     assert_eq!(site.listing(), ["dirout/T.csv: 1 3", "dirout/U.csv: 2"]);
     let site = deliver(
-        "maxOpenFiles=1 pathMappingTemplate=${columnValue[A]}",
+        "maxOpenFiles=1 pathMappingTemplate=o/${columnValue[A]}",
         &[&[insert(&t, "1")], &[insert(&t, "2")], &[insert(&t, "1")]],
     );
-    assert_eq!(site.listing(), ["1/T.csv: 1", "1/T_000001.csv: 1", "2/T.csv: 2"]);
+    assert_eq!(site.listing(), ["o/1/T.csv: 1", "o/1/T_000001.csv: 1", "o/2/T.csv: 2"]);
 }
 
 #[test]

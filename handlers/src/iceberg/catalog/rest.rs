@@ -266,7 +266,7 @@ impl Catalog for Rest {
         Creation { schema, spec, version, properties }: &Creation,
     ) -> Result<TableMetadata> {
         self.ensure_namespace(&table.namespace)?;
-        let mut request = json!({"name": table.name, "schema": schema, "partition-spec": spec, "properties": properties, "stage-create": false});
+        let mut request = json!({"name": table.name, "schema": schema, "partition-spec": spec.clone().with_spec_id(0), "properties": properties, "stage-create": false});
         request["properties"]["format-version"] = (*version as u8).to_string().into();
         match self.call(&format!("namespaces/{}/tables", escaped(&table.namespace)), Some(&request))? {
             Answer { status: 409, .. } if let Some(made) = self.load(table)? => Ok(made),
