@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use apache_avro::types::Value as Avro;
-use trail::model::{Change, Row, RowBuf, Transaction, Value};
+use trail::model::{Change, Row, RowBuf, Transaction};
 use trail::{Event, Reader, Start, TrailPath, disk};
 use workload::Committed;
 
@@ -58,12 +58,20 @@ impl Fingerprint {
     }
 
     pub fn add_values(&mut self, committed: &Committed) {
-        let text = |value: Value<'_>| value.to_string();
-        let image = |row: &RowBuf| row.as_row().cells().map(|cell| text(cell.value())).collect();
         for change in &committed.changes {
             self.add_texts(
                 change.op.name(),
-                [&change.before, &change.after].map(|row| row.as_ref().map(image)),
+                [&change.before, &change.after].map(|row| row.as_ref().map(texts)),
+            );
+        }
+    }
+
+    /// As a layout with one image has them, which stands for the one after.
+    pub fn add_rows(&mut self, committed: &Committed) {
+        for change in &committed.changes {
+            self.add_texts(
+                change.op.name(),
+                [None, change.after.as_ref().or(change.before.as_ref()).map(texts)],
             );
         }
     }
@@ -103,6 +111,10 @@ impl Fingerprint {
         }
         self.add_texts(&op, images);
     }
+}
+
+fn texts(row: &RowBuf) -> Vec<String> {
+    row.as_row().cells().map(|cell| cell.value().to_string()).collect()
 }
 
 fn fields(value: Avro) -> Option<Vec<(String, Avro)>> {

@@ -30,6 +30,8 @@ pub struct Inputs {
     pub exact: Fingerprint,
     /// Of the operations and values, however a format spells them.
     pub values: Fingerprint,
+    /// The same with one image of each change.
+    pub flat: Fingerprint,
     /// The first transactions, and how many bytes of the export hold them.
     pub sample: Vec<Committed>,
     pub sample_bytes: u64,
@@ -47,8 +49,8 @@ impl Inputs {
         let mut export = BufWriter::with_capacity(1 << 20, File::create(home.path("rows.jsonl"))?);
         let mut trail = open_trail(home, "dirdat")?;
         let table = Arc::clone(workload.tables().next().ok_or("the workload has no table")?);
-        let (exact, values, sample, sample_bytes) = Default::default();
-        let mut inputs = Self { rows, transaction_rows, table, exact, values, sample, sample_bytes };
+        let (exact, values, flat, sample, sample_bytes) = Default::default();
+        let mut inputs = Self { rows, transaction_rows, table, exact, values, flat, sample, sample_bytes };
         for (done, (changes, transaction_rows)) in (0..).step_by(PHASE_ROWS).zip(inputs.phases(rows)) {
             let mut phase = Vec::new();
             workload.set_transaction_rows(transaction_rows);
@@ -58,6 +60,7 @@ impl Inputs {
             for committed in &phase {
                 inputs.exact.add_exactly(committed);
                 inputs.values.add_values(committed);
+                inputs.flat.add_rows(committed);
             }
             if done < SAMPLE_ROWS {
                 inputs.sample_bytes = phase.last().map_or(0, |last| last.exported_bytes);

@@ -10,6 +10,7 @@ mod idle;
 mod inputs;
 mod java;
 mod kafka;
+mod lake;
 mod latency;
 mod measure;
 mod mining;
@@ -38,7 +39,7 @@ struct Bench {
 
 type Stage = fn(&Bench) -> Result<Vec<Comparison>>;
 
-const STAGES: [(&str, Stage); 15] = [
+const STAGES: [(&str, Stage); 16] = [
     ("parse", parsing::parse),
     ("jsonl", mining::json_lines),
     ("redo", mining::redo_logs),
@@ -48,6 +49,7 @@ const STAGES: [(&str, Stage); 15] = [
     ("avro", avro::encode),
     ("postgres", postgres::snapshot),
     ("mirror", mirror::mixed_changes),
+    ("lake", lake::parquet_and_iceberg),
     ("kafka", kafka::deliver),
     ("latency", latency::commit_to_consumer),
     ("debezium", debezium::race),

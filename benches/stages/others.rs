@@ -86,7 +86,7 @@ fn files(bench: &Bench, group: &str, format: &str, read: ReadFile, expected: Fin
     found.expect(expected).map(|()| sample)
 }
 
-fn read_json(path: &Path, found: &mut Fingerprint) -> Result {
+pub fn read_json(path: &Path, found: &mut Fingerprint) -> Result {
     BufReader::new(File::open(path)?).lines().try_for_each(|line| found.add_json(&line?))
 }
 

@@ -23,6 +23,8 @@ pub struct Site {
     /// `MAXTRANSOPS`
     pub max_operations: Option<u32>,
     pub handles_collisions: bool,
+    /// Targets first see a table in a snapshot, when DDL may have changed it.
+    pub loads_tables: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -69,6 +71,7 @@ impl History {
             cascades: random.bool(),
             max_operations: random.bool().then(|| random.u32(1..6)),
             handles_collisions: random.u8(..5) == 0,
+            loads_tables: false,
         };
         let rows = [
             Commit, Commit, Commit, Insert, Insert, Update, Delete, Shift, Shift, Swap, Reinsert, HotRow,

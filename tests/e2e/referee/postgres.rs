@@ -6,7 +6,7 @@ use std::time::Duration;
 use regex::Regex;
 use testkit::{Running, services, wait_until};
 
-use super::history::{Action, CHILDREN, History, PARENTS};
+use super::history::{Action, CHILDREN, History, PARENTS, Site};
 use super::source::{Table, Tables, Type, Values};
 use super::targets::{Delivery, Target};
 use crate::postgres_source::Pipeline;
@@ -128,7 +128,7 @@ fn read(pipeline: &Pipeline, mut tables: Tables) -> Tables {
 
 fn judge(seed: u64) {
     let (history, mut random) = (History::of(seed), fastrand::Rng::with_seed(seed));
-    let site = history.site;
+    let site = Site { loads_tables: true, ..history.site };
     // Seeds that differ by three have the same kinds of steps.
     let sessions: Vec<_> = (0..SESSIONS)
         .map(|number| Session::of(History { site, ..History::of(seed + 3000 * number) }, number))

@@ -109,8 +109,11 @@ impl<'a> Delivery<'a> {
                 format!("type={kind} url={url}")
             }
             Target::Iceberg(_) => {
-                let partitions =
-                    if site.cascades { "partitionBy.APP.K_ITEMS=N partitionBy.APP.HEAP=N,NOTE" } else { "" };
+                let partitions = match (site.cascades, site.loads_tables) {
+                    (false, _) => "",
+                    (true, true) => "partitionBy.APP.K_ITEMS=N partitionBy.APP.HEAP=N",
+                    (true, false) => "partitionBy.APP.K_ITEMS=N partitionBy.APP.HEAP=N,NOTE",
+                };
                 let (own, vectors) = (
                     &this.lake.as_ref().unwrap().properties,
                     site.max_operations.is_some_and(|most| most % 2 == 0),

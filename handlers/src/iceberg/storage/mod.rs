@@ -108,8 +108,20 @@ impl Storage {
         let built = change(self.metadata.clone().into_builder(None))
             .and_then(TableMetadataBuilder::build)
             .map_err(invalid)?;
-        self.metadata = built.metadata;
-        self.updates.extend(built.changes);
+        let (old, new) = (std::mem::replace(&mut self.metadata, built.metadata), &self.metadata);
+        let (schema_id, spec_id) = (new.current_schema_id(), new.default_partition_spec_id());
+        let (had_schema, had_spec) =
+            (old.schema_by_id(schema_id).is_some(), old.partition_spec_by_id(spec_id).is_some());
+        // To go back to an earlier schema or spec the crate adds it again, which Iceberg for Java refuses.
+        self.updates.extend(built.changes.into_iter().filter_map(|update| match update {
+            TableUpdate::AddSchema { .. } if had_schema => None,
+            TableUpdate::AddSpec { .. } if had_spec => None,
+            TableUpdate::SetCurrentSchema { .. } if had_schema => {
+                Some(TableUpdate::SetCurrentSchema { schema_id })
+            }
+            TableUpdate::SetDefaultSpec { .. } if had_spec => Some(TableUpdate::SetDefaultSpec { spec_id }),
+            update => Some(update),
+        }));
         Ok(())
     }
 
