@@ -26,6 +26,7 @@ jobs:
       - uses: taiki-e/install-action@v2
         with:
           tool: cargo-deny@0.19
+      - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
 
   oracle:

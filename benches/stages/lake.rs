@@ -36,7 +36,7 @@ pub fn parquet_and_iceberg(bench: &Bench) -> Result<Vec<Comparison>> {
         others::read_json(&home.path("parquet.jsonl"), &mut found)?;
         found.expect(bench.inputs.flat)?;
 
-        tables.push(iceberg(&format!("ice{run}"), "indexCacheSize=64m")?);
+        tables.push(iceberg(&format!("ice{run}"), "indexCacheSize=32m")?);
         let index_bytes = home.path(&format!("dirtmp/ICE{run}.out.index")).metadata()?.len();
         beyond_cache.push(iceberg(
             &format!("cold{run}"),

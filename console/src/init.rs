@@ -44,6 +44,10 @@ enum TargetKind {
     Kafka,
     /// JSON Lines and Avro files
     Files,
+    /// Parquet files with a row for each change
+    Parquet,
+    /// Copies of the tables in Apache Iceberg, with no server
+    Iceberg,
     /// Avro files in HDFS
     Hdfs,
     /// Copies of the tables in a SQLite file
@@ -88,7 +92,7 @@ pub fn execute(options: &Options, home: &Home, out: &mut Out) -> Result<()> {
     let root = home.path(&options.dir);
     let home = Home::at(&root);
     let mut source = if options.sample { shop(&home)? } else { options.source.part()? };
-    if matches!(options.target, TargetKind::Kafka | TargetKind::ChangeTables) {
+    if matches!(options.target, TargetKind::Kafka | TargetKind::Parquet | TargetKind::ChangeTables) {
         ask_for_whole_rows(&mut source.files[0]);
     }
     let target = options.target.part(options.source.trail(), options.sample)?;
@@ -202,6 +206,18 @@ impl TargetKind {
                 "Name your brokers in dirprm/custom_kafka_producer.properties.",
             ),
             Self::Files => ("rfiles", None, vec![sample!("files.props")], "The files will be in dirout."),
+            Self::Parquet => (
+                "rparquet",
+                Some("parquet"),
+                vec![sample!("parquet.props")],
+                "The files will be in dirout/parquet.",
+            ),
+            Self::Iceberg => (
+                "riceberg",
+                Some("iceberg"),
+                vec![sample!("iceberg.props")],
+                "The tables and their catalog will be in lake.",
+            ),
             Self::Hdfs => (
                 "rhdfs",
                 Some("hdfs"),

@@ -4,12 +4,15 @@ use trail::Stored;
 
 pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
-const FEATURES: [(&str, bool); 5] = [
+const FEATURES: [(&str, bool); 8] = [
     ("hdfs", cfg!(feature = "hdfs")),
+    ("iceberg", cfg!(feature = "iceberg")),
     ("kafka", cfg!(feature = "kafka")),
     ("kerberos", cfg!(feature = "kerberos")),
     ("oracle", cfg!(feature = "oracle")),
+    ("parquet", cfg!(feature = "parquet")),
     ("postgres", cfg!(feature = "postgres")),
+    ("s3", cfg!(feature = "s3")),
 ];
 
 pub fn has_feature(name: &str) -> bool {

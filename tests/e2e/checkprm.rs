@@ -87,12 +87,10 @@ fn real_users_files_are_understood() {
     let refused = files(&|found| found["verdict"] == "refused");
     let needs_what_is_not_here = files(&|found| {
         let reason = found["reason"].as_str().unwrap();
-        ["it needs a database", "it needs a handler", "event handlers"]
-            .iter()
-            .any(|cause| reason.starts_with(cause))
+        ["it needs a database", "it needs a handler"].iter().any(|cause| reason.starts_with(cause))
     });
     assert_eq!(files(&|found| found["malformed"] == true), BTreeSet::new());
-    assert_eq!((files(&|_| true).len(), needs_what_is_not_here.len()), (58, 14));
+    assert_eq!((files(&|_| true).len(), needs_what_is_not_here.len()), (58, 13));
     let others: Vec<_> = refused.difference(&needs_what_is_not_here).collect();
     assert_eq!(others, ["extract-01.prm", "extract-07.prm", "extract-15.prm", "replicat-11.prm"]);
 }

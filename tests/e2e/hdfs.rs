@@ -5,6 +5,7 @@ use testkit::{Sandbox, TestTrail, insert, json_lines, repository, services, tabl
 use crate::file_targets::{
     add_replicat, assert_once_and_in_order, java, kill_under_load, ordered_json, output_of, set_handlers,
 };
+use crate::lake::parquet::duckdb;
 
 struct Cluster {
     url: String,
@@ -44,6 +45,7 @@ fn hadoop_reads_what_is_delivered_through_kills_and_an_outage() {
     let cluster = Cluster::start();
     each_kind_of_file_goes_through_a_name_service(&cluster);
     the_sites_umask_replicas_and_block_size_hold(&cluster);
+    parquet_arrives_from_the_handler_and_from_a_chain(&cluster);
     kills_and_an_outage_lose_and_repeat_nothing(&cluster);
 }
 
@@ -74,6 +76,41 @@ fn the_sites_umask_replicas_and_block_size_hold(cluster: &Cluster) {
     home.ok("replicat run rep --until-end");
     let found = cluster.shell(&["-stat", "%a %r %o"], &["/closed", "/closed/t", "/closed/t/f"]);
     assert_eq!(found, "750 0 0\n750 0 0\n640 2 2097152\n");
+}
+
+fn parquet_arrives_from_the_handler_and_from_a_chain(cluster: &Cluster) {
+    let home = Sandbox::default();
+    TestTrail::open(home.path("dirdat/or")).commit(&[insert(&table("S.T(ID NUMBER(9) KEY)"), "7")]);
+    let own = format!(
+        "type=hdfs format=parquet pathMappingTemplate={}/parquet fileNameMappingTemplate=own",
+        cluster.url
+    );
+    add_replicat(
+        &home,
+        &[
+            ("own", own),
+            ("h", "type=filewriter format=avro_row_ocf finalizeAction=delete eventHandler=p".into()),
+        ],
+    );
+    let chain = [
+        "p.type=parquet",
+        "p.finalizeAction=delete",
+        "p.eventHandler=up",
+        "up.type=hdfs",
+        "up.pathMappingTemplate=/parquet",
+    ];
+    home.append(
+        "dirprm/rep.props",
+        chain.map(|line| format!("gg.eventhandler.{line}\n")).concat()
+            + &format!("gg.classpath={}", cluster.conf),
+    );
+    home.ok("replicat run rep --until-end");
+    cluster.shell(&["-get"], &["/parquet", home.path("copy").to_str().unwrap()]);
+    let found = duckdb(
+        &home,
+        "SELECT id FROM read_parquet(['copy/own', 'copy/S.T_*.parquet'], union_by_name = true)",
+    );
+    assert_eq!(found, ["ID", "7", "7"]);
 }
 
 fn kills_and_an_outage_lose_and_repeat_nothing(cluster: &Cluster) {

@@ -10,7 +10,7 @@ fn next_steps(printed: &str) -> Vec<&str> {
     steps.filter(|step| !step.starts_with('#')).collect()
 }
 
-fn sample_home(target: &str, edit: impl FnOnce(&Sandbox)) -> Sandbox {
+pub fn sample_home(target: &str, edit: impl FnOnce(&Sandbox)) -> Sandbox {
     let home = Sandbox::default();
     let printed = home.ok(&format!("trail init {target} --sample")).stdout;
     edit(&home);
@@ -102,6 +102,8 @@ fn each_source_and_target_passes_checkprm_or_names_the_feature_that_the_build_la
         ("kafka --source exports", "kafka", kafka, "topics.props"),
         ("hdfs --source redo-logs", "hdfs", hdfs, "hdfs.props"),
         ("postgres --source exports", "postgres", postgres, "postgres.props"),
+        ("parquet --source exports", "parquet", cfg!(feature = "parquet"), "parquet.props"),
+        ("iceberg --source exports", "iceberg", cfg!(feature = "iceberg"), "iceberg.props"),
         ("files --source postgres", "postgres", postgres, "extpg.prm"),
         ("files", "oracle", oracle, "extora.prm"),
     ] {

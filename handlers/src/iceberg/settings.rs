@@ -76,7 +76,7 @@ impl Settings {
             progress_namespace: name("progressNamespace").unwrap_or_else(|| "redotrail".to_owned()),
             types: TypeRules::read(scope),
             partitioning: Partitioning::read(scope),
-            parquet: ParquetOptions::read(scope, "compression"),
+            parquet: ParquetOptions::read(scope, "compression").with_half_the_memory(),
             wants_vectors: scope.flag("deletionVectors").unwrap_or(false),
             accepts_partial_rows: partial_rows::are_accepted(scope),
             commit_interval: interval.unwrap_or(Duration::from_secs(30)),
@@ -84,7 +84,7 @@ impl Settings {
             target_file_bytes: size("targetFileSize", 128 << 20),
             snapshot_retention: scope.duration("snapshotRetention").unwrap_or(Duration::from_secs(3600)),
             index_folder: host.path(index_folder.unwrap_or(INDEX_FOLDER.0)),
-            index_cache_bytes: size("indexCacheSize", 64 << 20),
+            index_cache_bytes: size("indexCacheSize", 32 << 20),
             prefix: scope.full_key(""),
             place: match catalog.as_ref()? {
                 CatalogSettings::Sqlite { .. } => scope.text(WAREHOUSE)?.to_owned(),

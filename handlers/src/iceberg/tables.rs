@@ -15,7 +15,7 @@ use super::table::Table;
 use crate::StoredPosition;
 
 /// For the rows in memory of all tables together.
-pub const PENDING_BYTES: usize = 48 << 20;
+pub const PENDING_BYTES: usize = 32 << 20;
 /// Each data file that stays open holds a row group in memory.
 const OPEN_FILES: usize = 2;
 

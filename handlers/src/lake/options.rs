@@ -4,6 +4,8 @@ use params::Scope;
 
 /// A row group is built in memory, and is what one task of a query reads.
 const ROW_GROUP_BYTES: u64 = 64 << 20;
+/// A column with more distinct values is better left to the codec, and finding that out late costs a fifth of the time.
+const DICTIONARY_BYTES: usize = 128 << 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Codec {
@@ -50,6 +52,11 @@ impl ParquetOptions {
         }
     }
 
+    /// For a writer that has other uses for its memory too.
+    pub fn with_half_the_memory(self) -> Self {
+        Self { row_group_bytes: self.row_group_bytes.or(Some(ROW_GROUP_BYTES / 2)), ..self }
+    }
+
     #[cfg(feature = "parquet")]
     pub fn for_writer(&self) -> parquet::arrow::arrow_writer::ArrowWriterOptions {
         use parquet::basic::Compression;
@@ -64,6 +71,7 @@ impl ParquetOptions {
             })
             .set_max_row_group_bytes(Some(self.row_group_bytes.unwrap_or(ROW_GROUP_BYTES) as usize))
             .set_data_page_size_limit(self.page_bytes.map_or(DEFAULT_PAGE_SIZE, |bytes| bytes as usize))
+            .set_dictionary_page_size_limit(DICTIONARY_BYTES)
             .set_dictionary_enabled(self.has_dictionaries.unwrap_or(true))
             .set_writer_version(match self.has_version_2_pages {
                 true => WriterVersion::PARQUET_2_0,

@@ -9,6 +9,9 @@ use crate::broker::unique;
 
 #[test]
 fn an_oauth2_client_gets_new_tokens_and_no_secret_is_shown() {
+    if !testkit::has_conda() {
+        return;
+    }
     let (mut site, t) = (Site::rest("GROUPTRANSOPS 1", ""), table("APP.T(ID NUMBER(9) KEY)"));
     let mut trail = site.trail();
     // More requests than one token lasts for.
@@ -42,6 +45,9 @@ fn an_oauth2_client_gets_new_tokens_and_no_secret_is_shown() {
 
 #[test]
 fn a_sqlite_catalog_keeps_its_tables_in_a_bucket() {
+    if !testkit::has_conda() {
+        return;
+    }
     let (home, t) = (Sandbox::default(), table("APP.T(ID NUMBER(9) KEY)"));
     let mut lake = Lake::local(&home, "catalog").on_s3(services("start s3 shared"));
     lake.properties +=

@@ -100,6 +100,9 @@ fn a_compaction_under_changes_that_are_not_yet_committed_loses_none() {
 
 #[test]
 fn vectors_and_partitions_can_be_asked_for_later() {
+    if !testkit::has_conda() {
+        return;
+    }
     let (site, t) = (Site::rest("", ""), table(T));
     let mut trail = site.trail();
     trail.commit(&["1|a", "2|a", "3|b", "4|b"].map(|row| insert(&t, row)));

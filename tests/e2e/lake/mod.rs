@@ -3,10 +3,11 @@
 mod catalogs;
 mod maintenance;
 mod objects;
-mod parquet;
+pub mod parquet;
 pub mod readers;
 mod recovery;
 mod rows;
+mod samples;
 mod schema_changes;
 
 use std::collections::BTreeMap;

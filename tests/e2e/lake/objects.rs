@@ -62,6 +62,9 @@ impl Site {
 
 #[test]
 fn kills_and_an_outage_lose_and_repeat_nothing() {
+    if !testkit::has_conda() {
+        return;
+    }
     services("stop s3 outage");
     let (site, mut trail) = Site::on("outage");
     site.configure("format=parquet_op mode=op maxFileSize=16k PATH/${tableName} fileNameMappingTemplate=${position}.parquet");
@@ -81,6 +84,9 @@ fn kills_and_an_outage_lose_and_repeat_nothing() {
 
 #[test]
 fn no_object_is_overwritten_and_a_large_one_goes_in_parts() {
+    if !testkit::has_conda() {
+        return;
+    }
     let ((site, mut trail), t) = (Site::on("shared"), table("APP.T(A CLOB)"));
     site.configure(PLAIN);
     site.upload("t.csv", "another's");
@@ -96,6 +102,9 @@ fn no_object_is_overwritten_and_a_large_one_goes_in_parts() {
 
 #[test]
 fn a_name_that_is_taken_during_an_upload_in_parts_is_left_to_its_owner() {
+    if !testkit::has_conda() {
+        return;
+    }
     let ((site, mut trail), t) = (Site::on("shared"), table("APP.T(A CLOB)"));
     let proxy = testkit::Proxy::start(testkit::Faults {
         delay: std::time::Duration::from_millis(300),
@@ -140,6 +149,9 @@ fn a_name_that_is_taken_during_an_upload_in_parts_is_left_to_its_owner() {
 
 #[test]
 fn names_are_kept_letter_for_letter_and_the_environment_gives_the_keys() {
+    if !testkit::has_conda() {
+        return;
+    }
     let (site, mut trail) = Site::on("shared");
     let path = format!("pathMappingTemplate=s3://lake/{}/${{tableName}}/v=${{columnValue[A]}}", site.folder);
     set_handlers(&site.home, &[("h", format!("type=filewriter {PLAIN} {path}"))]);
@@ -163,6 +175,9 @@ fn names_are_kept_letter_for_letter_and_the_environment_gives_the_keys() {
 
 #[test]
 fn a_bucket_that_is_not_there_is_named_before_anything_is_taken() {
+    if !testkit::has_conda() {
+        return;
+    }
     let (site, mut trail) = Site::on("shared");
     trail.commit(&[insert(&table("APP.T(A NUMBER)"), "1")]);
     site.configure(&format!("{PLAIN} pathMappingTemplate=s3://no-such-bucket/cdc"));
@@ -180,6 +195,9 @@ fn a_bucket_that_is_not_there_is_named_before_anything_is_taken() {
 
 #[test]
 fn a_group_that_has_lost_its_host_goes_on_from_the_receipt() {
+    if !testkit::has_conda() {
+        return;
+    }
     let ((site, mut trail), t) = (Site::on("shared"), table("APP.T(A NUMBER)"));
     site.configure(PLAIN);
     trail.commit(&[insert(&t, "1")]);
@@ -196,6 +214,9 @@ fn a_group_that_has_lost_its_host_goes_on_from_the_receipt() {
 
 #[test]
 fn goldengates_chain_of_avro_parquet_and_s3_leaves_only_the_objects() {
+    if !testkit::has_conda() {
+        return;
+    }
     let (site, mut trail) = Site::on("shared");
     let (folder, endpoint) = (&site.folder, &site.server["S3_ENDPOINT"]);
     site.home.write(

@@ -67,6 +67,9 @@ fn the_index_is_built_again_when_it_is_lost_damaged_old_or_too_new() {
 
 #[test]
 fn a_group_that_has_lost_its_host_goes_on_from_the_catalog() {
+    if !testkit::has_conda() {
+        return;
+    }
     let (site, t) = (Site::rest("", ""), table(T));
     let mut trail = site.trail();
     trail.commit(&[insert(&t, "1|a"), insert(&t, "2|a")]);

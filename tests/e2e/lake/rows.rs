@@ -45,6 +45,9 @@ fn each_type_is_exact_with_position_deletes() {
 
 #[test]
 fn each_type_is_exact_in_partitions_with_deletion_vectors_on_s3() {
+    if !testkit::has_conda() {
+        return;
+    }
     let partitions =
         "partitionBy.APP.*=PRICE,NOTE,FLAG,BIG,WIDE,day(AT),month(DAY),hour(ZONED),year(BORN),BORN,AT";
     let site = Site::rest("", &format!("deletionVectors=true {partitions}"));

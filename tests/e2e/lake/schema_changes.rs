@@ -39,6 +39,9 @@ fn a_wider_type_and_a_new_name_change_only_the_metadata() {
 
 #[test]
 fn a_default_and_another_type_of_the_key_are_written_into_the_rows() {
+    if !testkit::has_conda() {
+        return;
+    }
     let (site, mut rows) = (Site::rest("", "partitionBy.APP.T=ID,NOTE"), with_a_row());
     for statement in ["add (N NUMBER(3,1) default 2.5)", "modify (ID NUMBER)", "drop (NOTE)"] {
         rows.ddl(&format!("alter table T {statement}")).commit();

@@ -10,6 +10,7 @@ use super::load::Load;
 use crate::broker::{Broker, unique};
 use crate::databases::Site;
 use crate::file_targets::java;
+use crate::lake::parquet::duckdb;
 use crate::sites::receiver;
 
 #[derive(Debug)]
@@ -23,6 +24,8 @@ pub struct Usage {
 #[derive(Clone, Copy, Debug)]
 pub enum Target {
     Files,
+    Parquet,
+    Iceberg,
     Sqlite,
     Postgres,
     ChangeTable,
@@ -136,6 +139,23 @@ fn deliver(home: &Sandbox, load: &Load, target: Target) -> Usage {
         }
         Target::ChangeTable => {
             return database("replicat, PostgreSQL change table", postgres(), "changetable", "t0_ct", 5);
+        }
+        Target::Iceberg => {
+            let usage = replicat("replicat, Iceberg", "type=iceberg warehouseLocation=lake");
+            let count =
+                format!("SELECT count(*) FROM iceberg_scan('{}')", home.path("lake/app/t0").display());
+            assert_eq!(
+                duckdb(home, &count)[1],
+                (load.changes() / u64::from(load.tables) / 4 * 3).to_string()
+            );
+            return usage;
+        }
+        Target::Parquet => {
+            let keys = "type=filewriter format=parquet_op pathMappingTemplate=parquet";
+            (
+                replicat("replicat, Parquet", keys),
+                duckdb(home, "SELECT count(*) FROM 'parquet/*.parquet'")[1].parse().unwrap(),
+            )
         }
         Target::Files => {
             let usage = replicat("replicat, files", "type=filewriter format=json pathMappingTemplate=out");

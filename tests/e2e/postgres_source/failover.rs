@@ -2,7 +2,7 @@
 
 use testkit::{services, wait_until};
 
-use super::{Pipeline, has_other_versions};
+use super::Pipeline;
 use crate::databases::Site;
 
 const ITEMS: &str = "CREATE TABLE items (id serial PRIMARY KEY)";
@@ -34,7 +34,7 @@ fn stop(instance: &str) {
 
 #[test]
 fn a_failover_slot_goes_on_at_the_promoted_standby() {
-    if !has_other_versions() {
+    if !testkit::has_conda() {
         return;
     }
     let (mut pipeline, standby) = with_standby("v18_failover");

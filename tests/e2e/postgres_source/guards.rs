@@ -2,7 +2,7 @@
 
 use testkit::{services, wait_until};
 
-use super::{Pipeline, has_other_versions};
+use super::Pipeline;
 use crate::databases::Site;
 
 const ITEMS: &str = "CREATE TABLE items (id int PRIMARY KEY); INSERT INTO items VALUES (1)";
@@ -99,7 +99,7 @@ fn a_publication_that_is_gone_or_has_left_changes_out_stops_the_group() {
 
 #[test]
 fn a_missing_publication_stops_the_group_also_where_the_server_only_warns() {
-    if has_other_versions() {
+    if testkit::has_conda() {
         a_publication_must_stay_as_it_is("v18");
     }
 }

@@ -44,15 +44,6 @@ pub fn contents(site: &Site) -> Vec<String> {
     if queries.is_empty() { queries } else { site.sql(&queries.join(" UNION ALL ")) }
 }
 
-/// Whether the servers of other versions can be installed. If not, the test must return.
-pub fn has_other_versions() -> bool {
-    let is_there = Command::new("micromamba").arg("--version").output().is_ok();
-    if !is_there {
-        testkit::say_skipped("micromamba");
-    }
-    is_there
-}
-
 impl Pipeline {
     /// With the event trigger, after the first snapshot.
     pub fn started(tables: &str) -> Self {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Pipeline, contents, has_other_versions};
+use super::{Pipeline, contents};
 use crate::databases::Site;
 
 /// The statements that make its table, and those that fill it.
@@ -61,7 +61,7 @@ fn every_type_keeps_its_name_and_its_values_in_a_snapshot_and_in_the_stream() {
 
 #[test]
 fn the_oldest_and_the_newest_version_give_every_type_too() {
-    for instance in ["v14", "v18"].into_iter().filter(|_| has_other_versions()) {
+    for instance in ["v14", "v18"].into_iter().filter(|_| testkit::has_conda()) {
         every_type_is_mirrored(instance);
     }
 }
@@ -227,7 +227,7 @@ fn generated_columns_arrive_where_the_server_publishes_them() {
             [json!({"id": "1"}), json!({"id": "2"})]
         );
     }
-    if has_other_versions() {
+    if testkit::has_conda() {
         let new = Pipeline::on("v18", table);
         new.install_trigger();
         new.capture(0);

@@ -126,6 +126,9 @@ fn odd_seeds_leave_every_target_equal_to_the_source() {
 
 #[test]
 fn kills_an_outage_and_a_compaction_leave_iceberg_tables_on_s3_equal_to_the_source() {
+    if !testkit::has_conda() {
+        return;
+    }
     let stop = || ["iceberg", "s3"].map(|service| services(&format!("stop {service} {LAKE_INSTANCE}")));
     stop();
     run(testkit::seeds(0..36).filter(|seed| seed % 13 == 1), |_| vec![Target::Iceberg(Catalog::Rest)]);

@@ -5,6 +5,15 @@ use std::process::Command;
 
 use crate::repository;
 
+/// Whether the servers that come from conda-forge can be installed. If not, the test must return.
+pub fn has_conda() -> bool {
+    let is_there = Command::new("micromamba").arg("--version").output().is_ok();
+    if !is_there {
+        crate::say_skipped("micromamba");
+    }
+    is_there
+}
+
 /// Runs `tests/services` with these arguments, such as `start kafka`, and returns the settings it prints.
 #[track_caller]
 pub fn services(arguments: &str) -> BTreeMap<String, String> {
