@@ -126,6 +126,6 @@ for line in sys.stdin:
     request = json.loads(line)
     try:
         answer = {"result": globals()[request.pop("action")](**request)}
-    except Exception:
+    except Exception:  # noqa: BLE001 - the test that asked gets the whole trace
         answer = {"error": traceback.format_exc()}
     print(json.dumps(answer, default=str), flush=True)

@@ -4,7 +4,7 @@ use params::Scope;
 
 /// A row group is built in memory, and is what one task of a query reads.
 const ROW_GROUP_BYTES: u64 = 64 << 20;
-/// A column with more distinct values is better left to the codec, and finding that out late costs a fifth of the time.
+/// A column with more distinct values is better left to the codec, and finding that out late is slow.
 const DICTIONARY_BYTES: usize = 128 << 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
