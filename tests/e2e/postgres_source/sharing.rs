@@ -113,6 +113,23 @@ fn beginning_anew_or_taking_a_table_back_brings_the_ddl_of_the_gap() {
 }
 
 #[test]
+fn beginning_anew_with_no_snapshot_keeps_a_load_that_was_owed() {
+    let pipeline = Pipeline::with(TABLES);
+    pipeline.assert_mirrored();
+    // An unlogged table cannot be loaded, so its reload stays owed.
+    let publication = pipeline.slot();
+    pipeline.run(&[&format!("ALTER PUBLICATION {publication} DROP TABLE b; ALTER TABLE b SET UNLOGGED")]);
+    pipeline.reload("public.b");
+    pipeline.home().run(&format!("extract paramfile {} --until-end", pipeline.file()));
+    pipeline.run(&["UPDATE b SET w = 7; ALTER TABLE b SET LOGGED"]);
+    let before = pipeline.outline().len();
+    pipeline.configure("", "TABLE *.*;");
+    pipeline.home().ok(&format!("extract alter {} --begin now", pipeline.name));
+    pipeline.assert_mirrored();
+    assert!(pipeline.outline()[before..].iter().all(|change| change.ends_with("public.b")));
+}
+
+#[test]
 fn a_new_table_that_the_login_may_not_read_does_not_hold_up_the_others() {
     let pipeline = Pipeline::with(TABLES);
     let role = &pipeline.name;

@@ -44,13 +44,19 @@ impl Capture<'_> {
         self.progress.names = Some(self.job.names.clone());
         self.hold()?;
         // Those of an earlier position stay known, so that the DDL since then is found.
-        self.tables.oids().into_iter().try_for_each(|oid| self.tables.lapse(oid))?;
+        let takes_snapshot = self.job.params.source.snapshot.is_some();
+        for oid in self.tables.oids() {
+            self.tables.amend(oid, |table| {
+                table.since = Lsn::NEVER;
+                table.needs_load |= takes_snapshot;
+            })?;
+        }
         self.settle(out)?;
         slot::drop(&mut link.catalog.connection, &name)?;
         let seen = self.publish(out, link)?;
         let mut snapshot = self.await_snapshot(Some(&name))?;
         tracing::info!("made the replication slot {name} at {}", snapshot.position);
-        if self.job.params.source.snapshot.is_none() {
+        if !takes_snapshot {
             if let Begin::Now(time) = self.job.begin {
                 tracing::warn!(
                     "the server keeps its log only for a slot, so commits between {} and now are not captured",
@@ -59,7 +65,10 @@ impl Capture<'_> {
             }
             for now in seen.iter().filter(|table| self.is_published(table)).collect::<Vec<_>>() {
                 self.tables.amend(now.oid, |table| {
-                    (table.since, table.needs_load) = (snapshot.position, false);
+                    // A load that was owed is owed still: the targets may have half of it.
+                    if !table.needs_load {
+                        table.since = snapshot.position;
+                    }
                     table.description.publications.clone_from(&now.publications);
                 })?;
             }
@@ -126,6 +135,9 @@ impl Capture<'_> {
     }
 
     fn begin_at(&mut self, out: &mut Emitter, position: Lsn) -> Result<()> {
+        for oid in self.tables.oids() {
+            self.tables.amend(oid, |table| table.needs_load |= table.since == Lsn::NEVER)?;
+        }
         (self.progress.position, self.progress.written, self.progress.is_placed) = (position, position, true);
         self.settle(out)
     }
