@@ -44,7 +44,8 @@ struct Router {
 
 impl<S: Subscriber> Layer<S> for Router {
     fn enabled(&self, metadata: &Metadata<'_>, _: Context<'_, S>) -> bool {
-        self.debug || *metadata.level() <= Level::INFO
+        // The library tells of each try, and an outage is reported once by those who wait it out.
+        self.debug || *metadata.level() <= Level::INFO && !metadata.target().starts_with("object_store")
     }
 
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {

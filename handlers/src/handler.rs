@@ -61,6 +61,11 @@ pub trait Handler: Send {
         false
     }
 
+    /// Whether under `INSERTALLRECORDS` a truncate adds a row and removes none.
+    fn logs_truncates(&self) -> bool {
+        false
+    }
+
     /// Comes before [`Handler::write`] of DDL. Says why the target would be left with other rows than the source
     /// has, if it would. The group then stops, unless the user has said to go on.
     fn stale_rows(&mut self, operation: &Operation<'_>) -> Result<Option<String>> {

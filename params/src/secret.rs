@@ -36,7 +36,12 @@ impl fmt::Display for Secret {
 pub(crate) fn mentions_secret(text: &str) -> bool {
     const SIGNS: [&str; 9] =
         ["passw", "pwd", "secret", "jaas", "credential", "user.info", "userinfo", "keystore.key", "key.pem"];
+    const QUERY_SIGNS: [&str; 4] = ["token", "key=", "sig", "auth"];
     let text = text.to_ascii_lowercase();
     let has_login = |url: &str| url.split_once('@').is_some_and(|(login, _)| login.contains(':'));
-    SIGNS.iter().any(|sign| text.contains(sign)) || text.split("://").skip(1).any(has_login)
+    let has_token = |url: &str| {
+        url.split_once('?').is_some_and(|(_, query)| QUERY_SIGNS.iter().any(|sign| query.contains(sign)))
+    };
+    SIGNS.iter().any(|sign| text.contains(sign))
+        || text.split("://").skip(1).any(|url| has_login(url) || has_token(url))
 }

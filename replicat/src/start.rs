@@ -100,13 +100,16 @@ fn deliver(run: &Run, params: &Params, options: &RunOptions) -> Result<()> {
 }
 
 pub fn deliver_to(run: &Run, params: &Params, options: &RunOptions, targets: &mut dyn Targets) -> Result<()> {
-    let settings = &params.replicat;
     let (mut ledger, trail, is_special) = open_ledger(run, params)?;
     let skips_next = apply(options, &mut ledger)?;
     let activity = Arc::new(Activity::new(run));
     let host = host(run, is_special, activity.clone());
     let handlers = targets.handlers(&host)?;
     run.describe(&trail, handlers.iter().map(|named| named.handler.describe()));
+    let mut settings = params.replicat.clone();
+    if handlers.iter().all(|named| named.handler.logs_truncates()) {
+        settings.selection = settings.selection.with_logged_truncates();
+    }
 
     let until_end =
         options.until_end || settings.end == Some(End::Runtime) || is_special && settings.end.is_none();
@@ -126,7 +129,7 @@ pub fn deliver_to(run: &Run, params: &Params, options: &RunOptions, targets: &mu
         is_vetted: false,
         watcher: Watcher::on(run.disk(), [trail.folder()]),
         shared: Arc::new(Shared::new(run, trail, activity, ledger)),
-        settings,
+        settings: &settings,
         until,
         allows_plain_changes: params.allows_plain_changes(),
         mapper,

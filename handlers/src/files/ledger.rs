@@ -24,6 +24,8 @@ pub(super) struct FileState {
     pub position: Option<StoredPosition>,
     /// In the order of their first records.
     pub files: Vec<Unfinished>,
+    /// The URL of the root of the store that their paths are in. Version 1 does not tell.
+    pub store: Option<String>,
     /// Tells the last receipt from all others. Zeros before the first.
     pub receipt: [u8; 16],
     /// The one that is still there, until the last is written.
@@ -159,6 +161,8 @@ pub(super) struct Ledger {
     pub receipt: Option<Receipt>,
     /// Holds the spools that are not themselves the finished files of a local folder.
     pub spool_folder: PathBuf,
+    /// The state that the first step in its chain of event handlers would have, and then those of the steps that are kept.
+    pub chain: Vec<PathBuf>,
     /// The property that says that consumers take finished files away, unless it is set.
     pub collected_key: Option<String>,
     pub parquet: ParquetOptions,
@@ -171,6 +175,8 @@ impl Ledger {
     /// Finishes every file that the last run left, with exactly the records that its position covers.
     pub fn recover(&mut self, folder: &str) -> Result<()> {
         let local = self.file.as_ref().map(CheckpointFile::load).transpose()?.flatten().unwrap_or_default();
+        self.refuse_other_store(&local)?;
+        self.refuse_stranded_steps()?;
         self.store.connect(folder)?;
         self.state = self.true_state(local)?;
         // A killed process may have left the state in the cache only.
@@ -236,9 +242,11 @@ impl Ledger {
         self.store.probe(&path).map_err(|error| self.without_retry(error))?;
         let file = Unfinished { id, path, role, len: 0, tail: Vec::new(), final_path: None };
         let spool = self.spool(&file);
+        // A folder that cannot be made must fail now, while the template can still be mended.
         for path in [&spool, &self.whole(&file)] {
             self.disk.create_dir(folder_of(path)).doing("create", folder_of(path))?;
         }
+        self.state.store = Some(self.store.url(""));
         self.state.files.push(file);
         self.unmade.push(spool.clone());
         Ok(spool)
@@ -321,6 +329,8 @@ impl Ledger {
         let (spool, local) = (self.spool(file), &self.whole(file));
         self.complete(file, &spool)?;
         if file.role == Role::Parquet {
+            // It has been empty since the file began, so a consumer may have removed it.
+            self.disk.create_dir(folder_of(local)).doing("create", folder_of(local))?;
             to_parquet::convert(&*self.disk, (&spool, file.id.0), local, &self.parquet)?;
             self.disk.sync_dir(folder_of(local)).doing("sync", folder_of(local))?;
         }
@@ -387,7 +397,8 @@ impl Ledger {
             let len = if file.role == Role::Parquet { self.length(local)? } else { None };
             if self.store.publish(Staged { local, hidden: &file.hidden() }, target, !file.role.is_data())? {
                 tracing::info!(
-                    "finished {target} ({} bytes)",
+                    "finished {} ({} bytes)",
+                    self.store.url(target),
                     len.unwrap_or(file.len + file.tail.len() as u64)
                 );
                 return Ok(());

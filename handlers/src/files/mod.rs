@@ -4,6 +4,7 @@
 //! `ledger.rs` says how.
 
 mod chain;
+mod changed_settings;
 mod forget;
 mod framing;
 mod ledger;
@@ -26,6 +27,8 @@ use trail::{CheckpointFile, Result};
 pub(crate) use self::forget::forget;
 pub(crate) use self::ledger::split_folder;
 use self::ledger::{FileState, Ledger};
+#[cfg(feature = "s3")]
+pub(crate) use self::output::FinalizeAction;
 pub(crate) use self::output::{Destination, PATH_KEYS};
 use self::output::{Output, refuse_urls};
 use self::receipt::Receipt;
@@ -72,15 +75,27 @@ pub(crate) fn rolling_writers(
     {
         scope.no_effect("compression", "no Avro file is kept");
     }
-    outputs.into_iter().filter_map(|output| rolling_writer(scope, context, disk.clone(), output)).collect()
+    let steps: Vec<_> = outputs.iter().map(|output| output.name.clone()).collect();
+    outputs
+        .into_iter()
+        .filter_map(|output| rolling_writer(scope, context, disk.clone(), output, &steps))
+        .collect()
 }
 
-fn rolling_writer(scope: &Scope, context: &Context, disk: SharedDisk, output: Output) -> Option<Named> {
+fn rolling_writer(
+    scope: &Scope,
+    context: &Context,
+    disk: SharedDisk,
+    output: Output,
+    steps: &[String],
+) -> Option<Named> {
     const COLLECTED: &str = "filesAreCollected";
     let host = context.host;
     let state_folder = host.path(scope.text(STATE_FOLDER.1).unwrap_or(STATE_FOLDER.0));
-    let stem = |group: &str| format!("{group}.{}", path_safe(&output.name.to_lowercase()));
-    let state_file = |group: &String| state_folder.join(format!("{}.files", stem(group)));
+    let stem_of = |group: &str, step: &str| format!("{group}.{}", path_safe(&step.to_lowercase()));
+    let stem = |group: &str| stem_of(group, &output.name);
+    let state_file = |group: &str, step: &str| state_folder.join(format!("{}.files", stem_of(group, step)));
+    let steps = std::iter::once(context.name).chain(steps.iter().map(String::as_str));
     let receipt_folder = output.path(receipt::FOLDER_KEY);
     let collected_key =
         (output.scope.flag(COLLECTED) != Some(true)).then(|| output.scope.full_key(COLLECTED));
@@ -95,7 +110,11 @@ fn rolling_writer(scope: &Scope, context: &Context, disk: SharedDisk, output: Ou
     };
     let ledger = Ledger {
         receipt: host.group.as_ref().map(receipt),
-        file: host.group.as_ref().map(|group| CheckpointFile::new(disk.clone(), state_file(group))),
+        file: host
+            .group
+            .as_ref()
+            .map(|group| CheckpointFile::new(disk.clone(), state_file(group, &output.name))),
+        chain: steps.filter_map(|step| Some(state_file(host.group.as_ref()?, step))).collect(),
         spool_folder: state_folder
             .join(format!("{}.spool", stem(host.group.as_deref().unwrap_or("SPECIALRUN")))),
         collected_key,

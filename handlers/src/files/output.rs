@@ -42,7 +42,8 @@ impl Destination {
         if let Some(bucket) = crate::objects::destination_by_paths(scope, context) {
             return bucket;
         }
-        refuse_urls(scope, &PATH_KEYS);
+        let idle = FinalizeAction::read(scope).idle_folder_key();
+        PATH_KEYS.into_iter().filter(|key| *key != idle).for_each(|key| refuse_urls(scope, &[key]));
         Self::local(Box::new(LocalStore { disk: disk::os(), home: context.host.home.clone() }))
     }
 }
@@ -69,7 +70,7 @@ pub(super) struct Output<'a> {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct FinalizeAction {
+pub(crate) struct FinalizeAction {
     moves: bool,
     renames: bool,
     pub deletes: bool,
@@ -86,6 +87,11 @@ impl FinalizeAction {
             ("delete", Self { deletes: true, ..none }),
         ];
         scope.choice("finalizeAction", &actions).unwrap_or(none)
+    }
+
+    /// The one of the two folders in which no file ends up.
+    pub fn idle_folder_key(self) -> &'static str {
+        if self.moves { "pathMappingTemplate" } else { "movePathMappingTemplate" }
     }
 
     /// The key and the template of the folder, and of the name, under which a file ends up.

@@ -20,11 +20,10 @@ pub(super) struct Receipt {
 
 /// The folder, with its final slash, under which all the template's paths lie.
 pub(super) fn folder_above(template: &str) -> String {
-    match template.split_once("${") {
-        Some((fixed, _)) => super::split_folder(fixed).0.to_owned(),
-        None if template.is_empty() => String::new(),
-        None => format!("{}/", template.trim_end_matches('/')),
-    }
+    let fixed = template.split_once("${").map_or(template, |(fixed, _)| super::split_folder(fixed).0);
+    // As in the files' own paths: a bucket would take these steps for names.
+    let steps = fixed.split('/').filter(|step| !matches!(*step, "" | "."));
+    steps.fold(if fixed.starts_with('/') { "/" } else { "" }.to_owned(), |folder, step| folder + step + "/")
 }
 
 impl Ledger {

@@ -29,6 +29,11 @@ pub trait Store: Send {
     /// For the report, such as `files in dirout`.
     fn describe(&self, folder: &str) -> String;
 
+    /// A local path is its own.
+    fn url(&self, path: &str) -> String {
+        path.to_owned()
+    }
+
     /// Finds out now, not at the first roll, that the store cannot be reached. All files lie under `folder`.
     fn connect(&mut self, _folder: &str) -> Result<()> {
         Ok(())

@@ -326,7 +326,15 @@ impl Handler for RollingWriter {
 
     fn recover(&mut self) -> Result<Recovered> {
         self.ledger.recover(&super::receipt::folder_above(&self.settings.folder_text))?;
-        tracing::info!("{}: {}", self.describe(), self.settings.format.about().description);
+        let about = self.settings.format.about();
+        let is_converted =
+            self.settings.container == Container::Parquet && about.container != Container::Parquet;
+        tracing::info!(
+            "{}: {}{}",
+            self.describe(),
+            if is_converted { "Parquet from " } else { "" },
+            about.description
+        );
         if self.settings.max_age.or(self.settings.max_pause).is_none() && self.ledger.file.is_some() {
             tracing::info!(
                 "{}: a file appears when it is full or the replicat stops; fileRollInterval makes it sooner",

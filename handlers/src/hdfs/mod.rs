@@ -254,7 +254,11 @@ impl Connection {
 
 impl Store for Hdfs {
     fn describe(&self, folder: &str) -> String {
-        format!("files in {}{folder}", self.url.as_deref().unwrap_or("hdfs://"))
+        format!("files in {}", self.url(folder))
+    }
+
+    fn url(&self, path: &str) -> String {
+        format!("{}{path}", self.url.as_deref().unwrap_or("hdfs://"))
     }
 
     fn connect(&mut self, _: &str) -> Result<()> {

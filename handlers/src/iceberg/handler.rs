@@ -8,7 +8,7 @@ use trail::{Error, Kind, Result};
 
 use super::apply::{Application, Scratch};
 use super::columns::Alteration;
-use super::knot::Knot;
+use super::knot::{Knot, When};
 use super::lake::Lake;
 use super::moves::{self, Intent, Mover};
 use super::plan::{self, Plan};
@@ -42,8 +42,11 @@ struct Session {
     policies: Vec<TablePolicy>,
     knot: Knot,
     scratch: Scratch,
-    /// Of DDL that moves tables, until the commit that follows it at once.
+    /// Of DDL that moves tables, until the position after it is known.
     intent: Option<Intent>,
+    /// Of all such DDL since the last commit, with the position after the last.
+    deferred: Option<(Intent, StoredPosition)>,
+    is_in_transaction: bool,
     /// Where it resumed, or last committed.
     durable: Option<StoredPosition>,
     has_changes: bool,
@@ -103,7 +106,8 @@ impl Handler for Iceberg {
         moves::perform(&mut lake, &std::mem::take(&mut progress.moves))?;
         let otherwise = if progress_table.is_some() { Recovered::Nothing } else { Recovered::NotKept };
         let recovered = progress.position.clone().map_or(otherwise, Recovered::At);
-        let (plans, policies, scratch, intent, durable, has_changes, changed, stored) = Default::default();
+        let (plans, policies, scratch, intent, deferred, durable, has_changes, changed, stored) =
+            Default::default();
         let (tables, knot, tidied) =
             (Tables::new(progress), Knot::new(self.host.path("dirtmp")), Instant::now());
         self.session = Some(Session {
@@ -115,6 +119,8 @@ impl Handler for Iceberg {
             knot,
             scratch,
             intent,
+            deferred,
+            is_in_transaction: false,
             durable,
             has_changes,
             changed,
@@ -126,7 +132,7 @@ impl Handler for Iceberg {
 
     fn resume(&mut self, from: &StoredPosition) -> Result<()> {
         self.in_session(|session| {
-            session.durable = Some(from.clone());
+            (session.durable, session.tables.trail) = (Some(from.clone()), Some(from.at.trail));
             Ok(())
         })
     }
@@ -147,6 +153,17 @@ impl Handler for Iceberg {
         true
     }
 
+    fn logs_truncates(&self) -> bool {
+        true
+    }
+
+    fn begin(&mut self, _: &Transaction) -> Result<()> {
+        self.in_session(|session| {
+            session.is_in_transaction = true;
+            Ok(())
+        })
+    }
+
     fn stale_rows(&mut self, operation: &Operation<'_>) -> Result<Option<String>> {
         self.in_session(|session| session.stale_rows(operation))
     }
@@ -157,12 +174,15 @@ impl Handler for Iceberg {
     }
 
     fn end(&mut self, _: &Transaction) -> Result<()> {
-        self.in_session(Session::untangle)
+        self.in_session(|session| {
+            session.is_in_transaction = false;
+            session.untangle(When::Ended)
+        })
     }
 
     fn urgency(&self) -> Urgency {
         match &self.session {
-            Some(session) if session.intent.is_some() => Urgency::Now,
+            Some(session) if session.intent.is_some() || session.must_move() => Urgency::Now,
             Some(session) if session.has_changes && !session.is_due() => Urgency::Hold,
             _ => Urgency::Normal,
         }
@@ -170,9 +190,10 @@ impl Handler for Iceberg {
 
     fn commit(&mut self, reached: &StoredPosition, occasion: Occasion) -> Result<StoredPosition> {
         self.in_session(|session| {
-            let is_forced = session.intent.is_some() || matches!(occasion, Occasion::Stop | Occasion::Finish);
+            let wanted_only_position = session.defer_intent(reached) && session.is_in_transaction;
+            let is_forced = session.must_move() || matches!(occasion, Occasion::Stop | Occasion::Finish);
             // Inside a transaction, two rows may have one key.
-            if session.knot.is_empty() && (is_forced || session.is_due()) {
+            if session.knot.is_empty() && (is_forced || session.is_due() && !wanted_only_position) {
                 session.commit(reached, occasion)?;
             }
             Ok(session.durable.clone().expect("resume comes first"))
@@ -193,12 +214,47 @@ impl Session {
     }
 
     #[inline]
-    fn untangle(&mut self) -> Result<()> {
+    fn untangle(&mut self, when: When) -> Result<()> {
         if self.knot.is_empty() {
             Ok(())
         } else {
-            self.knot.untangle(&mut self.lake, &mut self.tables, &self.plans)
+            self.knot.untangle(&mut self.lake, (&mut self.tables, &self.plans), when)
         }
+    }
+
+    /// Before DDL or a truncate.
+    fn untangle_for(&mut self, operation: &Operation<'_>) -> Result<()> {
+        for name in moves::names_in(&self.lake.settings, operation) {
+            if let Some(slot) = self.tables.find(&mut self.lake, &name)? {
+                self.untangle(When::Altered(slot))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn must_move(&self) -> bool {
+        self.deferred.is_some() && !self.is_in_transaction
+    }
+
+    /// Says whether there was one.
+    fn defer_intent(&mut self, reached: &StoredPosition) -> bool {
+        let Some(later) = self.intent.take() else { return false };
+        let mut intent = self.deferred.take().map(|(intent, _)| intent).unwrap_or_default();
+        intent.extend(later);
+        self.deferred = Some((intent, reached.clone()));
+        true
+    }
+
+    /// Moves the tables now if the operation needs one of their names. Other tables are then ahead of the position.
+    #[cold]
+    fn move_for(&mut self, operation: &Operation<'_>) -> Result<()> {
+        let Some((intent, position)) = &self.deferred else { return Ok(()) };
+        if !moves::names_in(&self.lake.settings, operation).iter().any(|name| intent.names.contains(name)) {
+            return Ok(());
+        }
+        let position = position.clone();
+        self.untangle(When::Parted)?;
+        self.commit(&position, Occasion::Group)
     }
 
     /// Whether the table had the operation before the start.
@@ -217,7 +273,8 @@ impl Session {
     }
 
     fn stale_rows(&mut self, operation: &Operation<'_>) -> Result<Option<String>> {
-        self.untangle()?;
+        self.move_for(operation)?;
+        self.untangle_for(operation)?;
         let (lake, tables, policy) = (&mut self.lake, &mut self.tables, self.policies[operation.table_id.0]);
         let found = tables.find(lake, &lake.settings.table_of(&operation.table.name))?;
         if found.is_some_and(|slot| Self::holds(tables.get(slot), self.durable.as_ref(), operation)) {
@@ -237,6 +294,9 @@ impl Session {
 
     #[inline]
     fn write(&mut self, operation: &Operation<'_>) -> Result<Written> {
+        if self.deferred.is_some() {
+            self.move_for(operation)?;
+        }
         let (id, op) = (operation.table_id.0, operation.change.op);
         let is_ready = |plan: &Plan| {
             self.tables.current(plan.slot).is_some_and(|table| {
@@ -285,7 +345,7 @@ impl Session {
         let is_planned =
             !matches!(change.op, Op::Ddl | Op::Truncate) && self.plans[id].as_ref().is_some_and(is_planned);
         if matches!(change.op, Op::Ddl | Op::Truncate) {
-            self.untangle()?;
+            self.untangle_for(operation)?;
         }
         if change.op == Op::Ddl
             && (Mover { lake: &mut self.lake, tables: &mut self.tables, operation })
@@ -297,6 +357,9 @@ impl Session {
         let slot = match found {
             Some(slot) => slot,
             None if let Some(fault) = self.tables.vanished(&name).filter(|_| !is_reset) => {
+                return Ok(Some(Written::Rejected(fault)));
+            }
+            None if let Some(fault) = self.tables.elsewhere(&name, source).filter(|_| !is_reset) => {
                 return Ok(Some(Written::Rejected(fault)));
             }
             // The columns of a table that a query has made may be known only from its first row.
@@ -324,9 +387,7 @@ impl Session {
         }
         let keying = self.plans[id].as_ref().and_then(|plan| plan.keying.clone());
         if let Some(keying) = keying.filter(|keying| !self.tables.get(slot).is_keyed_by(keying)) {
-            if self.knot.has_table(slot) {
-                self.untangle()?;
-            }
+            self.untangle(When::Altered(slot))?;
             self.tables.get(slot).index_by(&mut self.lake, &keying)?;
         }
         Ok(self.tables.get(slot).fault.clone().map(Written::Rejected))
@@ -343,7 +404,7 @@ impl Session {
                 .any(|column| plan::field_for(&table.fields, operation.table, &column.name).is_none())
         };
         if self.knot.has_table(slot) && lacks_column(self.tables.get(slot)) {
-            self.untangle()?;
+            self.untangle(When::Altered(slot))?;
         }
         let (lake, table, policy) = (&mut self.lake, self.tables.get(slot), self.policies[id]);
         match op {
@@ -370,7 +431,7 @@ impl Session {
                 >= TIDY_EVERY
                     .min(self.lake.settings.snapshot_retention.max(self.lake.settings.commit_interval));
         if self.has_changes
-            || self.intent.is_some()
+            || self.deferred.is_some()
             || self.tables.progress.position.as_ref() != Some(reached)
         {
             self.commit_changes(reached)?;
@@ -418,7 +479,10 @@ impl Session {
         }
         self.tables.confirm(reached);
         self.tables.progress.moves.clear();
-        self.intent.take().map(|intent| intent.record(&mut self.lake, &mut self.tables)).transpose()?;
+        self.deferred
+            .take()
+            .map(|(intent, _)| intent.record(&mut self.lake, &mut self.tables))
+            .transpose()?;
         self.lake.index.commit()?;
         self.tables.progress.position = Some(reached.clone());
         self.progress_table

@@ -11,7 +11,7 @@ use super::lake::Lake;
 use super::plan::Plan;
 use super::storage::Place;
 use super::table::{NewRow, Table};
-use super::tables::{PENDING_BYTES, Tables};
+use super::tables::{PENDING_BYTES, Tables, fault};
 use crate::net_effect::{Added, Doubts, Effect, Input, Kind, MEMORY_BYTES, NetEffect, SpillMap, collision};
 use crate::{Blame, Operation, TableId, TablePolicy, row_faults};
 
@@ -24,6 +24,16 @@ pub struct Knot {
     /// The rows that have left their keys and not yet come to the next, each with its base.
     lifted: SpillMap<(RowBuf, Option<Place>)>,
     pub blame: Option<Blame>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum When {
+    /// The transaction has ended.
+    Ended,
+    /// The table in this slot is about to change. Other tables may be in the middle of a deferred check.
+    Altered(usize),
+    /// A commit must fall inside the transaction.
+    Parted,
 }
 
 /// For an update that becomes an insert: the table's own columns are empty.
@@ -73,16 +83,31 @@ impl Knot {
         Ok(added.map(|added| matches!(added, Added::Plainly | Added::ByGuess(()) | Added::AgainstGuess)))
     }
 
-    /// Between statements.
-    pub fn untangle(&mut self, lake: &mut Lake, tables: &mut Tables, plans: &[Option<Plan>]) -> Result<()> {
-        for (slot, (id, handles_collisions)) in std::mem::take(&mut self.tables) {
+    pub fn untangle(
+        &mut self,
+        lake: &mut Lake,
+        (tables, plans): (&mut Tables, &[Option<Plan>]),
+        when: When,
+    ) -> Result<()> {
+        let slots: Vec<_> = match when {
+            When::Altered(slot) => vec![slot],
+            When::Ended | When::Parted => self.tables.keys().copied().collect(),
+        };
+        for slot in slots {
+            let Some((id, handles_collisions)) = self.tables.remove(&slot) else { continue };
             let plan = plans[id.0].as_ref().expect("no plan goes while its table is tangled");
             tables.with_rows(lake, slot, |table, lake| {
-                self.untangle_table(lake, table, (id, plan), handles_collisions)
+                self.untangle_table(lake, table, (id, plan), (handles_collisions, when))
             })?;
+            if !self.is_empty() {
+                self.net.forget(TableId(slot))?;
+                self.doubts.forget(TableId(slot));
+            }
         }
-        self.net.clear();
-        self.doubts = Doubts::default();
+        if self.is_empty() {
+            self.net.clear();
+            self.doubts = Doubts::default();
+        }
         Ok(())
     }
 
@@ -92,7 +117,7 @@ impl Knot {
         lake: &mut Lake,
         table: &mut Table,
         (id, plan): (TableId, &Plan),
-        handles_collisions: bool,
+        (handles_collisions, when): (bool, When),
     ) -> Result<()> {
         let keying = plan.keying.as_ref().expect("a log has no keys to tangle");
         let (Self { net, lifted, blame, .. }, mut count) = (self, 0u64);
@@ -104,6 +129,15 @@ impl Knot {
                 *blame = Some(Blame::Operation(effect.blame.arrival, id));
                 Err(error)
             };
+            if effect.kind == Kind::Clash && when == When::Parted {
+                let cause = format!(
+                    "two rows of {} have the key {} for a moment, just when their transaction reuses the name of a \
+                     table that it has dropped or renamed, and Iceberg must commit",
+                    table.storage.name,
+                    table.shown_key(effect.after.unwrap_or_default())
+                );
+                return refuse(fault(cause, "To go on,"));
+            }
             if effect.kind == Kind::Clash {
                 let cause = Error::data("another row has that key when its transaction ends");
                 let error = row_faults::duplicate(table.shown_key(effect.after.unwrap_or_default()), cause);

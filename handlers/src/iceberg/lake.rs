@@ -22,7 +22,7 @@ impl Lake {
     pub fn connect(settings: &Arc<Settings>, host: &Host) -> Result<Self> {
         let warehouse = Arc::new(Warehouse::new(&settings.access, host));
         Ok(Self {
-            catalog: catalog::connect(&settings.catalog, &warehouse)?,
+            catalog: catalog::connect(settings, &warehouse)?,
             index: Index::open(settings.index_file(), &settings.index_folder, settings.index_cache_bytes)?,
             settings: settings.clone(),
             host: host.clone(),

@@ -1,7 +1,9 @@
 //! Tables that are dropped, renamed and restored. No row is destroyed: a table that must make way is set aside.
 //!
 //! Changes before such DDL name the table otherwise than those after it. So what it does is first committed with the
-//! group's position, and then done.
+//! group's position, and then done. That waits for the transaction's end, unless one of the names is needed sooner.
+
+use std::collections::BTreeSet;
 
 use bincode::{Decode, Encode};
 use trail::model::{SchemaChange, Scn};
@@ -12,6 +14,7 @@ use super::catalog::Ident;
 use super::lake::Lake;
 use super::plan;
 use super::progress::Known;
+use super::settings::Settings;
 use super::storage::invalid;
 use super::tables::Tables;
 use crate::{Operation, TablePolicy};
@@ -61,9 +64,29 @@ pub struct Intent {
     pub moves: Vec<Move>,
     /// The source's name for each renamed table, or `None` for one that is set aside.
     sources: Vec<Option<String>>,
+    /// Those that the statements have named.
+    pub names: BTreeSet<Ident>,
+}
+
+/// The operation's table, and the one that it was until now.
+pub fn names_in(settings: &Settings, operation: &Operation<'_>) -> Vec<Ident> {
+    let name = &operation.table.name;
+    let former = operation.change.schema.iter().filter_map(|change| match change {
+        SchemaChange::RenameTable { from, .. } | SchemaChange::Restore { from, .. } => {
+            Some(settings.table_of(&from.beside(name)))
+        }
+        _ => None,
+    });
+    former.chain([settings.table_of(name)]).collect()
 }
 
 impl Intent {
+    pub fn extend(&mut self, later: Self) {
+        self.moves.extend(later.moves);
+        self.sources.extend(later.sources);
+        self.names.extend(later.names);
+    }
+
     /// After the tables' commits, and before that of the progress.
     pub fn record(self, lake: &mut Lake, tables: &mut Tables) -> Result<()> {
         let mut sources = self.sources.into_iter();
@@ -204,6 +227,7 @@ impl Mover<'_> {
             ));
         }
         let intent = intent.get_or_insert_default();
+        intent.names.extend(names_in(&self.lake.settings, self.operation));
         let why = if self.has(Drop) { "dropped" } else { "replaced" };
         match predecessor {
             Some(slot) => {

@@ -12,7 +12,7 @@ use iceberg::spec::{FormatVersion, NestedField, PrimitiveType, Schema, TableMeta
 use trail::model::{Scn, TxKey};
 use trail::{Error, Position, Result, Stored, TrailId};
 
-use super::catalog::{Creation, Ident, plain};
+use super::catalog::{Creation, Ident};
 use super::lake::Lake;
 use super::moves::Move;
 use super::storage::{Storage, invalid};
@@ -140,19 +140,12 @@ pub struct ProgressTable {
 }
 
 impl ProgressTable {
-    fn name(lake: &Lake, writer: &str) -> Ident {
-        Ident {
-            namespace: lake.settings.progress_namespace.clone(),
-            name: plain(&writer.to_lowercase().replace('.', "_")),
-        }
-    }
-
     fn read(name: &Ident, metadata: &TableMetadata) -> Result<Progress> {
         Ok(from_property(metadata, PROGRESS).map_err(|error| error.at(name))?.unwrap_or_default())
     }
 
     pub fn peek(lake: &mut Lake, writer: &str) -> Result<Option<StoredPosition>> {
-        let name = Self::name(lake, writer);
+        let name = lake.settings.progress_table(writer);
         Ok(lake
             .catalog
             .load(&name)?
@@ -163,7 +156,7 @@ impl ProgressTable {
 
     /// No earlier instance can store a position after this.
     pub fn take(lake: &mut Lake, writer: &str) -> Result<(Self, Progress)> {
-        let name = Self::name(lake, writer);
+        let name = lake.settings.progress_table(writer);
         let metadata = match lake.catalog.load(&name)? {
             Some(metadata) => metadata,
             None => {

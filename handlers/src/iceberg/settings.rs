@@ -7,7 +7,7 @@ use params::Scope;
 use trail::model::{Dbms, TableName};
 use trail::{Error, Result, disk};
 
-use super::catalog::{Ident, RestSettings};
+use super::catalog::{Ident, RestSettings, plain};
 use super::partitions::Partitioning;
 use crate::forget::INDEX_FOLDER;
 use crate::lake::{ParquetOptions, TypeRules};
@@ -105,6 +105,11 @@ impl Settings {
     pub fn table_of(&self, table: &TableName) -> Ident {
         let namespace = self.namespace.clone().unwrap_or_else(|| folded(&table.owner, table.dbms));
         Ident { namespace, name: folded(&table.name, table.dbms) }
+    }
+
+    pub fn progress_table(&self, writer: &str) -> Ident {
+        let name = plain(&writer.to_lowercase().replace('.', "_"));
+        Ident { namespace: self.progress_namespace.clone(), name }
     }
 
     pub fn index_file(&self) -> Option<PathBuf> {

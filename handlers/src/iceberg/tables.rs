@@ -5,11 +5,11 @@ use std::collections::{BTreeSet, VecDeque};
 use foldhash::HashMap;
 use iceberg::spec::TableMetadata;
 use trail::model::TableName;
-use trail::{Collision, Error, Result};
+use trail::{Collision, Error, Position, Result, TrailId};
 
 use super::catalog::{Creation, Ident};
 use super::lake::Lake;
-use super::progress::{Known, Progress, WRITER};
+use super::progress::{Known, Progress, Taken, WRITER};
 use super::settings::TAKES_OVER;
 use super::table::Table;
 use crate::StoredPosition;
@@ -24,6 +24,8 @@ const RELOAD: &str = "load it again with `extract reload`, and start again once 
 #[derive(Default)]
 pub struct Tables {
     pub progress: Progress,
+    /// The one that the group reads.
+    pub trail: Option<TrailId>,
     /// A slot is never used again.
     slots: Vec<Option<Table>>,
     /// `None` for one that the catalog has lacked since the last commit.
@@ -122,7 +124,12 @@ impl Tables {
         let mut table = Table::open(lake, name.clone(), metadata)
             .map_err(|error| error.at(format_args!("the table {name}")))?;
         lake.catalog.advertise(name)?;
-        table.mark.take_if(|_| !is_ours);
+        // What the earlier group has taken from this trail is not taken again.
+        let inherited = table
+            .mark
+            .take_if(|_| !is_ours)
+            .filter(|mark| lake.settings.writer.is_some() && Some(mark.taken.trail) == self.trail)
+            .map(|mark| Taken { first: Position::default(), ..mark.taken });
         if self
             .progress
             .tables
@@ -155,8 +162,8 @@ impl Tables {
                 ))
             }
             None => {
-                table.ahead =
-                    table.mark.as_ref().map(|mark| mark.taken.clone()).filter(|taken| taken.sequence > passed)
+                let taken = table.mark.as_ref().map(|mark| mark.taken.clone()).or(inherited);
+                table.ahead = taken.filter(|taken| taken.sequence > passed)
             }
         }
         self.by_name.insert(name.clone(), Some(self.slots.len()));
@@ -199,6 +206,16 @@ impl Tables {
         Some(fault(
             format!("the table {name}, which held {}, is gone", known.source),
             "Restore it, make an empty one to go on with, or",
+        ))
+    }
+
+    /// For a name that the catalog lacks, as after `namespace` was changed.
+    pub fn elsewhere(&self, name: &Ident, source: &TableName) -> Option<Error> {
+        let source = source.to_string();
+        let (other, _) = self.progress.tables.iter().find(|(_, known)| known.source == source)?;
+        Some(fault(
+            format!("{source} would go to a new table {name}, and its earlier rows are in {other}"),
+            "Set namespace as it was, rename that table in the catalog, or",
         ))
     }
 

@@ -24,6 +24,12 @@ pub struct Doubts {
 }
 
 impl Doubts {
+    #[cfg(feature = "iceberg")]
+    pub fn forget(&mut self, table: TableId) {
+        self.found.remove(&table);
+        self.missing.remove(&table);
+    }
+
     /// `is_whole` tells whether an update has all the columns of an insert. The inner error is a refusal.
     pub fn add(
         &mut self,

@@ -231,6 +231,13 @@ impl<M: Spillable + Clone + bincode::Decode<()>> NetEffect<M> {
         (self.changes, self.crowded, self.has_many_equals) = (0, 0, false);
     }
 
+    /// Drops one table's changes. They still count in how full and crowded it is.
+    #[cfg(feature = "iceberg")]
+    pub fn forget(&mut self, table: TableId) -> Result<()> {
+        self.tables.remove(&table);
+        self.slots.remove_part(table.0)
+    }
+
     /// Takes an insert, an update or a delete. With a `probe` it makes no guesses, and finds each missing row.
     pub fn add(&mut self, input: Input<'_>, mark: M, mut probe: Option<Probe<'_>>) -> Result<Added<M>> {
         let Input { table, identity, change, position, expects_duplicates } = input;

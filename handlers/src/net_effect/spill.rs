@@ -53,6 +53,13 @@ impl<V: Spillable + Default> SpillMap<V> {
         (self.bytes, self.file) = (0, None);
     }
 
+    #[cfg(feature = "iceberg")]
+    pub fn remove_part(&mut self, part: usize) -> Result<()> {
+        self.parts.shift_remove(&part);
+        let remove = |file: &Connection| file.execute("DELETE FROM entries WHERE part = ?", [part as i64]);
+        self.file.as_ref().map(remove).transpose().map(drop).map_err(failure)
+    }
+
     /// Counts what a value has come to hold.
     #[inline]
     pub fn grow(&mut self, bytes: usize) {

@@ -111,6 +111,13 @@ impl Access {
             };
             access.s3.extend(value.filter(|value| !value.expose().is_empty()).map(|value| (setting, value)));
         }
+        if access.has("aws_sse_kms_key_id") {
+            match scope.text("SSEAlgorithm") {
+                None | Some("") => access.s3.push(("aws_server_side_encryption", Secret::new("aws:kms"))),
+                Some(algorithm) if algorithm.eq_ignore_ascii_case("aws:kms") => {}
+                Some(_) => scope.reject("AWSKmsKeyId", "only SSEAlgorithm=aws:kms uses a key"),
+            }
+        }
         access.is_path_style = scope.flag("enablePathStyleAccess");
         match ["aws_access_key_id", "aws_secret_access_key"].map(|setting| access.has(setting)) {
             [true, false] => scope.reject("secretKey", "it must be set with accessKeyId"),
@@ -212,6 +219,11 @@ impl Access {
             inherited.chain(self.s3.iter().map(|(name, value)| ((*name).to_owned(), value.clone())))
         {
             if let Ok(key) = name.parse::<S3Key>() {
+                // The request could not be made, and that would look like an outage.
+                if value.expose().contains(char::is_control) {
+                    return Err(Error::usage(format!("the setting {} has a control character", name.to_uppercase()))
+                        .hint("Remove it from the variable or the property. A file with Windows line ends leaves one."));
+                }
                 builder = builder.with_config(key, value.expose());
             }
         }
@@ -274,6 +286,11 @@ fn read_endpoint(text: &str) -> Result<String> {
 }
 
 fn read_proxy(scope: &Scope) -> Option<Secret> {
+    for key in
+        ["proxyPort", "proxyUsername", "proxyPassword"].into_iter().filter(|_| !scope.has("proxyServer"))
+    {
+        scope.refuse(key, "it needs proxyServer");
+    }
     let mut url = scope.parsed("proxyServer", |host| {
         let url = if host.contains("://") { host.to_owned() } else { format!("http://{host}") };
         reqwest::Url::parse(&url)
@@ -288,4 +305,21 @@ fn read_proxy(scope: &Scope) -> Option<Secret> {
         url.set_password(scope.secret("proxyPassword").as_ref().map(Secret::expose)).ok()?;
     }
     Some(Secret::new(url))
+}
+
+#[cfg(test)]
+mod tests {
+    use params::Properties;
+
+    use super::*;
+
+    #[test]
+    fn a_kms_key_alone_asks_for_encryption_with_it() {
+        let properties =
+            Properties::parse("h.props".as_ref(), "accessKeyId=a\nsecretKey=b\nAWSKmsKeyId=arn:k");
+        let (scope, (bucket, _)) = (properties.scope(""), BucketName::split("s3://lake").unwrap());
+        let builder = Access::read(&scope, &scope, Some(Service::S3)).s3_builder(&bucket).unwrap();
+        let setting = builder.get_config_value(&"aws_server_side_encryption".parse().unwrap());
+        assert_eq!(setting.as_deref(), Some("aws:kms"));
+    }
 }

@@ -5,18 +5,18 @@ use trail::{Error, IoContext, Result};
 
 use super::access::{Access, BucketName, Service};
 use super::bucket::Bucket;
-use crate::files::{Destination, PATH_KEYS, Staged, Staging, Store, split_folder};
+use crate::files::{Destination, FinalizeAction, PATH_KEYS, Staged, Staging, Store, split_folder};
 use crate::template::{self, Template, Usage};
 use crate::{Context, Host};
 
 /// `None` unless one of the handler's paths is the URL of an object store.
 pub fn destination_by_paths(scope: &Scope, context: &Context) -> Option<Destination> {
-    let paths = || PATH_KEYS.into_iter().filter_map(|key| Some((key, scope.text(key)?)));
+    let idle = FinalizeAction::read(scope).idle_folder_key();
+    let paths =
+        || PATH_KEYS.into_iter().filter(|key| *key != idle).filter_map(|key| Some((key, scope.text(key)?)));
     let (first, (written, _)) = paths().find_map(|(key, path)| Some((key, BucketName::split(path)?)))?;
-    let is_moved = scope.has("movePathMappingTemplate") && first == "movePathMappingTemplate";
     for (key, path) in paths() {
-        let is_relative =
-            key.ends_with("Template") && first == "rootFilePath" || key == "pathMappingTemplate" && is_moved;
+        let is_relative = key.ends_with("Template") && first == "rootFilePath";
         if BucketName::split(path).map_or(!is_relative, |(other, _)| other != written) {
             scope.reject(key, &format!("all the handler's paths must lie in one bucket, as {first} does"));
         }
@@ -77,7 +77,11 @@ impl ObjectFiles {
 
 impl Store for ObjectFiles {
     fn describe(&self, folder: &str) -> String {
-        format!("files in {}/{folder}", self.name)
+        format!("files in {}", self.url(folder))
+    }
+
+    fn url(&self, path: &str) -> String {
+        format!("{}/{path}", self.name)
     }
 
     fn connect(&mut self, folder: &str) -> Result<()> {

@@ -58,6 +58,18 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// For targets that log a truncate, and lose no history by it: `INSERTALLRECORDS` no longer holds truncates back.
+    pub fn with_logged_truncates(&self) -> Self {
+        let passing = |rule: &Arc<Rule>| {
+            let mut rule = Rule::clone(rule);
+            if rule.switches.is_on(Switch::InsertAll) && !rule.switches.is_off(Switch::Truncates) {
+                rule.switches.set(Switch::Truncates, true);
+            }
+            Arc::new(rule)
+        };
+        Self { rules: self.rules.iter().map(passing).collect(), ..self.clone() }
+    }
+
     pub(crate) fn new(rules: Arc<[Arc<Rule>]>, exclusions: Arc<[Pattern]>) -> Self {
         let rule_index = Arc::new(rules.iter().map(|rule| &rule.source).collect());
         let exclusion_index = Arc::new(exclusions.iter().collect());

@@ -226,15 +226,14 @@ impl Lane {
             return Ok(());
         }
         if self.open.has_begun {
-            let (name, transaction, position) = (&self.name, &self.open.transaction, place.position);
-            self.progress.split(transaction, self.open.first_change, index, place);
-            if !std::mem::replace(&mut self.open.is_split, true) {
-                tracing::info!(
-                    "handler {name} commits {transaction} in parts, the first ending at {position}"
-                );
-            }
+            self.progress.split(&self.open.transaction, self.open.first_change, index, place);
         }
-        self.commit(Occasion::Group)
+        let is_split = self.offer_commit(Occasion::Group)? && self.open.has_begun;
+        if is_split && !std::mem::replace(&mut self.open.is_split, true) {
+            let (name, transaction, position) = (&self.name, &self.open.transaction, place.position);
+            tracing::info!("handler {name} commits {transaction} in parts, the first ending at {position}");
+        }
+        Ok(())
     }
 
     #[inline]
@@ -387,18 +386,24 @@ impl Lane {
     }
 
     fn commit(&mut self, occasion: Occasion) -> Result<(), Interruption> {
+        self.offer_commit(occasion).map(drop)
+    }
+
+    /// Says whether the handler has made all of it durable.
+    fn offer_commit(&mut self, occasion: Occasion) -> Result<bool, Interruption> {
         self.shared.run.sync_discards()?;
         self.progress.reached.backlogs.expire(UtcTime::now());
         let durable = self.grouping.commit(|| self.handler.commit(&self.progress.reached, occasion));
         let durable = durable.map_err(|error| self.blame(error))?;
         self.committed = self.progress.reached.next();
         (self.uncommitted, self.open.is_examined) = Default::default();
+        let is_durable = durable == self.progress.reached;
         self.refusals.forget_before(durable.next());
         self.refusals.narrowing.forget_before(self.committed);
         let mut board = self.shared.board();
         self.taken.publish(&mut board, &self.tables);
         board.ledger.advance(self.index, durable, self.keeps_position)?;
         board.backoff.reset();
-        Ok(())
+        Ok(is_durable)
     }
 }

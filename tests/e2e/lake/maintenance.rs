@@ -137,3 +137,17 @@ fn rows_that_another_writer_adds_are_found_and_a_duplicate_among_them_stops_the_
     trail.commit(&[delete(&t, "1")]);
     (0..2).for_each(|_| drop(site.deliver(1).says(&["app.t has two rows with id=1"])));
 }
+
+#[test]
+fn an_expiry_by_pyiceberg_is_no_rollback() {
+    let (site, t) = (Site::local("", ""), table("APP.T(ID NUMBER(9) KEY)"));
+    let mut trail = site.trail();
+    trail.commit(&[insert(&t, "1")]);
+    site.deliver(0);
+    site.lake.pyiceberg("t", "table.overwrite(table.scan().to_arrow().cast(table.schema().as_arrow()))");
+    let all_but_the_last = "[s.snapshot_id for s in table.snapshots() if s != table.current_snapshot()]";
+    site.lake
+        .pyiceberg("t", &format!("table.maintenance.expire_snapshots().by_ids({all_but_the_last}).commit()"));
+    trail.commit(&[update(&t, "1", "2")]);
+    assert_eq!(site.delivered()[1..], ["2"]);
+}

@@ -1,6 +1,7 @@
 //! Parquet files, object stores and Iceberg tables, judged by pyarrow, boto3, pyiceberg, DuckDB and Iceberg for Java.
 
 mod catalogs;
+mod changed_settings;
 mod maintenance;
 mod objects;
 pub mod parquet;
@@ -9,6 +10,7 @@ mod recovery;
 mod rows;
 mod samples;
 mod schema_changes;
+mod transactions;
 
 use std::collections::BTreeMap;
 

@@ -244,7 +244,7 @@ gg.eventhandler.s3.type=s3
 gg.eventhandler.s3.region=us-west-2
 gg.eventhandler.s3.url={endpoint}
 gg.eventhandler.s3.bucketMappingTemplate=lake
-gg.eventhandler.s3.pathMappingTemplate={folder}/${{schemaName}}
+gg.eventhandler.s3.pathMappingTemplate=./{folder}//${{schemaName}}
 gg.eventhandler.s3.finalizeAction=none
 gg.classpath=/opt/parquet/*:/opt/aws-java-sdk/lib/*
 javawriter.bootoptions=-Xmx512m -Daws.accessKeyId=test-key -Daws.secretKey=test-secret

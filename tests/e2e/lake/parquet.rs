@@ -112,6 +112,17 @@ fn the_last_row_of_each_key_is_the_table_also_after_a_shift() {
 }
 
 #[test]
+fn an_update_of_a_row_with_no_key_shows_the_old_row_and_names_are_replaced_on_request() {
+    let ((home, mut trail), t) =
+        (start(&format!("format=parquet {BRIEF}")), table("APP.T(A$ NUMBER(9), A_ NUMBER(9))"));
+    let replacement = "gg.schemareplaceregex=[$]\ngg.schemareplacestring=_";
+    home.write("dirprm/rep.props", home.read("dirprm/rep.props") + replacement);
+    trail.commit(&[insert(&t, "1|1"), update(&t, "1|1", "1|2")]);
+    delivered(&home);
+    assert_eq!(duckdb(&home, "FROM 'dirout/*.parquet'"), ["op|A__2|A_", "I|1|1", "D|1|1", "I|1|2"]);
+}
+
+#[test]
 fn what_a_row_cannot_show_stops_the_group_and_its_advice_works() {
     let ((home, mut trail), t) =
         (start(&format!("format=parquet {BRIEF}")), table("APP.T(ID NUMBER(9) KEY, DAY DATE)"));

@@ -153,10 +153,8 @@ fn a_reload_replaces_the_rows_in_one_snapshot() {
 
 #[test]
 fn insertallrecords_keeps_a_log_that_says_what_each_change_was() {
-    let (site, t) = (
-        Site::local("INSERTALLRECORDS\nGETUPDATEBEFORES\nGETTRUNCATES", "partitionBy.APP.T=day(cdc_time)"),
-        table(T),
-    );
+    let (site, t) =
+        (Site::local("INSERTALLRECORDS\nGETUPDATEBEFORES", "partitionBy.APP.T=day(cdc_time)"), table(T));
     let mut trail = site.trail();
     trail.commit(&[insert(&t, "1|a|a"), update(&t, "1|a", "1|b|a"), delete(&t, "1"), truncate(&t)]);
     let found = site.delivered();

@@ -218,6 +218,7 @@ fn each_version_of_the_state_is_read() {
     let path = testkit::repository().join("tests/data/formats/file-handler-1.files");
     assert_eq!(FileState::from_bytes(&std::fs::read(path).unwrap()).unwrap(), expected);
     let with_receipt = FileState {
+        store: Some("s3://lake/".into()),
         receipt: [2; 16],
         receipt_before: Some([1; 16]),
         local_receipt: Some("out/.REP.h.receipt".into()),

@@ -270,7 +270,12 @@ impl Encoder for AvroEncoder {
     }
 
     fn must_split(&self, operation: &Operation) -> Result<bool> {
-        self.key_updates.must_split(operation, &self.options)
+        // With no key, only its old values tell which row of a Parquet file an update is about.
+        let is_keyless = self.lake_rules.is_some()
+            && self.key_updates == KeyUpdates::DeleteInsert
+            && operation.table.key.is_empty()
+            && operation.change.before.and(operation.change.after).is_some();
+        Ok(is_keyless || self.key_updates.must_split(operation, &self.options)?)
     }
 
     fn encode(&mut self, operation: &Operation, out: &mut Vec<u8>) -> Result<()> {

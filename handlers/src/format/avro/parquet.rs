@@ -14,7 +14,7 @@ use super::{AvroEncoder, IS_MISSING, image_fields, meta_field};
 use crate::format::convert::TimeUnit;
 use crate::format::meta::{KeysAndTokens, Meta};
 use crate::format::options::{KeyUpdates, Options};
-use crate::format::{About, Encoder, Format, MetaColumns, Schema, SchemaKind, Setup};
+use crate::format::{About, Encoder, Format, MetaColumns, Schema, SchemaKind, Setup, names};
 use crate::lake::{ColumnType, TypeRules};
 
 /// The attribute of a staged schema that maps its fields' names to the columns', of which Avro allows few.
@@ -58,7 +58,9 @@ impl Parquet {
     }
 
     fn schema(&self, table: &TableDef, types: &[AvroType]) -> Schema {
-        let columns = table.columns.iter().map(|column| &*column.name);
+        let given = table.columns.iter().map(|column| &*column.name);
+        let columns = names::distinct(given, [], "", |name| self.options.namer.replaced(name));
+        let columns = columns.iter().map(String::as_str);
         let images = ["before", "after"].into_iter();
         // Engines ignore the case of names. The columns keep theirs, and what we add gives way.
         let mut taken: HashSet<_> = match self.about.has_one_image {

@@ -14,7 +14,7 @@ pub use rest::RestSettings;
 use serde::{Deserialize, Serialize};
 use trail::Result;
 
-use super::settings::CatalogSettings;
+use super::settings::{CatalogSettings, Settings};
 use super::warehouse::Warehouse;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
@@ -60,10 +60,13 @@ pub trait Catalog: Send {
     }
 }
 
-pub fn connect(settings: &CatalogSettings, warehouse: &Arc<Warehouse>) -> Result<Box<dyn Catalog>> {
-    Ok(match settings {
+pub fn connect(settings: &Settings, warehouse: &Arc<Warehouse>) -> Result<Box<dyn Catalog>> {
+    Ok(match &settings.catalog {
         CatalogSettings::Sqlite { file, name, warehouse: root } => {
-            Box::new(sqlite::Sqlite::open(file, name, (root, warehouse))?)
+            let catalog = sqlite::Sqlite::open(file, name, (root, warehouse))?;
+            let own = settings.writer.as_ref().map(|writer| settings.progress_table(writer));
+            catalog.refuse_copy(&settings.progress_namespace, own.as_ref())?;
+            Box::new(catalog)
         }
         CatalogSettings::Rest(settings) => Box::new(rest::Rest::connect(settings)?),
     })

@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use super::{Catalog, Creation, Ident, plain};
 use crate::iceberg::storage::{invalid, unreadable};
-use crate::iceberg::warehouse::Warehouse;
+use crate::iceberg::warehouse::{Warehouse, local_path};
 
 const SETUP: &str = "PRAGMA synchronous = EXTRA; \
     CREATE TABLE IF NOT EXISTS iceberg_tables (catalog_name VARCHAR(255) NOT NULL, table_namespace VARCHAR(255) NOT NULL, \
@@ -62,6 +62,40 @@ impl Sqlite {
             root: root.to_owned(),
             warehouse: warehouse.clone(),
         })
+    }
+
+    /// The catalog holds full paths. So in a copy of the home it leads to the original's files, which our commits would
+    /// remove. The tables with groups' positions tell where it belongs.
+    pub fn refuse_copy(&self, progress_namespace: &str, own: Option<&Ident>) -> Result<()> {
+        let real = |url: &str| match local_path(url) {
+            Some(path) => Path::new(path).ancestors().find_map(|above| {
+                Some(above.canonicalize().ok()?.join(Path::new(path).strip_prefix(above).ok()?))
+            }),
+            None => Some(PathBuf::from(url)),
+        };
+        let root = real(&self.root).unwrap_or_default();
+        // A catalog that lies elsewhere may serve other groups' warehouses too.
+        let is_inside = self.file.canonicalize().is_ok_and(|file| file.starts_with(&root));
+        let query = "SELECT metadata_location FROM iceberg_tables \
+            WHERE catalog_name = ?1 AND table_namespace = ?2 AND (table_name = ?3 OR ?4)";
+        let values = (&self.name, progress_namespace, own.map(|own| &own.name), is_inside);
+        let locations: Vec<String> = self
+            .connection
+            .prepare(query)
+            .and_then(|mut query| query.query_map(values, |row| row.get(0))?.collect())
+            .map_err(|cause| failure(&self.file, &cause))?;
+        let is_foreign = |location: &&String| real(location).is_none_or(|path| !path.starts_with(&root));
+        let Some(location) = locations.iter().find(is_foreign) else { return Ok(()) };
+        let original = location.rsplitn(5, '/').last().unwrap_or(location);
+        Err(Error::usage(format!(
+            "the catalog {} has its tables in {original}, and the warehouse is {}",
+            self.file.display(),
+            self.root
+        ))
+        .hint(
+            "If the warehouse was moved, move it back or link its old path to it. A copy would write into the \
+             original's files: give it a new, empty warehouse and catalog, and load its tables anew.",
+        ))
     }
 
     fn execute(&self, sql: &str, values: impl Params) -> Result<usize> {

@@ -133,8 +133,12 @@ impl Storage {
             if snapshot.snapshot_id() == snapshot_id || parent == Some(snapshot_id) {
                 return Some(true);
             }
-            let Some(parent) = parent.filter(|_| snapshot.sequence_number() > sequence) else {
+            if snapshot.sequence_number() <= sequence {
                 return Some(false);
+            }
+            // pyiceberg removes the id of a parent that it expires.
+            let Some(parent) = parent else {
+                return self.metadata.snapshot_by_id(snapshot_id).map(|_| false);
             };
             snapshot = self
                 .metadata

@@ -1,0 +1,93 @@
+//! PostgreSQL's DDL falls inside transactions, between the changes of other tables.
+
+use serde_json::json;
+
+use super::Lake;
+use crate::postgres_source::Pipeline;
+
+const TABLES: &str = "CREATE SCHEMA app; CREATE TABLE app.other (id int PRIMARY KEY); \
+    CREATE TABLE app.t (id int PRIMARY KEY DEFERRABLE INITIALLY DEFERRED, v text); ALTER TABLE app.t REPLICA IDENTITY FULL; \
+    INSERT INTO app.t VALUES (1, 'a'), (2, 'b'); INSERT INTO app.other VALUES (1)";
+
+fn start(parameters: &str) -> (Pipeline, Lake) {
+    let pipeline = Pipeline::started(TABLES);
+    let home = pipeline.home();
+    let lake = Lake::local(home, "lake");
+    home.write(
+        "dirprm/lake.prm",
+        format!("REPLICAT lake\nTARGETDB LIBFILE libggjava.so\n{parameters}\nMAP app.*, TARGET app.*;"),
+    );
+    home.write(
+        "dirprm/lake.properties",
+        "gg.handlerlist=h\ngg.handler.h.type=iceberg\ngg.handler.h.warehouseLocation=lake",
+    );
+    home.ok("replicat add lake --trail dirdat/or");
+    home.ok("replicat run lake --until-end");
+    (pipeline, lake)
+}
+
+#[track_caller]
+fn deliver(pipeline: &Pipeline, transaction: &str, status: i32) -> testkit::Output {
+    pipeline.run(&[transaction]);
+    pipeline.capture(0);
+    pipeline.home().run("replicat run lake --until-end").expect(status)
+}
+
+fn swap_around(statements: &str) -> String {
+    format!(
+        "UPDATE app.t SET id = 3 - id WHERE v = 'a'; {statements}; UPDATE app.t SET id = 3 - id WHERE v = 'b'"
+    )
+}
+
+#[test]
+fn keys_are_swapped_around_another_tables_ddl() {
+    let statements = [
+        "CREATE TABLE app.audit (id int PRIMARY KEY)",
+        "TRUNCATE app.other",
+        "ALTER TABLE app.other ADD n int",
+        "ALTER TABLE app.audit RENAME TO trace; DROP TABLE app.other",
+    ];
+    for parameters in ["", "HANDLECOLLISIONS"] {
+        let (pipeline, lake) = start(parameters);
+        for (statement, rows) in statements.iter().zip([["1|b", "2|a"], ["1|a", "2|b"]].iter().cycle()) {
+            deliver(&pipeline, &swap_around(statement), 0);
+            assert_eq!(lake.read("t")[1..], *rows, "{statement}");
+        }
+        assert!(lake.read("other").is_empty() && lake.read("trace") == ["id"]);
+    }
+}
+
+#[test]
+fn a_staging_table_does_not_part_its_transaction() {
+    let (pipeline, lake) = start("");
+    let through_stage = "CREATE TABLE app.stage (id int PRIMARY KEY); INSERT INTO app.stage VALUES (1); DELETE FROM app.t; \
+        DROP TABLE app.stage; INSERT INTO app.t VALUES (1, 'c'), (2, 'd')";
+    assert!(!deliver(&pipeline, through_stage, 0).stderr.contains("in parts"));
+    assert_eq!(lake.read("t")[1..], ["1|c", "2|d"]);
+    assert!(lake.read("stage").is_empty());
+    let sizes =
+        "sorted({table.scan(snapshot_id=s.snapshot_id).to_arrow().num_rows for s in table.snapshots()})";
+    assert_eq!(lake.pyiceberg("t", sizes), json!([2]));
+}
+
+#[test]
+fn a_name_is_reused_within_the_transaction_that_frees_it() {
+    let (pipeline, lake) = start("");
+    let exchange = "ALTER TABLE app.other RENAME TO old; INSERT INTO app.t VALUES (3, 'c'); \
+        CREATE TABLE app.other (id int PRIMARY KEY); INSERT INTO app.other VALUES (7); INSERT INTO app.old VALUES (2); \
+        UPDATE app.t SET v = 'd' WHERE id = 3";
+    deliver(&pipeline, exchange, 0);
+    let rows = ["t", "old", "other"].map(|table| lake.read(table)[1..].join(" "));
+    assert_eq!(rows, ["1|a 2|b 3|d", "1 2", "7"]);
+}
+
+#[test]
+fn a_swap_around_the_reuse_of_a_name_stops_until_a_reload() {
+    let (pipeline, lake) = start("");
+    let transaction = swap_around("DROP TABLE app.other; CREATE TABLE app.other (id int PRIMARY KEY)");
+    deliver(&pipeline, &transaction, 1).says(&["reuses the name", "extract reload"]);
+    assert_eq!(lake.read("t")[1..], ["1|a", "2|b"]);
+    pipeline.reload("app.t");
+    deliver(&pipeline, "INSERT INTO app.other VALUES (5)", 0);
+    assert_eq!([&lake.read("t")[1..], &lake.read("other")[1..]].concat(), ["1|b", "2|a", "5"]);
+}
