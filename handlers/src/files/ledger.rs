@@ -174,9 +174,7 @@ pub(super) struct Ledger {
 impl Ledger {
     /// Finishes every file that the last run left, with exactly the records that its position covers.
     pub fn recover(&mut self, folder: &str) -> Result<()> {
-        let local = self.file.as_ref().map(CheckpointFile::load).transpose()?.flatten().unwrap_or_default();
-        self.refuse_other_store(&local)?;
-        self.refuse_stranded_steps()?;
+        let local = self.local_state()?;
         self.store.connect(folder)?;
         self.state = self.true_state(local)?;
         // A killed process may have left the state in the cache only.
@@ -185,6 +183,13 @@ impl Ledger {
         }
         let all: Vec<_> = self.state.files.iter().map(|file| file.id).collect();
         self.publish(&all)
+    }
+
+    /// Fails if the properties no longer lead to its unfinished files.
+    pub fn local_state(&self) -> Result<FileState> {
+        let local = self.file.as_ref().map(CheckpointFile::load).transpose()?.flatten().unwrap_or_default();
+        self.refuse_other_store(&local)?;
+        self.refuse_stranded_steps().map(|()| local)
     }
 
     pub fn save(&self) -> Result<()> {

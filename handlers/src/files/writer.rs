@@ -321,6 +321,7 @@ impl Handler for RollingWriter {
     }
 
     fn peek(&mut self) -> Result<Option<StoredPosition>> {
+        self.ledger.local_state()?;
         Ok(self.ledger.read_receipt()?.and_then(|receipt| receipt.position))
     }
 
