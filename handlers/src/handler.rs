@@ -61,7 +61,7 @@ pub trait Handler: Send {
         false
     }
 
-    /// Whether under `INSERTALLRECORDS` a truncate adds a row and removes none.
+    /// Whether under `INSERTALLRECORDS` a truncate adds a row, and neither it nor DDL removes one.
     fn logs_truncates(&self) -> bool {
         false
     }

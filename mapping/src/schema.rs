@@ -119,11 +119,12 @@ impl Plan {
             schema = for_shared_target(schema, selection.is_one_trail);
         } else if switches.is_history() && !selection.is_one_trail {
             use SchemaChange::{Create, Drop, DropColumn, RenameTable, Replace, Restore};
-            schema.retain(|change| {
-                !matches!(
-                    change,
-                    Create | Drop | DropColumn(_) | RenameTable { .. } | Replace | Restore { .. }
-                )
+            schema.retain(|change| match change {
+                Create | Drop | RenameTable { .. } | Replace | Restore { .. } => {
+                    switches.history_follows_table
+                }
+                DropColumn(_) => false,
+                _ => true,
             });
         }
         if !switches.passes_truncates() && schema.contains(&SchemaChange::Create) {

@@ -109,6 +109,13 @@ impl Ledger {
         let Some((Receipt { path, .. }, key)) = self.receipt.as_ref().zip(self.collected_key.as_ref()) else {
             return Ok(());
         };
+        if let Some(then) = local.store.as_ref().filter(|then| **then != self.store.url("")) {
+            tracing::info!(
+                "the output has moved; earlier files, such as {then}{}, stay where they are",
+                local.last_finished
+            );
+            return Ok(());
+        }
         if !was_written || self.store.exists(path)? || self.store.exists(&local.last_finished)? {
             return Ok(());
         }

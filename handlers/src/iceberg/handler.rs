@@ -90,7 +90,7 @@ impl Handler for Iceberg {
     fn peek(&mut self) -> Result<Option<StoredPosition>> {
         let Some(writer) = self.settings.writer.clone() else { return Ok(None) };
         let lake = self.connect()?;
-        ProgressTable::peek(self.lake.insert(lake), &writer)
+        Ok(ProgressTable::peek(self.lake.insert(lake), &writer)?.position)
     }
 
     fn recover(&mut self) -> Result<Recovered> {
@@ -132,8 +132,8 @@ impl Handler for Iceberg {
 
     fn resume(&mut self, from: &StoredPosition) -> Result<()> {
         self.in_session(|session| {
-            (session.durable, session.tables.trail) = (Some(from.clone()), Some(from.at.trail));
-            Ok(())
+            session.durable = Some(from.clone());
+            session.tables.resume(&mut session.lake, from)
         })
     }
 
@@ -479,12 +479,16 @@ impl Session {
         }
         self.tables.confirm(reached);
         self.tables.progress.moves.clear();
+        let moved_at = self.deferred.as_ref().map(|(_, position)| position.clone());
         self.deferred
             .take()
             .map(|(intent, _)| intent.record(&mut self.lake, &mut self.tables))
             .transpose()?;
         self.lake.index.commit()?;
         self.tables.progress.position = Some(reached.clone());
+        if !self.tables.progress.moves.is_empty() {
+            self.tables.progress.last_move = moved_at;
+        }
         self.progress_table
             .as_mut()
             .map(|table| table.store(&mut self.lake, &self.tables.progress))

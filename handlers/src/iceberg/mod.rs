@@ -20,6 +20,7 @@ mod settings;
 mod storage;
 mod table;
 mod tables;
+mod takeover;
 mod warehouse;
 
 use params::{Findings, Scope};

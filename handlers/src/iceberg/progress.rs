@@ -33,6 +33,8 @@ pub struct Progress {
     pub never_made: BTreeSet<Ident>,
     /// What the DDL just before the position does to tables' names. A start does it again.
     pub moves: Vec<Move>,
+    /// The position after the last DDL that has moved a table. No table's mark shows that it was done.
+    pub last_move: Option<StoredPosition>,
 }
 
 impl Stored for Progress {
@@ -144,14 +146,14 @@ impl ProgressTable {
         Ok(from_property(metadata, PROGRESS).map_err(|error| error.at(name))?.unwrap_or_default())
     }
 
-    pub fn peek(lake: &mut Lake, writer: &str) -> Result<Option<StoredPosition>> {
+    pub fn peek(lake: &mut Lake, writer: &str) -> Result<Progress> {
         let name = lake.settings.progress_table(writer);
         Ok(lake
             .catalog
             .load(&name)?
             .map(|metadata| Self::read(&name, &metadata))
             .transpose()?
-            .and_then(|progress| progress.position))
+            .unwrap_or_default())
     }
 
     /// No earlier instance can store a position after this.
@@ -244,6 +246,7 @@ mod tests {
             fence: Epoch(8),
             position: Some(StoredPosition::new(trail, epoch, last)),
             tables: [(name("t"), Known { uuid: [1; 16], source: "APP.T".into(), sequence: 4 })].into(),
+            last_move: Some(StoredPosition::new(trail, epoch, last)),
             never_made: [name("u_dropped_7")].into(),
             moves: vec![
                 Move::Rename { uuid: [1; 16], from: name("s"), to: name("t") },

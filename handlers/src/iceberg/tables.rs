@@ -5,13 +5,13 @@ use std::collections::{BTreeSet, VecDeque};
 use foldhash::HashMap;
 use iceberg::spec::TableMetadata;
 use trail::model::TableName;
-use trail::{Collision, Error, Position, Result, TrailId};
+use trail::{Collision, Error, Result};
 
 use super::catalog::{Creation, Ident};
 use super::lake::Lake;
-use super::progress::{Known, Progress, Taken, WRITER};
-use super::settings::TAKES_OVER;
+use super::progress::{Known, Progress, WRITER};
 use super::table::Table;
+use super::takeover::Takeover;
 use crate::StoredPosition;
 
 /// For the rows in memory of all tables together.
@@ -24,8 +24,7 @@ const RELOAD: &str = "load it again with `extract reload`, and start again once 
 #[derive(Default)]
 pub struct Tables {
     pub progress: Progress,
-    /// The one that the group reads.
-    pub trail: Option<TrailId>,
+    takeover: Takeover,
     /// A slot is never used again.
     slots: Vec<Option<Table>>,
     /// `None` for one that the catalog has lacked since the last commit.
@@ -41,6 +40,10 @@ pub struct Tables {
 impl Tables {
     pub fn new(progress: Progress) -> Self {
         Self { progress, ..Self::default() }
+    }
+
+    pub fn resume(&mut self, lake: &mut Lake, from: &StoredPosition) -> Result<()> {
+        self.takeover.resume(lake, from, self.progress.tables.is_empty())
     }
 
     #[inline]
@@ -105,31 +108,16 @@ impl Tables {
     }
 
     fn open(&mut self, lake: &mut Lake, name: &Ident, metadata: TableMetadata) -> Result<usize> {
-        let (settings, writer) = (&lake.settings, metadata.properties().get(WRITER));
-        let is_ours = writer.is_some() && writer == settings.writer.as_ref();
-        let is_handed_over = |writer: &String| {
-            settings.takes_over_from.as_ref().is_some_and(|other| {
-                writer.split('.').next().is_some_and(|group| group.eq_ignore_ascii_case(other))
-            })
-        };
-        if let Some(other) =
-            writer.filter(|writer| !is_ours && settings.writer.is_some() && !is_handed_over(writer))
-        {
-            let group = other.split('.').next().unwrap_or_default();
-            return Err(Error::service(format!("the table {name} is written by {other}, and a table has one writer")).hint(format!(
-                "Map the source to another table. If this group goes on where that one has ended, set {}={group}.",
-                settings.key(TAKES_OVER)
-            )));
+        let (own, writer) = (lake.settings.writer.clone(), metadata.properties().get(WRITER));
+        let is_ours = writer.is_some() && writer == own.as_ref();
+        if let Some(other) = writer.filter(|_| !is_ours && own.is_some()) {
+            self.takeover.admit(lake, name, other)?;
         }
         let mut table = Table::open(lake, name.clone(), metadata)
             .map_err(|error| error.at(format_args!("the table {name}")))?;
         lake.catalog.advertise(name)?;
-        // What the earlier group has taken from this trail is not taken again.
-        let inherited = table
-            .mark
-            .take_if(|_| !is_ours)
-            .filter(|mark| lake.settings.writer.is_some() && Some(mark.taken.trail) == self.trail)
-            .map(|mark| Taken { first: Position::default(), ..mark.taken });
+        let others = table.mark.take_if(|_| !is_ours).filter(|_| own.is_some());
+        let inherited = others.and_then(|mark| self.takeover.inherited(mark));
         if self
             .progress
             .tables

@@ -58,12 +58,13 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// For targets that log a truncate, and lose no history by it: `INSERTALLRECORDS` no longer holds truncates back.
+    /// For targets that log a truncate and set a dropped table aside: `INSERTALLRECORDS` no longer holds those back.
     pub fn with_logged_truncates(&self) -> Self {
         let passing = |rule: &Arc<Rule>| {
             let mut rule = Rule::clone(rule);
             if rule.switches.is_on(Switch::InsertAll) && !rule.switches.is_off(Switch::Truncates) {
                 rule.switches.set(Switch::Truncates, true);
+                rule.switches.history_follows_table = true;
             }
             Arc::new(rule)
         };

@@ -31,6 +31,8 @@ pub enum Switch {
 pub struct Switches {
     /// `None` where the file has said nothing.
     set: [Option<bool>; Switch::HandleCollisions as usize + 1],
+    /// Whether its history goes with its table when that is renamed or dropped, as the target loses no row by that.
+    pub history_follows_table: bool,
     pub responses: Responses,
     pub ddl: Option<DdlFilter>,
     pub(crate) excluded_users: Vec<Part>,

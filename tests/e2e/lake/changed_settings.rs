@@ -68,6 +68,10 @@ fn settings_that_could_not_work_are_refused_by_name() {
         (format!("{files} SSEAlgorithm=AES256 AWSKmsKeyId=k"), "only SSEAlgorithm=aws:kms uses a key"),
         (format!("{files} sessionToken=hunter2\\r2"), "AWS_SESSION_TOKEN has a control character"),
         (format!("{files} proxyPassword=hunter2"), "it needs proxyServer"),
+        (
+            "type=iceberg catalogUri=http://127.0.0.1:1 catalogToken=hunter2\\n2".to_owned(),
+            "a token has only",
+        ),
         ("type=iceberg catalogUri=http://127.0.0.1:1/?token=hunter2".to_owned(), "catalogUri"),
     ] {
         set_handlers(&home, &[("h", properties)]);

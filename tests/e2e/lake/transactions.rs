@@ -8,6 +8,8 @@ use crate::postgres_source::Pipeline;
 const TABLES: &str = "CREATE SCHEMA app; CREATE TABLE app.other (id int PRIMARY KEY); \
     CREATE TABLE app.t (id int PRIMARY KEY DEFERRABLE INITIALLY DEFERRED, v text); ALTER TABLE app.t REPLICA IDENTITY FULL; \
     INSERT INTO app.t VALUES (1, 'a'), (2, 'b'); INSERT INTO app.other VALUES (1)";
+const EXCHANGE: &str =
+    "ALTER TABLE app.t RENAME TO z; ALTER TABLE app.other RENAME TO t; ALTER TABLE app.z RENAME TO other";
 
 fn start(parameters: &str) -> (Pipeline, Lake) {
     let pipeline = Pipeline::started(TABLES);
@@ -90,4 +92,43 @@ fn a_swap_around_the_reuse_of_a_name_stops_until_a_reload() {
     pipeline.reload("app.t");
     deliver(&pipeline, "INSERT INTO app.other VALUES (5)", 0);
     assert_eq!([&lake.read("t")[1..], &lake.read("other")[1..]].concat(), ["1|b", "2|a", "5"]);
+}
+
+#[test]
+fn a_log_follows_its_table_through_a_drop_and_an_exchange_of_names() {
+    let (pipeline, lake) = start("INSERTALLRECORDS");
+    let ids = |table| {
+        let code = "sorted(table.scan(row_filter=\"cdc_op == 'I'\").to_arrow()['id'].to_pylist())";
+        lake.pyiceberg(table, code)
+    };
+    let anew =
+        "DROP TABLE app.other; CREATE TABLE app.other (id int PRIMARY KEY); INSERT INTO app.other VALUES (7)";
+    deliver(&pipeline, anew, 0);
+    assert_eq!(ids("other"), json!([7]));
+    deliver(&pipeline, &format!("{EXCHANGE}; INSERT INTO app.t VALUES (8)"), 0);
+    assert_eq!([ids("t"), ids("other")], [json!([7, 8]), json!([1, 2])]);
+    assert!(lake.read("z").is_empty());
+}
+
+#[test]
+fn a_group_that_takes_over_does_not_exchange_names_again() {
+    let (pipeline, lake) = start("");
+    deliver(&pipeline, EXCHANGE, 0);
+    let home = pipeline.home();
+    home.write("dirprm/two.prm", home.read("dirprm/lake.prm").replace("lake", "two"));
+    home.write(
+        "dirprm/two.properties",
+        home.read("dirprm/lake.properties") + "\ngg.handler.h.takesOverFrom=lake",
+    );
+    home.ok("replicat add two --trail dirdat/or");
+    home.run("replicat run two --until-end").expect(2).says(&["would do it again", "replicat info LAKE"]);
+    let info = home.ok("replicat info lake").stdout;
+    let rba = info.split("RBA ").nth(1).unwrap().split_whitespace().next().unwrap();
+    let sequence: u32 =
+        info.split("File dirdat/or").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap();
+    home.ok(&format!("replicat alter two --extseqno {sequence} --extrba {rba}"));
+    pipeline.run(&["INSERT INTO app.t VALUES (8)"]);
+    pipeline.capture(0);
+    home.ok("replicat run two --until-end");
+    assert_eq!(["t", "other"].map(|table| lake.read(table)[1..].join(" ")), ["1 8", "1|a 2|b"]);
 }

@@ -49,6 +49,12 @@ impl RestSettings {
         };
         let url = scope.parsed(url_key, address).map(|url| url.trim_end_matches("/v1").to_owned());
         let token = scope.secret("catalogToken");
+        if token.as_ref().is_some_and(|token| !token.expose().bytes().all(|byte| byte.is_ascii_graphic())) {
+            scope.reject(
+                "catalogToken",
+                "a token has only ASCII letters, digits and signs, with no blank or line break",
+            );
+        }
         let login = if scope.has("catalogClientId") || scope.has("catalogClientSecret") {
             if token.is_some() {
                 scope.reject("catalogToken", "a client's login is given too; keep one of the two");
