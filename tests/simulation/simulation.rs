@@ -29,7 +29,13 @@ use crate::world::{Outcome, simulate};
 /// Where every sync must be shown to be needed.
 const SIMULATED_CODE: [&str; 2] = ["trail/src", "handlers/src/files"];
 /// These lines reach the operating system itself, or write keys, which the simulation does not.
-const UNSIMULATED: [&str; 2] = ["self.sync_dir(folder_of(made))", "disk::os().sync_dir("];
+/// Parquet's conversion has a thread of its own, so the file handler's tests cut its power.
+const UNSIMULATED: [&str; 4] = [
+    "self.sync_dir(folder_of(made))",
+    "disk::os().sync_dir(",
+    "output.file.sync()",
+    "sync_dir(folder_of(local))",
+];
 
 #[track_caller]
 fn assert_kept(seed: u64, outcome: &Outcome) {

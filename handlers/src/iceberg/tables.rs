@@ -43,7 +43,7 @@ impl Tables {
     }
 
     pub fn resume(&mut self, lake: &mut Lake, from: &StoredPosition) -> Result<()> {
-        self.takeover.resume(lake, from, self.progress.tables.is_empty())
+        self.takeover.resume(lake, &mut self.progress, from)
     }
 
     #[inline]
@@ -111,7 +111,7 @@ impl Tables {
         let (own, writer) = (lake.settings.writer.clone(), metadata.properties().get(WRITER));
         let is_ours = writer.is_some() && writer == own.as_ref();
         if let Some(other) = writer.filter(|_| !is_ours && own.is_some()) {
-            self.takeover.admit(lake, name, other)?;
+            self.takeover.admit(lake, &mut self.progress, name, other)?;
         }
         let mut table = Table::open(lake, name.clone(), metadata)
             .map_err(|error| error.at(format_args!("the table {name}")))?;
@@ -179,6 +179,7 @@ impl Tables {
 
     /// Notes the tables whose changes all lie before the position that is about to be stored.
     pub fn confirm(&mut self, reached: &StoredPosition) {
+        self.takeover.reach(reached);
         for table in self.slots.iter_mut().flatten() {
             let passed =
                 table.ahead.take_if(|ahead| ahead.trail == reached.at.trail && ahead.last < reached.next());

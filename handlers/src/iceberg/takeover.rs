@@ -1,9 +1,13 @@
-//! `takesOverFrom`: one group goes on with the tables of another.
+//! Where a group may go on with tables that it, or under `takesOverFrom` another, has written.
+//!
+//! A table's mark shows which changes it has. Nothing in a table shows that it was renamed, so no group may pass such
+//! DDL a second time.
 
 use std::collections::BTreeSet;
 
 use trail::{Error, Position, Result};
 
+use super::catalog::Ident;
 use super::lake::Lake;
 use super::moves;
 use super::progress::{Mark, Progress, ProgressTable, Taken};
@@ -12,9 +16,9 @@ use crate::StoredPosition;
 
 #[derive(Default)]
 pub struct Takeover {
-    /// Where this group has resumed.
+    /// Where this group has resumed, or last committed.
     from: Option<StoredPosition>,
-    /// The earlier writers whose positions have been compared with that.
+    /// The other writers whose positions have been compared with that. They may still be running.
     checked: BTreeSet<String>,
 }
 
@@ -23,15 +27,24 @@ fn group_of(writer: &str) -> &str {
 }
 
 impl Takeover {
-    /// The trail may name tables that are gone, so a group that `is_new` cannot wait until it meets one of the other's.
-    pub fn resume(&mut self, lake: &mut Lake, from: &StoredPosition, is_new: bool) -> Result<()> {
-        self.from = Some(from.clone());
-        let Settings { writer, takes_over_from, .. } = &*lake.settings.clone();
-        match writer.as_ref().and_then(|own| own.split_once('.')).zip(takes_over_from.as_ref()) {
-            Some(((own, handler), group)) if is_new && !own.eq_ignore_ascii_case(group) => {
-                let other = format!("{}.{handler}", group.to_uppercase());
-                let progress = ProgressTable::peek(lake, &other)?;
-                self.check(&other, &progress)?;
+    pub fn resume(&mut self, lake: &mut Lake, own: &mut Progress, from: &StoredPosition) -> Result<()> {
+        self.reach(from);
+        let settings = lake.settings.clone();
+        let Settings { writer: Some(writer), takes_over_from, .. } = &*settings else { return Ok(()) };
+        if let Some(moved) = self.move_ahead(own) {
+            return Err(Error::usage(format!(
+                "tables were renamed or set aside up to {moved}, and the group would go back before that and do it again"
+            ))
+            .hint(format!(
+                "Alter the group to there or later, and use `extract reload` for rows that are to come again. To begin \
+                 all anew, drop its tables and {}.",
+                settings.progress_table(writer)
+            )));
+        }
+        // The trail may name tables that are gone, so a new group cannot wait until it meets one of the other's.
+        match writer.split_once('.').zip(takes_over_from.as_ref()) {
+            Some(((name, handler), group)) if own.tables.is_empty() && !name.eq_ignore_ascii_case(group) => {
+                let progress = self.check(lake, own, &format!("{}.{handler}", group.to_uppercase()))?;
                 // It may have been killed between storing and doing them.
                 moves::perform(lake, &progress.moves)
             }
@@ -39,17 +52,25 @@ impl Takeover {
         }
     }
 
+    pub fn reach(&mut self, position: &StoredPosition) {
+        self.from = Some(position.clone());
+        self.checked.clear();
+    }
+
     /// For a table that `other` has written last.
-    pub fn admit(&mut self, lake: &mut Lake, table: impl std::fmt::Display, other: &str) -> Result<()> {
+    pub fn admit(&mut self, lake: &mut Lake, own: &mut Progress, table: &Ident, other: &str) -> Result<()> {
         let group = group_of(other);
-        if lake.settings.takes_over_from.as_ref().is_some_and(|named| named.eq_ignore_ascii_case(group)) {
-            let is_checked = self.checked.contains(other);
-            return if is_checked { Ok(()) } else { self.check(other, &ProgressTable::peek(lake, other)?) };
+        if !lake.settings.takes_over_from.as_ref().is_some_and(|named| named.eq_ignore_ascii_case(group)) {
+            return Err(Error::service(format!("the table {table} is written by {other}, and a table has one writer")).hint(format!(
+                "Map the source to another table. If this group goes on where that one has ended, stop that one and set {}={group}.",
+                lake.settings.key(TAKES_OVER)
+            )));
         }
-        Err(Error::service(format!("the table {table} is written by {other}, and a table has one writer")).hint(format!(
-            "Map the source to another table. If this group goes on where that one has ended, set {}={group}.",
-            lake.settings.key(TAKES_OVER)
-        )))
+        if !self.checked.contains(other) {
+            self.check(lake, own, other)?;
+            self.checked.insert(other.to_owned());
+        }
+        Ok(())
     }
 
     /// What the table has from this trail, and is not to take again.
@@ -58,22 +79,36 @@ impl Takeover {
         is_same_trail.then_some(Taken { first: Position::default(), ..mark.taken })
     }
 
-    fn check(&mut self, other: &str, progress: &Progress) -> Result<()> {
-        let from = self.from.as_ref().expect("resume comes first");
-        let is_ahead =
-            |moved: &&StoredPosition| moved.at.trail == from.at.trail && moved.next() > from.next();
-        if let Some(moved) = progress.last_move.as_ref().filter(is_ahead) {
-            let group = group_of(other);
+    fn last_move<'a>(&self, progress: &'a Progress) -> Option<&'a StoredPosition> {
+        progress
+            .last_move
+            .as_ref()
+            .filter(|moved| self.from.iter().any(|from| from.at.trail == moved.at.trail))
+    }
+
+    fn move_ahead(&self, progress: &Progress) -> Option<Position> {
+        let moved = self.last_move(progress)?.next();
+        self.from.iter().any(|from| from.next() < moved).then_some(moved)
+    }
+
+    /// Gives the other's progress.
+    fn check(&self, lake: &mut Lake, own: &mut Progress, other: &str) -> Result<Progress> {
+        let (progress, group) = (ProgressTable::peek(lake, other)?, group_of(other));
+        if let Some(moved) = self.move_ahead(&progress) {
             return Err(Error::usage(format!(
-                "{other} has renamed or set aside tables up to {}, and this group starts before that and would do it again",
-                moved.next()
+                "{other} has renamed or set aside tables up to {moved}, and this group stands before that and would do it again"
             ))
             .hint(format!(
                 "Stop {group}, and alter this group to the position that `replicat info {group}` shows. Load anew any \
                  table that {group} has left out until there."
             )));
         }
-        self.checked.insert(other.to_owned());
-        Ok(())
+        // A third group may take over from this one.
+        let later = [&*own, &progress]
+            .into_iter()
+            .filter_map(|of| self.last_move(of))
+            .max_by_key(|moved| moved.next());
+        own.last_move = later.cloned();
+        Ok(progress)
     }
 }

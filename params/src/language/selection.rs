@@ -81,7 +81,7 @@ pub(super) const PARAMETERS: &[Parameter] = &[
     honoured(
         "GETTRUNCATES|IGNORETRUNCATES",
         GROUPS,
-        "whether truncates pass; they do by default, unless deletes are turned into other operations",
+        "whether truncates pass; they do by default, unless deletes are turned into other operations (but see [Iceberg](iceberg.md#change-logs))",
         |a, p| switch(a, p, Switch::Truncates),
     ),
     honoured(

@@ -62,10 +62,8 @@ impl Selection {
     pub fn with_logged_truncates(&self) -> Self {
         let passing = |rule: &Arc<Rule>| {
             let mut rule = Rule::clone(rule);
-            if rule.switches.is_on(Switch::InsertAll) && !rule.switches.is_off(Switch::Truncates) {
-                rule.switches.set(Switch::Truncates, true);
-                rule.switches.history_follows_table = true;
-            }
+            rule.switches.history_follows_table =
+                rule.switches.is_on(Switch::InsertAll) && !rule.switches.is_off(Switch::Truncates);
             Arc::new(rule)
         };
         Self { rules: self.rules.iter().map(passing).collect(), ..self.clone() }

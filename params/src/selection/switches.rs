@@ -31,7 +31,7 @@ pub enum Switch {
 pub struct Switches {
     /// `None` where the file has said nothing.
     set: [Option<bool>; Switch::HandleCollisions as usize + 1],
-    /// Whether its history goes with its table when that is renamed or dropped, as the target loses no row by that.
+    /// Whether its history shows truncates and goes with its table, since the target loses no row by that.
     pub history_follows_table: bool,
     pub responses: Responses,
     pub ddl: Option<DdlFilter>,
@@ -80,7 +80,11 @@ impl Switches {
 
     /// A target that keeps deleted rows is a history, which a truncate would wipe out.
     pub fn passes_truncates(&self) -> bool {
-        if self.is_history() { self.is_on(Switch::Truncates) } else { !self.is_off(Switch::Truncates) }
+        if self.is_history() && !self.history_follows_table {
+            self.is_on(Switch::Truncates)
+        } else {
+            !self.is_off(Switch::Truncates)
+        }
     }
 
     /// Equal for switches that do the same to rows.

@@ -228,7 +228,9 @@ impl Lane {
         if self.open.has_begun {
             self.progress.split(&self.open.transaction, self.open.first_change, index, place);
         }
-        let is_split = self.offer_commit(Occasion::Group)? && self.open.has_begun;
+        // A handler that asks may only want to know the position.
+        let has_asked = self.handler.urgency() == Urgency::Now;
+        let is_split = (self.offer_commit(Occasion::Group)? || !has_asked) && self.open.has_begun;
         if is_split && !std::mem::replace(&mut self.open.is_split, true) {
             let (name, transaction, position) = (&self.name, &self.open.transaction, place.position);
             tracing::info!("handler {name} commits {transaction} in parts, the first ending at {position}");

@@ -131,4 +131,34 @@ fn a_group_that_takes_over_does_not_exchange_names_again() {
     pipeline.capture(0);
     home.ok("replicat run two --until-end");
     assert_eq!(["t", "other"].map(|table| lake.read(table)[1..].join(" ")), ["1 8", "1|a 2|b"]);
+
+    home.write("dirprm/three.prm", home.read("dirprm/two.prm").replace("two", "three"));
+    home.write(
+        "dirprm/three.properties",
+        home.read("dirprm/two.properties").replace("From=lake", "From=two"),
+    );
+    home.ok("replicat add three --trail dirdat/or");
+    home.run("replicat run three --until-end").expect(2).says(&["TWO.h has renamed"]);
+}
+
+#[test]
+fn a_group_is_not_rewound_over_an_exchange_of_names() {
+    let (pipeline, lake) = start("HANDLECOLLISIONS");
+    deliver(&pipeline, EXCHANGE, 0);
+    pipeline.home().ok("replicat alter lake --extseqno 0");
+    pipeline
+        .home()
+        .run("replicat run lake --until-end --no-filter-duplicates")
+        .expect(2)
+        .says(&["would go back before that"]);
+    assert_eq!(["t", "other"].map(|table| lake.read(table)[1..].join(" ")), ["1", "1|a 2|b"]);
+}
+
+#[test]
+fn a_shared_log_does_not_show_one_sources_truncate_as_its_own() {
+    let (pipeline, lake) = start("INSERTALLRECORDS\nMAP app.p*, TARGET app.log;");
+    let parts = "CREATE TABLE app.p1 (id int PRIMARY KEY); CREATE TABLE app.p2 (id int PRIMARY KEY)";
+    deliver(&pipeline, &format!("{parts}; INSERT INTO app.p1 VALUES (1); INSERT INTO app.p2 VALUES (2)"), 0);
+    deliver(&pipeline, "TRUNCATE app.p1", 0).says(&["may have other tables' rows too"]);
+    assert_eq!(lake.pyiceberg("log", "table.scan().to_arrow()['cdc_op'].to_pylist()"), json!(["I", "I"]));
 }

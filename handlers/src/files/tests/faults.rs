@@ -1,4 +1,4 @@
-//! Files that others remove. Crashes and power losses are left to `tests/simulation`.
+//! Files that others remove. Crashes and power losses are left to `tests/simulation` and `power_loss.rs`.
 
 use testkit::{insert, table};
 use trail::disk::Access;
@@ -7,7 +7,7 @@ use trail::{Error, IoContext, Result};
 use super::{LocalStore, PLAIN, Site, Store};
 use crate::{Occasion, Staged, Staging};
 
-const TRANSACTIONS: usize = 9;
+pub(super) const TRANSACTIONS: usize = 9;
 
 /// Stands for HDFS: files are copied to it, and the reply to a rename may be lost.
 struct Remote {
@@ -56,7 +56,7 @@ fn site(seed: u64) -> Site {
     Site::new(seed, &format!("{PLAIN} {names} compression=gzip maxFileSize=28"))
 }
 
-fn deliver(site: &Site, store: Box<dyn Store>) -> Result<()> {
+pub(super) fn deliver(site: &Site, store: Box<dyn Store>) -> Result<()> {
     let tables = ["S.A(N NUMBER)", "S.B(N NUMBER)"].map(table);
     let mut run = site.start_with(store)?;
     while run.next < TRANSACTIONS {

@@ -1,6 +1,8 @@
 //! The rolling writer on a simulated disk.
 
 mod faults;
+#[cfg(all(feature = "parquet", feature = "s3"))]
+mod power_loss;
 mod rolling;
 
 use std::collections::BTreeMap;

@@ -246,9 +246,10 @@ impl Capture<'_> {
             seen.iter().filter(|table| self.is_newly_selected(table)).map(|table| table.oid).collect();
         let mut tables = catalog::describe(&mut snapshot.connection, wanted)?;
         tables.retain(|table| self.is_published(table) && self.job.selects(&table.table_name()));
+        let known = self.tables.iter().filter(|known| known.table.since == snapshot.position).count();
         tracing::info!(
             "with no SNAPSHOT, {} captured from {} on",
-            plural(tables.len() as u64, "table"),
+            plural((known + tables.len()) as u64, "table"),
             snapshot.position
         );
         for table in tables {
