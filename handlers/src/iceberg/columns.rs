@@ -41,13 +41,13 @@ fn is_promotion(from: ColumnType, to: ColumnType) -> bool {
     holds(to, from) && !has_other_scale
 }
 
-impl Alteration<'_> {
+impl<'a> Alteration<'a> {
     fn field(&self, column: &str) -> Option<usize> {
         field_for(&self.table.fields, self.operation.table, column)
     }
 
     /// `MAP` may have left out a column that a statement names.
-    fn defined(&self, name: &str) -> Option<&'_ Column> {
+    fn defined(&self, name: &str) -> Option<&'a Column> {
         self.operation.table.columns.iter().find(|column| column.name == name)
     }
 
@@ -96,13 +96,12 @@ impl Alteration<'_> {
     /// A column goes only if the statement names it, so that the table's own columns stay.
     pub fn follow_ddl(&mut self) -> Result<()> {
         let (change, definition) = (self.operation.change, self.operation.table);
-        let defined = |name: &str| definition.columns.iter().find(|column| column.name == name);
         // A log's old rows say what the changes were.
         let (is_log, keeps_rows) =
             (plan::is_log(self.policy), change.schema.contains(&SchemaChange::KeepRows));
         for step in &change.schema {
             match step {
-                SchemaChange::AddColumn { name, fill } if let Some(column) = defined(name) => {
+                SchemaChange::AddColumn { name, fill } if let Some(column) = self.defined(name) => {
                     // Its user may have added it ahead. A log may have the values of an earlier one of that name.
                     if let Some(field) = self.field(name)
                         && (is_log || keeps_rows || *fill == Fill::Null)
@@ -131,14 +130,14 @@ impl Alteration<'_> {
                 }
                 SchemaChange::DropColumn(name)
                     if let Some(field) = self.field(name)
-                        && defined(name).is_none()
+                        && self.defined(name).is_none()
                         && !is_log =>
                 {
                     self.remove(field)?
                 }
                 SchemaChange::RenameColumn { from, to }
                     if let Some(old) = self.field(from)
-                        && defined(to).is_some() =>
+                        && self.defined(to).is_some() =>
                 {
                     if let Some(present) = self.field(to).filter(|present| *present != old) {
                         if !is_log && !keeps_rows && !self.is_empty(present)? {
@@ -150,12 +149,12 @@ impl Alteration<'_> {
                     self.edit(|fields| fields[old].name = folded(to, definition.name.dbms))?;
                 }
                 SchemaChange::Retype(name)
-                    if let (Some(field), Some(column)) = (self.field(name), defined(name)) =>
+                    if let (Some(field), Some(column)) = (self.field(name), self.defined(name)) =>
                 {
                     self.retype(field, column)?
                 }
                 SchemaChange::Pad { name, blanks }
-                    if let (Some(field), Some(column)) = (self.field(name), defined(name))
+                    if let (Some(field), Some(column)) = (self.field(name), self.defined(name))
                         && !is_log =>
                 {
                     let DataType::Char { length, .. } = column.data_type else { continue };

@@ -356,10 +356,10 @@ impl Session {
         let is_reset = change.op == Op::Truncate || change.schema.contains(&SchemaChange::Create);
         let slot = match found {
             Some(slot) => slot,
-            None if let Some(fault) = self.tables.vanished(&name).filter(|_| !is_reset) => {
-                return Ok(Some(Written::Rejected(fault)));
-            }
-            None if let Some(fault) = self.tables.elsewhere(&name, source).filter(|_| !is_reset) => {
+            None if !is_reset
+                && let Some(fault) =
+                    self.tables.vanished(&name).or_else(|| self.tables.elsewhere(&name, source)) =>
+            {
                 return Ok(Some(Written::Rejected(fault)));
             }
             // The columns of a table that a query has made may be known only from its first row.
@@ -479,16 +479,14 @@ impl Session {
         }
         self.tables.confirm(reached);
         self.tables.progress.moves.clear();
-        let moved_at = self.deferred.as_ref().map(|(_, position)| position.clone());
-        self.deferred
-            .take()
-            .map(|(intent, _)| intent.record(&mut self.lake, &mut self.tables))
-            .transpose()?;
+        if let Some((intent, position)) = self.deferred.take() {
+            if !intent.moves.is_empty() {
+                self.tables.progress.last_move = Some(position);
+            }
+            intent.record(&mut self.lake, &mut self.tables)?;
+        }
         self.lake.index.commit()?;
         self.tables.progress.position = Some(reached.clone());
-        if !self.tables.progress.moves.is_empty() {
-            self.tables.progress.last_move = moved_at;
-        }
         self.progress_table
             .as_mut()
             .map(|table| table.store(&mut self.lake, &self.tables.progress))
