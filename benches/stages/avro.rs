@@ -96,7 +96,14 @@ fn encoder(bench: &Bench) -> Result<Box<dyn Encoder>> {
     let properties = Properties::parse(Path::new("bench.properties"), "gg.handler.out.format=avro_op");
     let (root, home) = (properties.scope(""), &bench.home.path(""));
     let handler = root.scope("gg.handler.out.");
-    let context = Context { root, home, group: "BENCH", destination: Destination::Messages, mode: Mode::Op };
+    let context = Context {
+        root,
+        home,
+        group: "BENCH",
+        destination: Destination::Messages,
+        mode: Mode::Op,
+        subjects_need_names: false,
+    };
     Ok(format::read(&handler, &context).ok_or("avro_op is unknown")?.plan(&bench.inputs.table)?)
 }
 
@@ -156,5 +163,6 @@ fn operation<'a>(bench: &'a Bench, (transaction, change, position): &'a Placed<'
         position: *position,
         index: 0,
         is_last: false,
+        order: None,
     }
 }

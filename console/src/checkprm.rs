@@ -7,7 +7,7 @@ use std::sync::Arc;
 use clap::Args;
 use groups::{Home, log};
 use mapping::{Matches, Planning};
-use params::{Finding, Findings, Params, Program, Properties, Selection, Verdict, read_text};
+use params::{Finding, Findings, Params, Program, Properties, Selection, Target, Verdict, read_text};
 use serde_json::json;
 use trail::model::TableDef;
 use trail::{Error, IoContext, Kind, Reader, Result, Start, disk};
@@ -185,7 +185,10 @@ fn check_parameters(path: &Path, queue: &mut Vec<PathBuf>) -> Result<Checked> {
     {
         warnings.push(Error::not_built(feature).to_string());
     }
-    if let Some(properties) = &params.replicat.properties {
+    if let Some(Target::Postgres(_)) = &params.replicat.target {
+        warnings.extend(params.handler_properties().err().map(|error| error.to_string()));
+    }
+    if let Some(Target::Handlers(properties)) = &params.replicat.target {
         let beside = properties.file_name().map(|name| path.with_file_name(name));
         match [Some(properties.clone()), beside].into_iter().flatten().find(|candidate| candidate.is_file()) {
             Some(found) => queue.push(found),
@@ -214,6 +217,9 @@ fn check_properties(path: &Path) -> Result<Checked> {
     let keys = properties.scope("").keys();
     let (kind, findings) = match keys.is_empty() || keys.iter().any(is_for_handlers) {
         true => ("handlers", handlers::build(&properties, &host).1),
+        false if handlers::is_for_rpc_client(&properties) => {
+            ("Flume client", handlers::check_rpc_client(&properties))
+        }
         #[cfg(feature = "kafka")]
         false => ("Kafka producer", handlers::check_producer(&properties, &host.home)),
         #[cfg(not(feature = "kafka"))]

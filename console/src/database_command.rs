@@ -24,10 +24,8 @@ impl Group {
     pub fn load(&self, home: &Home) -> Result<(Params, Properties, Host)> {
         let params = home.parameters_of(Program::Replicat, &self.group)?;
         params.check()?;
-        let path =
-            params.replicat.properties.as_deref().ok_or_else(|| Error::usage("the group has no target"))?;
         let host = Host { group: Some(self.group.to_string()), home: home.path(""), ..Host::default() };
-        let properties = Properties::read(path)?;
+        let properties = params.handler_properties()?;
         handlers::build(&properties, &host).1.check()?;
         Ok((params, properties, host))
     }

@@ -4,11 +4,13 @@ use trail::Stored;
 
 pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
-const FEATURES: [(&str, bool); 8] = [
+const FEATURES: [(&str, bool); 10] = [
+    ("hbase", cfg!(feature = "hbase")),
     ("hdfs", cfg!(feature = "hdfs")),
     ("iceberg", cfg!(feature = "iceberg")),
     ("kafka", cfg!(feature = "kafka")),
     ("kerberos", cfg!(feature = "kerberos")),
+    ("mongodb", cfg!(feature = "mongodb")),
     ("oracle", cfg!(feature = "oracle")),
     ("parquet", cfg!(feature = "parquet")),
     ("postgres", cfg!(feature = "postgres")),

@@ -9,7 +9,6 @@
 //! - A trail takes changes only from the source that has written it so far.
 //! - What cannot be written rightly stops the run after all that was committed before it.
 
-mod credentials;
 mod diagnosis;
 mod driver;
 mod emitter;
@@ -25,7 +24,6 @@ mod start;
 #[cfg(test)]
 mod tests;
 
-pub use credentials::CredentialStore;
 pub use diagnosis::{Diagnosis, refuse_lacks};
 pub use driver::{checkpoint, drive, settle};
 pub use emitter::{Emitter, Method, Order, Unselected};

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use params::Scope;
+use params::{Properties, Scope};
 use trail::model::{Change, Op, SchemaChange, TableDef, TableName, Transaction};
 use trail::{Error, Position, Record, Result};
 
@@ -253,6 +253,33 @@ pub struct Context<'a> {
     /// The path of the property file.
     pub file: &'a Path,
     pub host: &'a Host,
+}
+
+impl Context<'_> {
+    /// The further property file that the handler's `key` names. GoldenGate finds it on its class path, which in
+    /// practice means `dirprm`. `needs` are the lines that it must have.
+    pub(crate) fn companion_file(
+        &self,
+        scope: &Scope<'_>,
+        (key, default): (&str, &str),
+        needs: &str,
+    ) -> Result<Properties> {
+        let name = scope.text(key).unwrap_or(default);
+        let (host, last_part) = (self.host, name.rsplit(['/', '\\']).next().unwrap_or(name));
+        let beside =
+            |name: &str| self.file.parent().map_or_else(|| PathBuf::from(name), |folder| folder.join(name));
+        let places = [beside(name), host.path("dirprm").join(name), host.path(name), beside(last_part)];
+        let Some((index, path)) = places.iter().enumerate().find(|(_, path)| path.is_file()) else {
+            let cause = format!("the file {} does not exist", places[0].display());
+            scope.note(key, &format!("{cause}, and is needed to start"));
+            return Err(Error::usage(cause)
+                .hint(format!("Write {needs} in it, or name another with {}.", scope.full_key(key))));
+        };
+        if index == places.len() - 1 {
+            scope.note(key, &format!("it does not exist, so {} is read", path.display()));
+        }
+        Properties::read(path).inspect_err(|error| scope.reject(key, error.message()))
+    }
 }
 
 type Report = dyn Fn(Option<String>) + Send + Sync;

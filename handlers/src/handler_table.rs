@@ -19,19 +19,44 @@ const HANDLERS: &[(&str, Build)] = &[
     // One line for each kind.
     #[cfg(feature = "kafka")]
     ("kafka", Build::One(crate::kafka::build)),
+    #[cfg(feature = "kafka")]
+    ("kafkaconnect", Build::One(crate::kafka::build_connect)),
     ("filewriter", Build::Several(crate::files::build)),
     #[cfg(feature = "hdfs")]
     ("hdfs", Build::Several(crate::hdfs::build)),
     #[cfg(feature = "iceberg")]
     ("iceberg", Build::One(crate::iceberg::build)),
     ("mirror", Build::One(crate::database::mirror::build)),
+    ("jdbc", Build::One(crate::database::mirror::build)),
+    ("flume", Build::One(crate::flume::build)),
+    #[cfg(feature = "hbase")]
+    ("hbase", Build::One(crate::hbase::build)),
+    #[cfg(feature = "mongodb")]
+    ("mongodb", Build::One(crate::mongodb::build)),
     ("changetable", Build::One(crate::database::change_table::build)),
     #[cfg(test)]
     ("tally", Build::One(crate::example::build)),
 ];
 
-/// The kinds that a build has only with the Cargo feature of the same name.
-const OPTIONAL: [&str; 3] = ["kafka", "hdfs", "iceberg"];
+/// The kinds that a build has only with the Cargo feature of the same name, which also brings `kafkaconnect`.
+const OPTIONAL: [&str; 5] = ["kafka", "hdfs", "iceberg", "hbase", "mongodb"];
+
+/// For GoldenGate's other handlers, by a part of their type, the nearest way here.
+const NEAREST: [(&[&str], &str); 4] = [
+    (
+        &["kafka", "kinesis", "pubsub", "eventhub", "oss", "jms"],
+        "type=kafka, with a cluster that speaks its protocol or a connector behind it",
+    ),
+    (
+        &["bigquery", "snowflake", "redshift", "synapse", "databricks", "adw", "fabric"],
+        "type=iceberg, or type=filewriter with Parquet on an object store, for it to load",
+    ),
+    (
+        &["cassandra", "nosql", "elastic", "redis", "cosmos"],
+        "type=kafka with format=debezium, and its sink for Kafka Connect",
+    ),
+    (&["hive", "orc"], "type=hdfs with format=avro_row_ocf or parquet, under an external table"),
+];
 
 pub struct Named {
     /// As in `gg.handlerlist`, and after a point the name of an event handler.
@@ -79,18 +104,21 @@ fn builder(scope: &Scope) -> Option<Build> {
     let names = HANDLERS.iter().map(|(name, _)| *name);
     let is_meant = |name: &str| name.eq_ignore_ascii_case(kind);
     let is_built = names.clone().any(is_meant);
-    if let Some(feature) = OPTIONAL.into_iter().find(|name| is_meant(name) && !is_built) {
+    if let Some(feature) =
+        OPTIONAL.into_iter().find(|name| !is_built && (is_meant(name) || is_meant(&format!("{name}connect"))))
+    {
         refuse_as_not_built(scope, "type", feature);
         return None;
     }
     if is_built || nearest(kind, names.clone()).is_some() {
         return scope.choice("type", HANDLERS);
     }
-    let names = names.collect::<Vec<_>>().join(", ");
-    scope.refuse(
-        "type",
-        &format!("it needs a handler that Redotrail does not have; those it has are {names}"),
-    );
+    let kind = kind.to_ascii_lowercase();
+    let advice = match NEAREST.iter().find(|(parts, _)| parts.iter().any(|part| kind.contains(part))) {
+        Some((_, way)) => format!("the nearest is {way}"),
+        None => format!("those it has are {}", names.collect::<Vec<_>>().join(", ")),
+    };
+    scope.refuse("type", &format!("it needs a handler that Redotrail does not have; {advice}"));
     None
 }
 

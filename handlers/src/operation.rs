@@ -14,6 +14,15 @@ pub struct Operation<'a> {
     pub index: u64,
     /// Whether it is the last change of its transaction.
     pub is_last: bool,
+    /// Set where the records of each transaction are counted.
+    pub order: Option<EventOrder>,
+}
+
+/// A record's number in its transaction, from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct EventOrder {
+    pub total: u64,
+    pub in_table: u64,
 }
 
 impl<'a> Operation<'a> {
@@ -72,6 +81,6 @@ impl<'a> Operation<'a> {
 impl<'a> From<&crate::Operation<'a>> for Operation<'a> {
     fn from(operation: &crate::Operation<'a>) -> Self {
         let crate::Operation { transaction, table, change, position, index, is_last, .. } = *operation;
-        Self { transaction, table, change, position, index, is_last }
+        Self { transaction, table, change, position, index, is_last, order: None }
     }
 }

@@ -5,30 +5,47 @@ use std::io::Write;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use trail::model::{Value, Zone};
+use trail::model::{DateTime, Value, Zone};
 
-#[derive(Clone, Copy, Debug)]
+use crate::template::TimePattern;
+
+#[derive(Clone, Debug)]
 pub(crate) struct Spelling {
     /// Between the date and the time of day.
     separator: u8,
+    /// `gg.format.timestamp`
+    pub pattern: Option<TimePattern>,
 }
 
 impl Spelling {
-    pub const COLON: Self = Self { separator: b':' };
-    pub const BLANK: Self = Self { separator: b' ' };
+    pub const COLON: Self = Self { separator: b':', pattern: None };
+    pub const BLANK: Self = Self { separator: b' ', pattern: None };
+
+    /// A date that a pattern would turn into another, as one before Christ, keeps the usual spelling.
+    #[inline]
+    fn write_time(&self, time: DateTime, has_fraction: bool, out: &mut Vec<u8>) {
+        if let Some(pattern) = self.pattern.as_ref().filter(|_| time.year > 0)
+            && let Some(civil) = time.to_civil()
+        {
+            return pattern.write_civil(civil, out);
+        }
+        time.write_seconds(self.separator, out);
+        if has_fraction {
+            time.write_fraction(9, out);
+        }
+    }
 
     /// Appends nothing where there is no value.
     #[inline]
-    pub fn write(self, value: Value, out: &mut Vec<u8>) {
+    pub fn write(&self, value: Value, out: &mut Vec<u8>) {
         match value {
             Value::Absent | Value::Null | Value::Unavailable => {}
             Value::Text(text) => out.extend_from_slice(text.as_bytes()),
             Value::Number(number) => out.extend_from_slice(number.as_str().as_bytes()),
             Value::Bytes(bytes) => write_base64(bytes, out),
-            Value::Date(time) => time.write_seconds(self.separator, out),
+            Value::Date(time) => self.write_time(time, false, out),
             Value::Timestamp(time) | Value::TimestampTz(time, _) => {
-                time.write_seconds(self.separator, out);
-                time.write_fraction(9, out);
+                self.write_time(time, true, out);
                 match value {
                     Value::TimestampTz(_, zone @ Zone::Offset(_)) => {
                         write_shown(format_args!(" {zone}"), out)

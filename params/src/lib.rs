@@ -7,6 +7,7 @@
 //! - What a file expands to is bounded: see `limits`.
 //! - No finding, error or listing holds a password.
 
+mod credential_store;
 mod environment;
 pub mod expression;
 mod finding;
@@ -14,6 +15,7 @@ mod language;
 mod limits;
 mod load;
 mod login;
+mod postgres_login;
 mod program;
 mod properties;
 mod remote_host;
@@ -25,19 +27,21 @@ mod tests;
 mod text;
 mod units;
 
+pub use credential_store::CredentialStore;
 pub use environment::Environment;
 pub use finding::{Finding, Findings, Place, Verdict, is_near, nearest, suggestion};
 pub use language::capture::{ExtractSettings, Output};
-pub use language::delivery::{End, ReplicatSettings};
+pub use language::delivery::{End, ReplicatSettings, Target};
 pub use language::general::{DiscardFile, Every, ReportCount};
 pub use language::losses::Loss;
 pub use language::manager::*;
-pub use language::postgres::{PostgresSettings, SourceDb};
+pub use language::postgres::PostgresSettings;
 pub use language::remote::*;
 pub use language::source::*;
 pub use language::spelling::{DateOrder, FirstYear, Spelling};
 pub use language::{Params, reference_page};
 pub use login::{Credentials, Login};
+pub use postgres_login::Database;
 pub use program::Program;
 pub use properties::{Properties, Scope};
 pub use remote_host::{DEFAULT_PORT, RemoteHost};

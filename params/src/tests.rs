@@ -38,7 +38,7 @@ fn a_one_off_replicat_gives_its_settings() {
     assert!(replicat.special_run && replicat.selection.selects(&TableName::new("GGTEST", "T")));
     assert_eq!((replicat.end, replicat.group_ops), (Some(End::Runtime), Some(10_000)));
     assert_eq!(replicat.input, Some(TrailPath::Single("/no-home/dirdat/initld".into())));
-    assert_eq!(replicat.properties.unwrap(), Path::new("/no-home/dirprm/kafka.props"));
+    assert_eq!(replicat.target.unwrap(), crate::Target::Handlers("/no-home/dirprm/kafka.props".into()));
     assert_eq!(params.report_count.unwrap().every, Every::Time(std::time::Duration::from_secs(60)));
 }
 
@@ -179,14 +179,14 @@ fn what_protects_or_selects_data_is_never_passed_over() {
             "TARGETDB LIBFILE ggjava.dll\nREPERROR (DEFAULT, TRANSDISCARD)\nMAP a.b;",
             "TRANSDISCARD is not supported",
         ),
-        (Program::Replicat, "USERID me, PASSWORD hunter2\nMAP a.b;", "it needs a database target"),
+        (Program::Replicat, "USERID me, PASSWORD hunter2\nMAP a.b;", "no target here, Oracle"),
     ] {
         let refusal = refusal(program, text);
         assert!(refusal.contains(reason) && !refusal.contains("hunter2"), "{refusal}");
     }
     let params =
         load(Program::Replicat, "TARGETDB LIBFILE ggjava.dll\nUSERID me, PASSWORD hunter2\nMAP a.b;");
-    assert!(params.findings.in_force().contains("USERID ********  -- no-effect"));
+    assert!(params.findings.in_force().contains("USERID me, PASSWORD ********  -- no-effect"));
 }
 
 #[test]

@@ -201,7 +201,7 @@ fn properties(home: &Home, name: &GroupName) -> Option<Properties> {
     let file = home.parameter_file(name);
     let text = params::read_text(&file).ok()?;
     let params = Params::parse(&home.path(""), &file, &text, params::Program::Replicat).ok()?;
-    Properties::read(params.replicat.properties.as_deref()?).ok()
+    params.handler_properties().ok()
 }
 
 fn lock(home: &Home, name: &GroupName) -> Result<GroupLock> {

@@ -70,20 +70,19 @@ pub trait Targets {
 /// The handlers that a property file lists.
 struct PropertyFile<'a> {
     run: &'a Run,
-    path: Option<&'a Path>,
+    params: &'a Params,
     /// Read once, so that an edit takes effect only at the next start.
-    text: Option<String>,
+    properties: Option<Properties>,
 }
 
 impl Targets for PropertyFile<'_> {
     fn handlers(&mut self, host: &Host) -> Result<Vec<Named>> {
-        let path = self.path.ok_or_else(|| Error::usage("the file names no target"))?;
-        let is_first = self.text.is_none();
-        let text = match &mut self.text {
-            Some(text) => text,
-            none => none.insert(params::read_text(path)?),
+        let is_first = self.properties.is_none();
+        let properties = match &mut self.properties {
+            Some(properties) => properties,
+            none => none.insert(self.params.handler_properties()?),
         };
-        let (handlers, findings) = handlers::build(&Properties::parse(path, text), host);
+        let (handlers, findings) = handlers::build(&properties.clone(), host);
         findings.check()?;
         if is_first {
             self.run.report(&findings.in_force());
@@ -95,7 +94,7 @@ impl Targets for PropertyFile<'_> {
 
 fn deliver(run: &Run, params: &Params, options: &RunOptions) -> Result<()> {
     run.take_up(params)?;
-    let mut targets = PropertyFile { run, path: params.replicat.properties.as_deref(), text: None };
+    let mut targets = PropertyFile { run, params, properties: None };
     deliver_to(run, params, options, &mut targets)
 }
 

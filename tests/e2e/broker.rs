@@ -31,6 +31,10 @@ impl Message {
         self.key.as_deref().map(|key| str::from_utf8(key).unwrap())
     }
 
+    pub fn value_text(&self) -> &str {
+        str::from_utf8(self.value.as_deref().unwrap_or_default()).unwrap()
+    }
+
     /// The JSON objects in its value, of which a transaction's message has several.
     pub fn records(&self) -> Vec<serde_json::Value> {
         let records = serde_json::Deserializer::from_slice(self.value.as_deref().unwrap_or_default());

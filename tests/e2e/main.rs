@@ -35,4 +35,5 @@ mod shipping;
 mod sites;
 mod soak;
 mod status_page;
+mod stores;
 mod upgrade;

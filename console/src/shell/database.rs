@@ -2,8 +2,8 @@
 
 use std::io::IsTerminal;
 
-use extract::CredentialStore;
 use oracle_source::live::{DbLogin, LoggedColumns};
+use params::CredentialStore;
 use params::{Credentials, Login, Secret};
 use trail::{Error, IoContext, Result};
 
@@ -81,7 +81,7 @@ pub fn add(shell: &mut Shell<'_>, object: &str, words: &mut Words) -> Result<()>
     if object == "CREDENTIALSTORE" {
         words.end()?;
         shell.record();
-        return shell.out.line(CredentialStore::of(shell.home).create()?);
+        return shell.out.line(CredentialStore::of(&shell.home.path("")).create()?);
     }
     let tables = tables(object, words)?;
     let choices = if object == "TRANDATA" { &["ALLCOLS", "COLS"][..] } else { &["ALLCOLS"] };
@@ -104,7 +104,7 @@ pub fn info(shell: &mut Shell<'_>, object: &str, words: &mut Words) -> Result<()
     words.end()?;
     let reply = match tables {
         Some(tables) => shell.database()?.info_trandata(&tables)?,
-        None => CredentialStore::of(shell.home).list()?,
+        None => CredentialStore::of(&shell.home.path("")).list()?,
     };
     shell.out.line(format!("\n{reply}"))
 }
@@ -133,7 +133,7 @@ pub fn alter(shell: &mut Shell<'_>, words: &mut Words) -> Result<()> {
         }
     }
     let alias = alias.unwrap_or(user.parse::<Credentials>()?.to_string());
-    let (store, domain) = (CredentialStore::of(shell.home), domain.as_deref());
+    let (store, domain) = (CredentialStore::of(&shell.home.path("")), domain.as_deref());
     shell.record();
     shell.out.line(match action {
         "DELETE" => store.delete(&alias, domain)?,

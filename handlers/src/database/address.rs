@@ -17,6 +17,24 @@ use super::postgres;
 use super::sqlite;
 use crate::{Context, Host};
 
+/// Ours, and that of GoldenGate's JDBC handler.
+const URL_KEYS: [&str; 2] = ["url", "connectionURL"];
+
+/// By their schemes in JDBC.
+const OTHER_DATABASES: [(&str, &str); 11] = [
+    ("oracle", "Oracle"),
+    ("mysql", "MySQL"),
+    ("mariadb", "MariaDB"),
+    ("sqlserver", "SQL Server"),
+    ("db2", "Db2"),
+    ("redshift", "Redshift"),
+    ("snowflake", "Snowflake"),
+    ("netezza", "Netezza"),
+    ("teradata", "Teradata"),
+    ("hive2", "Hive"),
+    ("sap", "SAP HANA"),
+];
+
 #[derive(Clone)]
 pub enum Address {
     Sqlite(PathBuf),
@@ -35,17 +53,36 @@ pub struct Target {
 impl Target {
     pub fn read(scope: &Scope<'_>, handler: &str, host: &Host) -> Option<Self> {
         let (password, schema) = (scope.secret("password"), scope.text("schema"));
-        let mut address = if scope.has("url") {
-            scope.parsed("url", |url| Address::parse(url, host))?
+        let (user, is_jdbc) = (
+            scope.text("userName"),
+            scope.text("type").is_some_and(|kind| kind.eq_ignore_ascii_case("jdbc")),
+        );
+        scope.no_effect("driverClass", "the url chooses a built-in driver");
+        scope.no_effect("maxActiveStatements", "there is no such limit");
+        scope.no_effect("mode", "changes are always applied in whole transactions");
+        let mut address = if let Some(key) = URL_KEYS.into_iter().find(|key| scope.has(key)) {
+            URL_KEYS
+                .iter()
+                .filter(|other| **other != key)
+                .for_each(|other| scope.refuse(other, "url names the database too"));
+            scope.parsed(key, |url| Address::parse(url, host))?
+        } else if is_jdbc {
+            scope.reject(
+                "connectionURL",
+                "it must name the database, as in jdbc:postgresql://HOST:5432/DATABASE",
+            );
+            return None;
         } else {
             Address::Sqlite(host.path(format!("dirout/{}.db", handler.to_lowercase().replace('/', "_"))))
         };
-        match (&mut address, password) {
+        match &mut address {
             #[cfg(feature = "postgres")]
-            (Address::Postgres(server), Some(password)) => _ = server.config.password(password.expose()),
-            #[cfg(feature = "postgres")]
-            (Address::Postgres(_), None) => {}
-            (Address::Sqlite(_), _) => {
+            Address::Postgres(server) => {
+                user.into_iter().for_each(|user| _ = server.config.user(user));
+                password.into_iter().for_each(|password| _ = server.config.password(password.expose()));
+            }
+            Address::Sqlite(_) => {
+                scope.no_effect("userName", "a SQLite file has no users");
                 scope.refuse("password", "a SQLite file has no password; protect it by its permissions");
                 scope.refuse("schema", "SQLite has no schemas; rename tables with MAP and TARGET");
             }
@@ -69,9 +106,15 @@ impl Address {
             Some(("postgres" | "postgresql", _)) => Err(Error::not_built("postgres")),
             #[cfg(feature = "postgres")]
             Some(("postgres" | "postgresql", rest)) => {
+                let rest = if url.starts_with("jdbc:") { from_jdbc(rest) } else { rest.to_owned() };
                 postgres::parse_url(&format!("postgres:{rest}"), host).map(Box::new).map(Self::Postgres)
             }
-            Some(("oracle", _)) => Err(Error::usage("Oracle is not a target; use SQLite or PostgreSQL")),
+            Some((scheme, _))
+                if let Some((_, name)) = OTHER_DATABASES.iter().find(|other| other.0 == scheme) =>
+            {
+                Err(Error::usage(format!("it needs a database that is no target here, {name}"))
+                    .hint("Use PostgreSQL or SQLite, or load it from Kafka, Iceberg or files."))
+            }
             _ => Err(Error::usage("it must be sqlite:FILE or postgres://USER@HOST:PORT/DATABASE")),
         }
     }
@@ -79,7 +122,10 @@ impl Address {
     /// One thread runs a group's handlers, so the second would wait for the first one's lock for ever.
     pub fn refuse_if_shared(&self, context: &Context<'_>) {
         let Self::Sqlite(file) = self else { return };
-        let url_of = |name: &str| format!("gg.handler.{name}.url");
+        let url_of = |name: &str| {
+            let [own, other] = URL_KEYS.map(|key| format!("gg.handler.{name}.{key}"));
+            if context.root.has(&other) { other } else { own }
+        };
         let is_same =
             |name: &&str| match context.root.text(&url_of(name)).map(|url| Self::parse(url, context.host)) {
                 Some(Ok(Self::Sqlite(other))) => absolute(other).ok() == absolute(file).ok(),
@@ -105,6 +151,29 @@ impl Address {
             Self::Postgres(server) => Box::new(postgres::Postgres::connect(server, host)?),
         })
     }
+}
+
+/// What follows a url's scheme, with the options of PostgreSQL's JDBC driver as libpq has them.
+#[cfg(feature = "postgres")]
+fn from_jdbc(url: &str) -> String {
+    // Tables are always named with their schemas.
+    const IDLE: [&str; 7] = [
+        "currentSchema",
+        "reWriteBatchedInserts",
+        "prepareThreshold",
+        "stringtype",
+        "tcpKeepAlive",
+        "defaultRowFetchSize",
+        "ssl",
+    ];
+    let (place, query) = url.split_once('?').unwrap_or((url, ""));
+    let option = |option: &str| match option.split_once('=').unwrap_or((option, "true")) {
+        ("ssl", "true") if !query.contains("sslmode=") => Some("sslmode=verify-full".to_owned()),
+        ("ApplicationName", name) => Some(format!("application_name={name}")),
+        ("connectTimeout", seconds) => Some(format!("connect_timeout={seconds}")),
+        (name, _) => (!IDLE.contains(&name)).then(|| option.to_owned()),
+    };
+    format!("{place}?{}", query.split('&').filter_map(option).collect::<Vec<_>>().join("&"))
 }
 
 /// Without the password.

@@ -42,7 +42,11 @@ fn find_handler<'a>(
     let mut found: Vec<_> = (root.list("gg.handlerlist").unwrap_or_default().into_iter())
         .filter(|name| named.is_none_or(|named| named.eq_ignore_ascii_case(name)))
         .map(|name| (name, root.scope(&format!("gg.handler.{name}."))))
-        .filter(|(_, scope)| scope.text("type").is_some_and(|text| text.eq_ignore_ascii_case(kind)))
+        .filter(|(_, scope)| {
+            scope.text("type").is_some_and(|text| {
+                text.eq_ignore_ascii_case(kind) || kind == "mirror" && text.eq_ignore_ascii_case("jdbc")
+            })
+        })
         .collect();
     let file = properties.file().display();
     if found.len() > 1 {

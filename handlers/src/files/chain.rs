@@ -61,7 +61,7 @@ fn follow<'a>(
     let Some((_, kind)) = kinds.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(written)) else {
         scope.refuse(
             "type",
-            "it needs an event handler that Redotrail does not have; those it has are parquet, s3 and hdfs",
+            "it needs an event handler that Redotrail does not have; those it has are parquet, hdfs and s3, which serves any store that speaks S3, and pathMappingTemplate takes gs:// and az://",
         );
         return None;
     };

@@ -47,7 +47,17 @@ const MAX_OPEN: usize = 10_000;
 pub(super) fn read_format(scope: &Scope, context: &Context) -> Option<Box<dyn Format>> {
     let group = context.host.group.as_deref().unwrap_or("SPECIALRUN");
     let (root, home, mode) = (context.root.clone(), &context.host.home, Mode::read(scope));
-    format::read(scope, &format::Context { root, home, group, destination: Destination::Files, mode })
+    format::read(
+        scope,
+        &format::Context {
+            root,
+            home,
+            group,
+            destination: Destination::Files,
+            mode,
+            subjects_need_names: false,
+        },
+    )
 }
 
 pub(super) fn is_by_table(scope: &Scope, about: &About) -> bool {

@@ -10,7 +10,9 @@ use trail::{Error, Result};
 use super::names::Replacement;
 use super::options::{Options, ROUNDING};
 use super::schema_files::SchemaFiles;
-use super::{About, Container, Destination, Encoder, Extra, Format, Operation, Schema, Setup, WholeRow};
+use super::{
+    About, Container, Destination, Encoder, Extra, Format, Operation, Schema, Setup, SideTopics, WholeRow,
+};
 
 pub(super) fn wrap(inner: Box<dyn Format>, setup: &Setup) -> Box<dyn Format> {
     let Setup { scope, context, .. } = setup;
@@ -73,6 +75,10 @@ impl Format for Wrapped {
 
     fn shared_schema(&self) -> Option<&Schema> {
         self.inner.shared_schema()
+    }
+
+    fn side_topics(&self) -> Option<&SideTopics> {
+        self.inner.side_topics()
     }
 }
 
@@ -159,6 +165,14 @@ impl Encoder for WrappedEncoder {
 
     fn encode_key(&mut self, operation: &Operation, out: &mut Vec<u8>) -> Result<bool> {
         self.run(operation, out, |inner, operation, out| inner.encode_key(operation, out))
+    }
+
+    fn convert_key(&mut self, key: &str, out: &mut Vec<u8>) -> Result<()> {
+        self.inner.convert_key(key, out)
+    }
+
+    fn key_header(&self, half: Op, other: &Operation) -> Result<Option<(&'static str, Vec<u8>)>> {
+        self.inner.key_header(half, other)
     }
 
     fn extras(&mut self, operation: &Operation, out: &mut Vec<Extra>) -> Result<()> {

@@ -8,7 +8,7 @@ use trail::{Error, Result};
 use super::clock::TimestampWriter;
 use super::options::Release;
 use super::text::{write_integer, write_shown};
-use super::{Clock, Operation, Setup};
+use super::{Clock, KAFKA_CONNECT, Operation, Setup};
 use crate::template::{Piece, pieces, unknown_keyword};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -115,7 +115,7 @@ impl MetaColumns {
             op_keys: ["I", "U", "D", "T"].map(String::from),
             token_separators: [",", "="].map(String::from),
             fills_tokens: true,
-            is_iso: true,
+            is_iso: false,
             clock: Clock::system(),
             commit_zone: TimeZone::UTC,
         }
@@ -150,7 +150,7 @@ impl MetaColumns {
                 text.clone_into(key);
             }
         }
-        meta.is_iso = scope.flag("iso8601Format").unwrap_or(true);
+        meta.is_iso = scope.flag("iso8601Format").unwrap_or(!has_template && setup.name != KAFKA_CONNECT);
         Self { clock: options.clock.clone(), commit_zone: options.commit_zone.clone(), ..meta }
     }
 

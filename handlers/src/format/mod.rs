@@ -27,10 +27,13 @@ use trail::Result;
 use trail::model::{Op, TableDef};
 
 use clock::Clock;
+pub(crate) use connect::Converter;
+pub(crate) use connect::debezium::SideTopics;
+pub(crate) use connect::goldengate::Converters;
 pub(crate) use meta::{MetaColumns, PlannedMeta};
 use options::Options;
 
-pub use crate::operation::Operation;
+pub use crate::operation::{EventOrder, Operation};
 use crate::text::{self, Spelling};
 
 /// Whether a message holds one change or a whole transaction.
@@ -66,6 +69,8 @@ pub struct Context<'a> {
     pub group: &'a str,
     pub destination: Destination,
     pub mode: Mode,
+    /// Whether the registry's subjects are named after the records.
+    pub subjects_need_names: bool,
 }
 
 /// What a file puts round the records.
@@ -99,7 +104,9 @@ pub struct About {
     pub has_one_image: bool,
     /// Whether [`Encoder::encode_key`] gives the message's key.
     pub keyed: bool,
-    /// Whether that key is the ROWID for a table that has none.
+    /// Whether a template's key passes through [`Encoder::convert_key`].
+    pub converts_keys: bool,
+    /// Whether its own key is the ROWID for a table that has none.
     pub keys_by_row_id: bool,
     /// Whether equal keys of two tables differ in their bytes.
     pub keys_name_their_table: bool,
@@ -158,6 +165,10 @@ pub trait Format: Send {
     fn shared_schema(&self) -> Option<&Schema> {
         None
     }
+
+    fn side_topics(&self) -> Option<&SideTopics> {
+        None
+    }
 }
 
 /// After an error, `out` is as it was before the call.
@@ -191,6 +202,17 @@ pub trait Encoder: Send {
     /// Appends the key of a format that has its own. `false` stands for a null key.
     fn encode_key(&mut self, _operation: &Operation, _out: &mut Vec<u8>) -> Result<bool> {
         Ok(false)
+    }
+
+    /// Appends what a template's key becomes, if [`About::converts_keys`].
+    fn convert_key(&mut self, key: &str, out: &mut Vec<u8>) -> Result<()> {
+        out.extend(key.as_bytes());
+        Ok(())
+    }
+
+    /// For the `half` of an update of the key: the name and value of a header that points to the `other`.
+    fn key_header(&self, _half: Op, _other: &Operation) -> Result<Option<(&'static str, Vec<u8>)>> {
+        Ok(None)
     }
 
     /// Adds the messages that follow the change's own.
@@ -246,6 +268,8 @@ impl Setup<'_> {
     }
 }
 
+const KAFKA_CONNECT: &str = "kafkaconnect";
+
 type Constructor = fn(&Setup) -> Box<dyn Format>;
 
 /// With the default mode.
@@ -280,7 +304,7 @@ fn read_with_clock(handler: &Scope, context: &Context, clock: Clock) -> Option<B
     } else {
         FORMATS.iter().find(|format| format.0 == "delimitedtext").copied()
     };
-    let options = Arc::new(Options::read(handler, context, clock));
+    let options = Arc::new(Options::read(handler, &scope, context, clock));
     let Some((name, construct, container, _)) = chosen else {
         scope.keys().into_iter().for_each(|key| scope.no_effect(key, "the format is not known"));
         return None;
@@ -293,4 +317,22 @@ fn read_with_clock(handler: &Scope, context: &Context, clock: Clock) -> Option<B
         handler.reject("mode", "a message with a schema id holds one record, so it needs mode=op");
     }
     Some(finish::wrap(construct(&setup), &setup))
+}
+
+/// The format of `type=kafkaconnect`, whose options are the handler's own keys.
+pub(crate) fn read_kafka_connect(
+    handler: &Scope,
+    context: &Context,
+    converters: Converters,
+) -> Box<dyn Format> {
+    let options = Arc::new(Options::read(handler, handler, context, Clock::system()));
+    let setup = Setup {
+        name: KAFKA_CONNECT,
+        scope: handler.clone(),
+        handler,
+        context,
+        container: Container::None,
+        options,
+    };
+    finish::wrap(connect::goldengate::read(&setup, converters), &setup)
 }

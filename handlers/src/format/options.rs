@@ -12,6 +12,7 @@ use trail::{Error, Result};
 use super::names::Namer;
 use super::{Clock, Context, Operation, Spelling};
 use crate::partial_rows::{self, MISSING, WHOLE_ROWS};
+use crate::template::TimePattern;
 
 /// The GoldenGate release whose layouts are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,8 +40,7 @@ const NAMES_OF_12_2: [&str; 4] = ["topicName", "topicPartitioning", "rootFilePat
 
 impl Release {
     /// The release, and the words with which the report says how it was chosen.
-    fn read(handler: &Scope) -> (Self, String) {
-        let format = handler.scope("format.");
+    fn read(handler: &Scope, format: &Scope) -> (Self, String) {
         let key = format.full_key("release");
         if let Some(release) = format.choice("release", &RELEASES) {
             let name = format.text("release").unwrap_or_default();
@@ -77,16 +77,18 @@ pub(super) struct Options {
 }
 
 impl Options {
-    pub fn read(handler: &Scope, context: &Context, clock: Clock) -> Self {
-        let (format, root) = (handler.scope("format."), &context.root);
-        let (release, release_note) = Release::read(handler);
+    pub fn read(handler: &Scope, format: &Scope, context: &Context, clock: Clock) -> Self {
+        let root = &context.root;
+        let (release, release_note) = Release::read(handler, format);
+        let mut spelling = if release == Release::V12_2 { Spelling::COLON } else { Spelling::BLANK };
+        spelling.pattern = root.parsed("gg.format.timestamp", read_pattern);
         let commit_zone = root.parsed("goldengate.userexit.timestamp", |name| read_zone(name, &clock));
         let tokens = [handler.flag("includeTokens"), format.flag("includeTokens")];
         let everywhere = root.flag("gg.includeggtokens");
         Self {
             release,
             release_note,
-            spelling: if release == Release::V12_2 { Spelling::COLON } else { Spelling::BLANK },
+            spelling,
             commit_zone: commit_zone.unwrap_or(TimeZone::UTC),
             clock,
             include_tokens: tokens[0].or(tokens[1]).or(everywhere).unwrap_or(false),
@@ -94,7 +96,7 @@ impl Options {
             unavailable_is_missing: format
                 .choice("unavailableValueHandling", &[("abend", false), ("missing", true)])
                 .unwrap_or(false),
-            takes_partial_rows: partial_rows::are_accepted(&format),
+            takes_partial_rows: partial_rows::are_accepted(format),
             rounds: format.choice(ROUNDING, &[("abend", false), ("round", true)]) == Some(true),
             prefix: format.full_key(""),
             warned: Mutex::default(),
@@ -171,6 +173,16 @@ impl Options {
             self.key(remedy),
             self.key(ROUNDING)
         )
+    }
+}
+
+fn read_pattern(text: &str) -> Result<TimePattern> {
+    let pattern = TimePattern::parse(text)?;
+    match pattern.shows_zone || text.is_empty() {
+        true => {
+            Err(Error::usage("it must be a pattern with no zone; a value that has one is followed by it"))
+        }
+        false => Ok(pattern),
     }
 }
 

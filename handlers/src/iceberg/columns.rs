@@ -12,6 +12,7 @@ use super::settings::folded;
 use super::storage::invalid;
 use super::table::Table;
 use crate::lake::ColumnType;
+use crate::stale_values::{Question, stale_values};
 use crate::{Operation, TablePolicy};
 
 pub struct Alteration<'a> {
@@ -57,40 +58,19 @@ impl<'a> Alteration<'a> {
 
     /// Why the table's rows could not be made what the DDL has made of the source's, if so.
     pub fn stale_values(&mut self) -> Result<Option<String>> {
-        for change in &self.operation.change.schema {
-            let is_stale = match change {
-                // Its user may have added and filled it.
-                SchemaChange::AddColumn { name, fill: Fill::Unknown } => {
-                    self.table.has_rows()
-                        && self.field(name).map(|field| self.is_empty(field)).transpose()? != Some(false)
-                }
-                SchemaChange::Pad { name, blanks: None }
-                    if let Some(field) = self.field(name)
-                        && !plan::is_log(self.policy) =>
-                {
-                    let counts_characters = self.defined(name).is_some_and(|column| {
-                        matches!(column.data_type, DataType::Char { national: true, .. })
-                    });
-                    if !counts_characters
-                        && self.table.has_cell(
-                            self.lake,
-                            field,
-                            |cell| matches!(cell.value(), Value::Text(text) if !text.is_ascii()),
-                        )?
-                    {
-                        return Ok(Some(format!(
-                            "the values of {name} got blanks, and their length may count bytes or characters"
-                        )));
-                    }
-                    false
-                }
-                _ => true,
-            };
-            if let Some(effect) = change.unlogged_effect().filter(|_| is_stale) {
-                return Ok(Some(effect));
+        stale_values(self.operation, |question| match question {
+            Question::IsUnfilled(name) => Ok(self.table.has_rows()
+                && self.field(name).map(|field| self.is_empty(field)).transpose()? != Some(false)),
+            Question::HasWideText(name) => {
+                self.field(name).filter(|_| !plan::is_log(self.policy)).map_or(Ok(false), |field| {
+                    self.table.has_cell(
+                        self.lake,
+                        field,
+                        |cell| matches!(cell.value(), Value::Text(text) if !text.is_ascii()),
+                    )
+                })
             }
-        }
-        Ok(None)
+        })
     }
 
     /// A column goes only if the statement names it, so that the table's own columns stay.

@@ -6,6 +6,8 @@
 
 mod bundle;
 mod compaction;
+mod converters;
+mod evolution;
 mod hanging;
 mod link;
 mod order;
@@ -18,6 +20,7 @@ mod registry;
 mod schemas;
 mod security;
 mod settings;
+mod side_messages;
 mod stale;
 mod stores;
 mod topics;
@@ -33,10 +36,10 @@ use link::{Link, Message, Transactions};
 use params::{Findings, Properties, Scope};
 use plan::{Drafts, Plan};
 use producer_file::ProducerFile;
-use progress::{Found, Progress};
-use registry::Registry;
+use progress::{Found, Progress, Record};
 use schemas::{Registered, SchemaTopic};
-use settings::{GroupSize, Guarantee, Oversized, Settings};
+use settings::{Flavour, GroupSize, Guarantee, Oversized, Settings};
+use side_messages::SideMessages;
 use topics::{Cluster, TopicId};
 use trail::model::{Op, TableDef, Transaction};
 use trail::{Error, Kind, Position, Result};
@@ -47,8 +50,21 @@ use crate::{
 };
 
 pub(crate) fn build(scope: &Scope, context: &Context, findings: &mut Findings) -> Option<Box<dyn Handler>> {
-    Some(Box::new(Kafka {
-        settings: Settings::read(scope, context, findings)?,
+    Settings::read(Flavour::Kafka, scope, context, findings).map(|settings| handler(settings, scope, context))
+}
+
+pub(crate) fn build_connect(
+    scope: &Scope,
+    context: &Context,
+    findings: &mut Findings,
+) -> Option<Box<dyn Handler>> {
+    Settings::read(Flavour::Connect, scope, context, findings)
+        .map(|settings| handler(settings, scope, context))
+}
+
+fn handler(settings: Settings, scope: &Scope, context: &Context) -> Box<dyn Handler> {
+    Box::new(Kafka {
+        settings,
         delivery_key: scope.full_key("delivery"),
         host: context.host.clone(),
         cluster: None,
@@ -60,17 +76,19 @@ pub(crate) fn build(scope: &Scope, context: &Context, findings: &mut Findings) -
         routes: Vec::new(),
         bundle: Bundle::default(),
         schema_topic: SchemaTopic::default(),
+        side: SideMessages::default(),
         group: None,
         committed: None,
+        whole: None,
         peeked: None,
         is_examining: false,
         culprit: None,
-    }))
+    })
 }
 
 /// The verdict on each key of a producer file.
 pub fn check_producer(properties: &Properties, home: &Path) -> Findings {
-    ProducerFile::read(properties, home);
+    ProducerFile::read(properties, None, home);
     properties.finish()
 }
 
@@ -91,9 +109,12 @@ struct Kafka {
     routes: Vec<TopicId>,
     bundle: Bundle,
     schema_topic: SchemaTopic,
+    side: SideMessages,
     /// What has been written since the last commit, and since when.
     group: Option<(GroupSize, Instant)>,
     committed: Option<StoredPosition>,
+    /// Without transactions: the last such point with no transaction that is counted in part.
+    whole: Option<StoredPosition>,
     peeked: Option<Found>,
     /// Until the next commit, each operation is sent alone.
     is_examining: bool,
@@ -177,7 +198,7 @@ impl Kafka {
             };
             self.routes.push(topic);
             if let Some(registered) = &mut self.registered {
-                registered.frame(cluster, plan, topic, draft)?;
+                registered.frame(cluster, plan.schemas(), topic, draft)?;
             }
             let bytes = draft.bytes() + bundled.unwrap_or(0);
             bundled = bundled.map(|earlier| earlier + draft.value.len());
@@ -196,6 +217,7 @@ impl Kafka {
 
     fn send(&mut self, operation: &Operation) -> Result<()> {
         self.announce(operation.table_id)?;
+        self.count_events(&operation.into())?;
         let (cluster, drafts) = (connected(&mut self.cluster), self.drafts.as_mut());
         let order = &self.plans[operation.table_id.0].order;
         let (size, _) = self.group.get_or_insert_with(|| (GroupSize::default(), Instant::now()));
@@ -278,13 +300,13 @@ impl Handler for Kafka {
         let Some(progress) = self.settings.guarantee.progress() else { return Ok(None) };
         let (advice, cluster) = (self.advice(&progress), self.connect()?);
         let peeked = self.peeked.insert(progress.peek(self.cluster.insert(cluster), &advice)?);
-        Ok(peeked.position.clone())
+        Ok(peeked.record.as_ref().map(|record| record.position.clone()))
     }
 
     fn recover(&mut self) -> Result<Recovered> {
         let file = self.settings.producer.as_ref().map_err(Error::clone)?;
         self.settings.compaction.load()?;
-        self.registered = file.registry.as_ref().map(Registry::new).transpose()?.map(Registered::new);
+        self.registered = Registered::new(&file.registries)?;
         let cluster = self.cluster.take().map_or_else(|| self.connect(), Ok)?;
         let (recovered, guarantee) = match &self.settings.guarantee {
             Guarantee::AtLeastOnce(reason) => (
@@ -294,12 +316,16 @@ impl Handler for Kafka {
             &Guarantee::ExactlyOnce { ref id, progress_topic: ref topic, replicas } => {
                 let progress = Progress { topic, id, replicas };
                 cluster.link.begin_transactions()?;
-                let position = progress.read(&cluster, self.peeked.take(), &self.advice(&progress))?;
+                let record = progress.read(&cluster, self.peeked.take(), &self.advice(&progress))?;
                 let guarantee = format!(
                     "exactly once, for consumers that set isolation.level=read_committed (transactional.id {id}, \
                      progress topic {topic})"
                 );
-                (position.map_or(Recovered::Nothing, Recovered::At), guarantee)
+                if let Some(Record { position, counts }) = record {
+                    self.side.resume(counts);
+                    self.committed = Some(position);
+                }
+                (self.committed.clone().map_or(Recovered::Nothing, Recovered::At), guarantee)
             }
         };
         self.cluster = Some(cluster);
@@ -309,7 +335,10 @@ impl Handler for Kafka {
     }
 
     fn resume(&mut self, from: &StoredPosition) -> Result<()> {
-        self.committed = Some(from.clone());
+        if self.committed.as_ref().is_some_and(|recovered| recovered.at != from.at) {
+            self.side = SideMessages::default();
+        }
+        (self.committed, self.whole) = (Some(from.clone()), Some(from.clone()));
         Ok(())
     }
 
@@ -342,10 +371,12 @@ impl Handler for Kafka {
     }
 
     fn write(&mut self, operation: &Operation<'_>) -> Result<Written> {
-        if !self.settings.format.carries(operation.change.op) {
-            return Ok(Written::Passed);
+        let (id, mut formatted) = (operation.table_id, format::Operation::from(operation));
+        match operation.change.op {
+            op if self.settings.format.carries(op) => formatted.order = self.event_order(&formatted),
+            Op::Ddl => return self.announce_ddl(&formatted),
+            _ => return Ok(Written::Passed),
         }
-        let (id, formatted) = (operation.table_id, operation.into());
         let drafted = self
             .topic_of(id, &formatted)?
             .and_then(|topic| self.draft(id, &formatted, topic).map(|()| topic));
@@ -373,7 +404,8 @@ impl Handler for Kafka {
         }
     }
 
-    fn end(&mut self, _: &Transaction) -> Result<()> {
+    fn end(&mut self, transaction: &Transaction) -> Result<()> {
+        self.end_side_messages(transaction)?;
         if !self.bundle.is_open() {
             return Ok(());
         }
@@ -401,17 +433,23 @@ impl Handler for Kafka {
     fn commit(&mut self, reached: &StoredPosition, occasion: Occasion) -> Result<StoredPosition> {
         self.is_examining = false;
         let cluster = connected(&mut self.cluster);
+        let (progress, counts) = (self.settings.guarantee.progress(), self.side.counts());
         if self.committed.as_ref() == Some(reached) && self.group.is_none() {
             cluster.link.serve();
-            return Ok(reached.clone());
+        } else {
+            self.bundle.send_part(cluster)?;
+            if let Some(progress) = &progress {
+                progress.write(&mut cluster.link, reached, counts)?;
+            }
+            cluster.link.commit(occasion)?;
+            (self.group, self.committed) = (None, Some(reached.clone()));
         }
-        self.bundle.send_part(cluster)?;
-        if let Some(progress) = self.settings.guarantee.progress() {
-            progress.write(&mut cluster.link, reached)?;
+        // With no progress record to keep the counts, a start must count the transaction from its beginning.
+        match (progress, counts, &mut self.whole) {
+            (Some(_), ..) => Ok(reached.clone()),
+            (None, Some(_), Some(whole)) => Ok(whole.clone()),
+            (None, _, whole) => Ok(whole.insert(reached.clone()).clone()),
         }
-        cluster.link.commit(occasion)?;
-        (self.group, self.committed) = (None, Some(reached.clone()));
-        Ok(reached.clone())
     }
 
     fn examine(&mut self, _: &Error) -> Result<()> {

@@ -11,7 +11,7 @@ use super::order::Order;
 use super::registry::PREFIX_BYTES;
 use super::settings::{KeyUpdates, Settings};
 use super::topics::{Topic, check_name, check_rendered_name};
-use crate::format::{About, Encoder, Extra, Mode, Operation, PlannedMeta, Schema, WholeRow};
+use crate::format::{About, Encoder, EventOrder, Extra, Mode, Operation, PlannedMeta, Schema, WholeRow};
 use crate::template::{KeyContent, KeyForm, Planned};
 
 /// One message that is ready to go. Its buffers are reused.
@@ -29,6 +29,28 @@ pub struct Draft {
 }
 
 impl Draft {
+    /// `prefix` is the room that is left in front of a part that has a schema.
+    pub fn fill(&mut self, extra: Extra, prefix: usize) -> Result<()> {
+        if let Some(topic) = extra.topic {
+            check_rendered_name(&topic)?;
+            self.topic = topic.into_bytes();
+        }
+        let fill = |out: &mut Vec<u8>, bytes: Option<Vec<u8>>, schema: &Option<_>| {
+            out.clear();
+            out.resize(if schema.is_some() { prefix } else { 0 }, 0);
+            bytes.map(|bytes| out.extend(bytes)).is_some()
+        };
+        self.has_key = fill(&mut self.key, extra.key, &extra.key_schema);
+        self.has_value = fill(&mut self.value, extra.value, &extra.schema);
+        self.schemas = Some([extra.key_schema, extra.schema]);
+        Ok(())
+    }
+
+    /// Whether it holds a change's own record.
+    pub fn is_event(&self) -> bool {
+        self.has_value && self.schemas.is_none()
+    }
+
     pub fn take_message(&mut self) -> Message<'_> {
         let (key, value) = (self.has_key.then_some(&*self.key), self.has_value.then_some(&*self.value));
         Message { partition: None, key, value, headers: self.headers.take() }
@@ -66,6 +88,7 @@ pub struct Plan {
     pub encoder: Box<dyn Encoder>,
     pub topic: Planned,
     key: Key,
+    converts_keys: bool,
     /// `None` for a null key.
     pub key_content: Option<KeyContent>,
     pub order: Order,
@@ -114,6 +137,7 @@ impl Plan {
             .collect();
         Ok(Self {
             key_columns,
+            converts_keys: settings.format.about().converts_keys,
             topic_columns: topic.key_content(table).columns,
             order: settings.partitioning.plan(table, key_content.as_ref()),
             key_content,
@@ -130,9 +154,12 @@ impl Plan {
         })
     }
 
-    /// Whether its keys begin with the id of a schema, given a registry.
-    pub fn has_key_schema(&self) -> bool {
-        matches!(self.key, Key::Format) && self.encoder.key_schema().is_some()
+    /// Those whose ids begin its keys and its values, given a registry.
+    pub fn schemas(&self) -> [Option<&Schema>; 2] {
+        [
+            self.encoder.key_schema().filter(|_| self.has_own_key() || self.converts_keys),
+            self.encoder.schema(),
+        ]
     }
 
     pub fn has_own_key(&self) -> bool {
@@ -164,20 +191,37 @@ impl Plan {
             // Consumers of a format with its own keys count on a tombstone for the key that a row has left.
             let has_tombstone =
                 self.tombstones.or(topic.is_compacted) == Some(true) || matches!(self.key, Key::Format);
-            return operation
-                .change
-                .halves()
-                .iter()
-                .try_for_each(|half| self.draft_one(&operation.with(half), has_tombstone, drafts));
+            return self.draft_halves(operation, has_tombstone, drafts);
         }
         self.draft_one(operation, self.tombstones == Some(true), drafts)
+    }
+
+    fn draft_halves(&mut self, update: &Operation, has_tombstone: bool, drafts: &mut Drafts) -> Result<()> {
+        let [delete, insert] = update.change.halves();
+        let next = |order: EventOrder| EventOrder { total: order.total + 1, in_table: order.in_table + 1 };
+        let halves =
+            [update.with(&delete), Operation { order: update.order.map(next), ..update.with(&insert) }];
+        for (half, other) in halves.iter().zip(halves.iter().rev()) {
+            let first = drafts.len;
+            self.draft_one(half, has_tombstone, drafts)?;
+            let header =
+                if self.has_own_key() { self.encoder.key_header(half.change.op, other)? } else { None };
+            let Some((key, value)) = header else { continue };
+            for draft in &mut drafts.as_mut()[first..] {
+                let headers = draft.headers.take().unwrap_or_default();
+                draft.headers = Some(headers.insert(Header { key, value: Some(&value) }));
+            }
+        }
+        Ok(())
     }
 
     fn draft_one(&mut self, operation: &Operation, has_tombstone: bool, drafts: &mut Drafts) -> Result<()> {
         let draft = drafts.next();
         self.address(operation, draft)?;
         draft.value.clear();
-        draft.value.resize(self.prefix, 0);
+        draft
+            .value
+            .resize(if self.prefix > 0 && self.encoder.schema().is_some() { self.prefix } else { 0 }, 0);
         self.encoder.encode(operation, &mut draft.value)?;
         draft.has_value = true;
         if has_tombstone && draft.has_key && operation.change.op == Op::Delete {
@@ -187,25 +231,12 @@ impl Plan {
         }
         let mut extras = std::mem::take(&mut self.extras);
         self.encoder.extras(operation, &mut extras)?;
-        extras.drain(..).try_for_each(|extra| self.draft_extra(operation, extra, drafts.next()))?;
-        self.extras = extras;
-        Ok(())
-    }
-
-    fn draft_extra(&mut self, operation: &Operation, extra: Extra, draft: &mut Draft) -> Result<()> {
-        self.address(operation, draft)?;
-        if let Some(topic) = extra.topic {
-            check_rendered_name(&topic)?;
-            draft.topic = topic.into_bytes();
+        for extra in extras.drain(..) {
+            let draft = drafts.next();
+            self.address(operation, draft)?;
+            draft.fill(extra, self.prefix)?;
         }
-        let fill = |out: &mut Vec<u8>, bytes: Option<Vec<u8>>, schema: &Option<_>| {
-            out.clear();
-            out.resize(if schema.is_some() { self.prefix } else { 0 }, 0);
-            bytes.map(|bytes| out.extend(bytes)).is_some()
-        };
-        draft.has_key = fill(&mut draft.key, extra.key, &extra.key_schema);
-        draft.has_value = fill(&mut draft.value, extra.value, &extra.schema);
-        draft.schemas = Some([extra.key_schema, extra.schema]);
+        self.extras = extras;
         Ok(())
     }
 
@@ -231,7 +262,7 @@ impl Plan {
 
     fn write_key(&mut self, operation: &Operation, out: &mut Vec<u8>) -> Result<bool> {
         out.clear();
-        out.resize(if self.has_key_schema() { self.prefix } else { 0 }, 0);
+        out.resize(if self.prefix > 0 && self.schemas()[0].is_some() { self.prefix } else { 0 }, 0);
         match &self.key {
             Key::Null => Ok(false),
             Key::Template(_)
@@ -243,6 +274,11 @@ impl Plan {
                     "the message's key needs the ROWID, and the source gave none for this change",
                 )
                 .hint("Export ROW_ID too, or name a key with KEYCOLS and use ${primaryKeys}."))
+            }
+            Key::Template(template) if self.converts_keys => {
+                self.scratch.clear();
+                template.render(operation, &mut self.scratch)?;
+                self.encoder.convert_key(&String::from_utf8_lossy(&self.scratch), out).map(|()| true)
             }
             Key::Template(template) => template.render(operation, out).map(|()| true),
             Key::Format => self.encoder.encode_key(operation, out),

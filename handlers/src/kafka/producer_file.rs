@@ -1,15 +1,18 @@
 //! Translates a Java producer's property file for librdkafka.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use params::Properties;
 use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 
-use super::registry::RegistrySettings;
+use super::converters;
+use super::registry::{Registries, RegistrySettings};
 use super::security::Security;
 use super::translation::Translation;
+use crate::format::Converters;
 
 /// Also the default: with less, librdkafka's thread spins while a batch is due and the last is not acknowledged.
 /// A commit and a full queue do not wait for it.
@@ -55,6 +58,18 @@ const NO_EFFECT: [(&[&str], &str); 4] = [
             "ssl.trustmanager.algorithm",
             "ssl.secure.random.implementation",
             "ssl.provider",
+            "enable.metrics.push",
+            "metadata.recovery.rebootstrap.trigger.ms",
+            "sasl.kerberos.ticket.renew.jitter",
+            "sasl.kerberos.ticket.renew.window.factor",
+            "sasl.login.connect.timeout.ms",
+            "sasl.login.read.timeout.ms",
+            "sasl.login.refresh.buffer.seconds",
+            "sasl.login.refresh.min.period.seconds",
+            "sasl.login.refresh.window.factor",
+            "sasl.login.refresh.window.jitter",
+            "sasl.login.retry.backoff.max.ms",
+            "sasl.login.retry.backoff.ms",
         ],
         JAVA_ONLY,
     ),
@@ -68,7 +83,8 @@ pub struct ProducerFile {
     /// Without the keys and certificates.
     pub config: ClientConfig,
     pub security: Security,
-    pub registry: Option<RegistrySettings>,
+    pub registries: Registries,
+    pub converters: Converters,
     pub transactional_id: Option<String>,
     pub transaction_timeout: Duration,
     /// Of one message, before compression.
@@ -78,7 +94,8 @@ pub struct ProducerFile {
 }
 
 impl ProducerFile {
-    pub fn read(properties: &Properties, home: &Path) -> Self {
+    /// With no word on whether it `is_for_connect`, its keys tell.
+    pub fn read(properties: &Properties, is_for_connect: Option<bool>, home: &Path) -> Self {
         let mut file =
             Translation { scope: properties.scope(""), config: ClientConfig::new(), taken: Vec::new() };
         let servers = file.take(&["bootstrap.servers"]).required("bootstrap.servers").unwrap_or_default();
@@ -98,8 +115,14 @@ impl ProducerFile {
         }
         let transactional_id = file.text("transactional.id").filter(|id| !id.is_empty()).map(str::to_owned);
         let security = Security::read(&mut file, home);
-        let registry = RegistrySettings::read(&mut file, home);
-        refuse_java_classes(&mut file, registry.is_some());
+        let (converters, registries) = if is_for_connect.unwrap_or_else(|| converters::are_named(&file)) {
+            converters::read(&mut file, home)
+        } else {
+            converters::ignore(&mut file);
+            let registry = RegistrySettings::read(&mut file, "", home).map(Arc::new);
+            (Converters::default(), [registry.clone(), registry])
+        };
+        refuse_java_classes(&mut file, registries[1].is_some());
         pass_on_the_rest(&mut file);
         let codec = file.config.get("compression.type").or(file.config.get("compression.codec"));
         Self {
@@ -110,7 +133,8 @@ impl ProducerFile {
             max_request_bytes: max_request_bytes.min(999_000_000) as usize,
             servers,
             security,
-            registry,
+            registries,
+            converters,
             transactional_id,
             batch_bytes,
         }
@@ -180,6 +204,23 @@ fn refuse_java_classes(file: &mut Translation, has_registry: bool) {
         &[],
         "no Java class is loaded, and one could have changed the messages",
     );
+    let classes = [
+        "config.providers",
+        "security.providers",
+        "ssl.engine.factory.class",
+        "sasl.login.class",
+        "sasl.login.callback.handler.class",
+        "sasl.client.callback.handler.class",
+    ];
+    for key in classes {
+        if file.text(key).is_some_and(|class| !class.is_empty()) {
+            scope.refuse(key, "no Java class is loaded; give the stores and sasl.jaas.config in this file");
+        }
+    }
+    const TWO_PHASE: &str = "transaction.two.phase.commit.enable";
+    if file.take(&[TWO_PHASE]).flag(TWO_PHASE) == Some(true) {
+        scope.refuse(TWO_PHASE, "the handler commits its transactions by itself; remove it");
+    }
     if file.take(&["partitioner.ignore.keys"]).flag("partitioner.ignore.keys") == Some(true) {
         file.config.set("partitioner", "random");
     }

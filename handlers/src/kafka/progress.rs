@@ -4,10 +4,12 @@ use std::ops::Range;
 
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::message::{BorrowedHeaders, Headers};
 use rdkafka::{Message as _, Offset, TopicPartitionList};
 use trail::{Error, Result, Stored};
 
 use super::link::{Events, Link, Message, POLL_INTERVAL, REQUEST_TIMEOUT, headers};
+use super::side_messages::EventCounts;
 use super::topics::Cluster;
 use crate::StoredPosition;
 
@@ -27,17 +29,33 @@ pub struct Progress<'a> {
     pub replicas: Option<i32>,
 }
 
-/// The last position before an offset.
+/// The header that holds [`Record::counts`].
+const COUNTS: &str = "counts";
+
+pub struct Record {
+    pub position: StoredPosition,
+    pub counts: EventCounts,
+}
+
+/// The last record before an offset.
 pub struct Found {
-    pub position: Option<StoredPosition>,
+    pub record: Option<Record>,
     end: i64,
 }
 
 impl Progress<'_> {
-    pub fn write(&self, link: &mut Link, position: &StoredPosition) -> Result<()> {
-        // The header is for operators, who cannot read the value.
+    pub fn write(
+        &self,
+        link: &mut Link,
+        position: &StoredPosition,
+        counts: Option<&EventCounts>,
+    ) -> Result<()> {
+        // `pos` is for operators, who cannot read the value.
         let (value, pos) = (position.to_bytes(), position.at.next.pos());
-        let (key, headers) = (Some(self.id.as_bytes()), Some(headers([("pos", pos.as_bytes())])));
+        let counts = counts.map(EventCounts::to_bytes);
+        let pairs =
+            [("pos", pos.as_bytes())].into_iter().chain(counts.as_deref().map(|counts| (COUNTS, counts)));
+        let (key, headers) = (Some(self.id.as_bytes()), Some(headers(pairs)));
         link.send(self.topic, Message { partition: Some(0), key, value: Some(&value), headers })
     }
 
@@ -46,16 +64,11 @@ impl Progress<'_> {
         self.ensure_topic(cluster, advice)?;
         let (low, _) = cluster.ends(self.topic, 0)?;
         let end = cluster.stable_end(self.topic, 0)?;
-        Ok(Found { position: self.last_in(cluster, low..end, advice)?, end })
+        Ok(Found { record: self.last_in(cluster, low..end, advice)?, end })
     }
 
     /// The last committed position. Older instances must already be fenced. Only a finished scan gives `None`.
-    pub fn read(
-        &self,
-        cluster: &Cluster,
-        peeked: Option<Found>,
-        advice: &str,
-    ) -> Result<Option<StoredPosition>> {
+    pub fn read(&self, cluster: &Cluster, peeked: Option<Found>, advice: &str) -> Result<Option<Record>> {
         if peeked.is_none() {
             self.ensure_topic(cluster, advice)?;
         }
@@ -68,17 +81,12 @@ impl Progress<'_> {
             }
         })?;
         match peeked {
-            Some(Found { position, end }) if end == high => Ok(position),
+            Some(Found { record, end }) if end == high => Ok(record),
             _ => self.last_in(cluster, low..high, advice),
         }
     }
 
-    fn last_in(
-        &self,
-        cluster: &Cluster,
-        offsets: Range<i64>,
-        advice: &str,
-    ) -> Result<Option<StoredPosition>> {
+    fn last_in(&self, cluster: &Cluster, offsets: Range<i64>, advice: &str) -> Result<Option<Record>> {
         let (link, Range { start: low, end: high }) = (&cluster.link, offsets);
         if low >= high {
             return Ok(None);
@@ -126,7 +134,7 @@ impl Progress<'_> {
         consumer: &BaseConsumer<Events>,
         offsets: Range<i64>,
         advice: &str,
-    ) -> Result<Option<Option<StoredPosition>>> {
+    ) -> Result<Option<Option<Record>>> {
         let mut partition = TopicPartitionList::new();
         let assigned = partition.add_partition_offset(self.topic, 0, Offset::Offset(offsets.start));
         assigned.and_then(|()| consumer.assign(&partition)).map_err(|cause| self.unreadable(&cause))?;
@@ -135,15 +143,16 @@ impl Progress<'_> {
             let position = consumer.position().ok().and_then(|all| Some(all.elements().first()?.offset()));
             matches!(position, Some(Offset::Offset(next)) if next >= offsets.end)
         };
-        let (mut last, mut trouble): (Option<Option<StoredPosition>>, _) = (None, None);
+        let (mut last, mut trouble): (Option<Option<Record>>, _) = (None, None);
         let what = format!("the last record of the topic {}", self.topic);
         let scanned = link.wait(&what, Some(REQUEST_TIMEOUT), || {
             while let Some(event) = consumer.poll(POLL_INTERVAL / 5) {
                 match event {
                     Ok(record) if record.key() == Some(self.id.as_bytes()) => {
                         let place = format!("offset {} of the topic {}", record.offset(), self.topic);
-                        let position = record.payload().map(|value| decode(value, last.take().flatten()));
-                        last = Some(position.transpose().map_err(|error| self.mend(error.at(place)))?);
+                        let previous = last.take().flatten().map(|record| record.position);
+                        let decoded = record.payload().map(|value| decode(value, record.headers(), previous));
+                        last = Some(decoded.transpose().map_err(|error| self.mend(error.at(place)))?);
                     }
                     Ok(record) if record.offset() >= offsets.end => return Ok(Some(())),
                     Err(KafkaError::PartitionEOF(_)) => break,
@@ -177,14 +186,20 @@ impl Progress<'_> {
     }
 }
 
-fn decode(value: &[u8], previous: Option<StoredPosition>) -> Result<StoredPosition> {
+fn decode(
+    value: &[u8],
+    headers: Option<&BorrowedHeaders>,
+    previous: Option<StoredPosition>,
+) -> Result<Record> {
     let position = StoredPosition::from_bytes(value)?;
+    let counts = headers.and_then(|headers| headers.iter().find(|header| header.key == COUNTS)?.value);
+    let counts = counts.map(EventCounts::from_bytes).transpose()?.unwrap_or_default();
     match previous.filter(|previous| previous.is_comparable(&position) && previous.at.next > position.at.next)
     {
         Some(previous) => Err(Error::damaged(format!(
             "the position goes back from {} to {}",
             previous.at.next, position.at.next
         ))),
-        None => Ok(position),
+        None => Ok(Record { position, counts }),
     }
 }

@@ -1,6 +1,7 @@
 //! A client of Confluent's schema registry, set up with the Java serializer's keys in the producer file.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
@@ -12,6 +13,7 @@ use trail::{Error, Result};
 use ureq::Agent;
 use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig, TlsProvider, parse_pem};
 
+use super::evolution;
 use super::stores::Stores;
 use super::translation::Translation;
 use crate::format::{Schema, SchemaKind};
@@ -20,7 +22,7 @@ pub const PREFIX_BYTES: usize = 5;
 /// The wire format: a zero byte, then the schema's id, big-endian.
 pub type Prefix = [u8; PREFIX_BYTES];
 
-const URL: &str = "schema.registry.url";
+pub const URL: &str = "schema.registry.url";
 const USER_INFO: [&str; 2] = ["basic.auth.user.info", "schema.registry.basic.auth.user.info"];
 const SOURCE: &str = "basic.auth.credentials.source";
 const TOKEN: &str = "bearer.auth.token";
@@ -44,6 +46,9 @@ enum Strategy {
     TopicAndRecord,
 }
 
+/// For keys and for values.
+pub type Registries = [Option<Arc<RegistrySettings>>; 2];
+
 pub struct RegistrySettings {
     access: Access,
     stores: Stores,
@@ -59,9 +64,11 @@ struct Access {
 }
 
 impl RegistrySettings {
-    pub fn read(file: &mut Translation, home: &Path) -> Option<Self> {
+    /// Reads the keys that follow `prefix`.
+    pub fn read(file: &mut Translation, prefix: &str, home: &Path) -> Option<Self> {
         let keys = [&[URL, SOURCE, TOKEN, TOKEN_SOURCE, AUTO_REGISTER][..], &USER_INFO, &STRATEGIES].concat();
-        let scope = file.take(&keys);
+        let scope = file.scope.scope(prefix);
+        keys.iter().for_each(|key| drop(file.take(&[&scope.full_key(key)])));
         if !scope.has(URL) {
             keys.iter().for_each(|key| scope.no_effect(key, "schema.registry.url is not set"));
             return None;
@@ -69,8 +76,8 @@ impl RegistrySettings {
         let (urls, in_url) = scope.parsed(URL, split_urls).unwrap_or_default();
         let [given, prefixed] =
             USER_INFO.map(|key| scope.secret(key).map(|secret| secret.expose().to_owned()));
-        let [user, password] =
-            ["sasl.username", "sasl.password"].map(|key| file.config.get(key).or_else(|| scope.text(key)));
+        let [user, password] = ["sasl.username", "sasl.password"]
+            .map(|key| file.config.get(key).or_else(|| file.scope.text(key)));
         let inherited = user.zip(password).map(|(user, password)| format!("{user}:{password}"));
         let given = given.or(prefixed);
         let sources = [("USER_INFO", given.clone()), ("URL", in_url.clone()), ("SASL_INHERIT", inherited)];
@@ -102,7 +109,11 @@ impl RegistrySettings {
             strategies: STRATEGIES.map(|key| scope.parsed(key, strategy).unwrap_or(Strategy::Topic)),
             registers: scope.flag(AUTO_REGISTER).unwrap_or(true),
         };
-        Some(Self { access, stores: Stores::read(file, "schema.registry.", home) })
+        Some(Self { access, stores: Stores::read(file, &scope.full_key("schema.registry."), home) })
+    }
+
+    pub fn names_subjects_after_records(&self) -> bool {
+        !matches!(self.access.strategies[Part::Value as usize], Strategy::Topic)
     }
 }
 
@@ -162,16 +173,29 @@ impl Registry {
             Strategy::Record => schema.name.clone(),
             Strategy::TopicAndRecord => format!("{topic}-{}", schema.name),
         };
+        let subject_path = format!("subjects/{}", utf8_percent_encode(&subject, IN_PATH));
         let mut body = json!({"schema": schema.text});
+        if matches!(part, Part::Key) || schema.kind == SchemaKind::Json && self.access.registers {
+            // Whatever is wrong with the subject, registering will say.
+            let (_, _, latest) = self.ask(&format!("{subject_path}/versions/latest"), None)?;
+            let text = latest["schema"].as_str().unwrap_or_default();
+            match (part, prefix_of(&latest)) {
+                (Part::Key, Some(prefix)) if evolution::are_written_alike(text, &schema.text) => {
+                    return Ok(prefix);
+                }
+                (Part::Key, _) => {}
+                (Part::Value, _) => {
+                    body["schema"] = evolution::with_dropped_properties(&schema.text, text).into()
+                }
+            }
+        }
         if schema.kind == SchemaKind::Json {
             body["schemaType"] = "JSON".into();
         }
         let last = if self.access.registers { "/versions" } else { "" };
-        let path = format!("subjects/{}{last}", utf8_percent_encode(&subject, IN_PATH));
-        let (url, status, answer) = self.post(&path, &body.to_string())?;
-        if let (200, Some(id)) = (status, answer["id"].as_u64().and_then(|id| u32::try_from(id).ok())) {
-            let [a, b, c, d] = id.to_be_bytes();
-            return Ok([0, a, b, c, d]);
+        let (url, status, answer) = self.ask(&format!("{subject_path}{last}"), Some(&body.to_string()))?;
+        if let (200, Some(prefix)) = (status, prefix_of(&answer)) {
+            return Ok(prefix);
         }
         let (cause, hint) = match status {
             409 => (
@@ -193,19 +217,24 @@ impl Registry {
         Err(Error::service(format!("the schema registry at {url} {cause} ({what}): {said:.600}")).hint(hint))
     }
 
-    /// The answer of the first address that gives one.
-    fn post(&self, path: &str, body: &str) -> Result<(&str, u16, Value)> {
+    /// The answer of the first address that gives one. With a `body` it is a POST.
+    fn ask(&self, path: &str, body: Option<&str>) -> Result<(&str, u16, Value)> {
         let mut troubles = Vec::new();
         for url in &self.access.urls {
-            let mut request = self
-                .agent
-                .post(format!("{url}/{path}"))
-                .content_type("application/vnd.schemaregistry.v1+json");
+            let mut request = ureq::http::Request::builder()
+                .method(if body.is_some() { "POST" } else { "GET" })
+                .uri(format!("{url}/{path}"))
+                .header("Content-Type", "application/vnd.schemaregistry.v1+json");
             if let Some(authorization) = &self.access.authorization {
                 request = request.header("Authorization", authorization.expose());
             }
             let answer = request
-                .send(body)
+                .body(body.unwrap_or_default())
+                .map_err(ureq::Error::Http)
+                .and_then(|request| match body {
+                    Some(_) => self.agent.run(request),
+                    None => self.agent.run(request.map(drop)),
+                })
                 .and_then(|mut answer| Ok((answer.status().as_u16(), answer.body_mut().read_to_vec()?)));
             match answer {
                 Ok((status @ (408 | 429 | 500..), _)) => {
@@ -229,4 +258,9 @@ impl Registry {
         }
         Err(Error::unreachable(format!("cannot reach the schema registry: {}", troubles.join("; "))))
     }
+}
+
+fn prefix_of(answer: &Value) -> Option<Prefix> {
+    let [a, b, c, d] = u32::try_from(answer["id"].as_u64()?).ok()?.to_be_bytes();
+    Some([0, a, b, c, d])
 }

@@ -4,11 +4,11 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use trail::{Error, Result};
+use trail::Result;
 
 use super::link::Message;
 use super::plan::{Draft, Plan};
-use super::registry::{Part, Prefix, Registry};
+use super::registry::{Part, Prefix, Registries, Registry};
 use super::topics::{Cluster, TopicId};
 use crate::TableId;
 use crate::format::Schema;
@@ -57,7 +57,8 @@ impl SchemaTopic {
 
 /// The id of each schema, for each topic that it has gone to.
 pub struct Registered {
-    registry: Registry,
+    /// For keys and for values.
+    registries: [Option<Registry>; 2],
     /// By topic and the schema's address.
     prefixes: HashMap<(TopicId, usize), Known>,
 }
@@ -66,26 +67,34 @@ pub struct Registered {
 type Known = (Prefix, Option<Arc<Schema>>);
 
 impl Registered {
-    pub fn new(registry: Registry) -> Self {
-        Self { registry, prefixes: HashMap::default() }
+    /// `None` if there is no registry.
+    pub fn new(settings: &Registries) -> Result<Option<Self>> {
+        let [key, value] =
+            settings.each_ref().map(|settings| settings.as_deref().map(Registry::new).transpose());
+        let registries = [key?, value?];
+        Ok(registries.iter().any(Option::is_some).then(|| Self { registries, prefixes: HashMap::default() }))
     }
 
-    /// Fills the room that the plan has left in front of the key and the value.
-    pub fn frame(&mut self, cluster: &Cluster, plan: &Plan, topic: TopicId, draft: &mut Draft) -> Result<()> {
-        let own = [plan.encoder.key_schema().filter(|_| plan.has_key_schema()), plan.encoder.schema()];
-        if own[1].is_none() {
-            return Err(Error::usage("the format has no schema to register")
-                .hint("Choose another, or remove schema.registry.url."));
-        }
+    /// Fills the room that was left in front of the key and the value. `own` are the schemas of the draft's table.
+    pub fn frame(
+        &mut self,
+        cluster: &Cluster,
+        own: [Option<&Schema>; 2],
+        topic: TopicId,
+        draft: &mut Draft,
+    ) -> Result<()> {
         let parts =
             [(Part::Key, draft.has_key, &mut draft.key), (Part::Value, draft.has_value, &mut draft.value)];
         for (part, _, bytes) in parts.into_iter().filter(|(_, exists, _)| *exists) {
             let shared = draft.schemas.as_ref().map(|schemas| &schemas[part as usize]);
-            let Some(schema) = shared.map_or(own[part as usize], Option::as_deref) else { continue };
+            let schema = shared.map_or(own[part as usize], Option::as_deref);
+            let Some((schema, registry)) = schema.zip(self.registries[part as usize].as_ref()) else {
+                continue;
+            };
             let (prefix, _) = match self.prefixes.entry((topic, std::ptr::from_ref(schema).addr())) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(new) => new.insert((
-                    self.registry.prefix(&cluster.get(topic).name, part, schema)?,
+                    registry.prefix(&cluster.get(topic).name, part, schema)?,
                     shared.cloned().flatten(),
                 )),
             };

@@ -55,6 +55,7 @@ fn tls(file: &mut Translation, home: &Path) -> Stores {
     if let Some(algorithm) = file.text(HOST_CHECK) {
         file.set(HOST_CHECK, HOST_CHECK, if algorithm.is_empty() { "none" } else { algorithm });
     }
+    ciphers(file);
     let scope = file.take(&["ssl.protocol", "ssl.enabled.protocols"]);
     for key in ["ssl.protocol", "ssl.enabled.protocols"] {
         scope.no_effect(key, "the newest version that both ends know is used; openssl.cnf sets the oldest");
@@ -67,7 +68,39 @@ fn tls(file: &mut Translation, home: &Path) -> Stores {
     Stores::read(file, "", home)
 }
 
+/// Java has the standard names, and OpenSSL its own.
+fn ciphers(file: &mut Translation) {
+    const KEY: &str = "ssl.cipher.suites";
+    let Some(names) = file.take(&[KEY]).list(KEY) else { return };
+    let mut translated = Vec::new();
+    for name in names {
+        let is_standard =
+            (name.starts_with("TLS_") || name.starts_with("SSL_")) && !name.contains(['\0', ':']);
+        match is_standard.then(|| openssl::ssl::cipher_name(&name.replacen("SSL_", "TLS_", 1))) {
+            None => translated.push(name),
+            Some("(NONE)") => {
+                file.scope.reject(KEY, &format!("OpenSSL knows no cipher suite {name}; leave it out"))
+            }
+            Some(own) if own.starts_with("TLS_") => {
+                file.scope.note(KEY, "it limits TLS 1.2; the suites of TLS 1.3 are those of openssl.cnf");
+            }
+            Some(own) => translated.push(own),
+        }
+    }
+    match translated.is_empty() {
+        true => {
+            file.scope.no_effect(KEY, "it lists no suite of TLS 1.2, and openssl.cnf sets those of TLS 1.3")
+        }
+        false => file.set(KEY, KEY, &translated.join(":")),
+    }
+}
+
 fn sasl(file: &mut Translation) {
+    for key in
+        file.scope.keys().into_iter().filter(|key| key.to_ascii_lowercase().starts_with("sasl.oauthbearer."))
+    {
+        file.take(&[key]).no_effect(key, "the mechanism is not OAUTHBEARER");
+    }
     let scope = file.take(&["sasl.mechanism", "sasl.mechanisms", JAAS]);
     let key = if scope.has("sasl.mechanisms") { "sasl.mechanisms" } else { "sasl.mechanism" };
     let mechanisms = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "GSSAPI"].map(|name| (name, name));
@@ -108,7 +141,7 @@ fn sasl(file: &mut Translation) {
         file.set(JAAS, name, value);
     }
     if options.is_some_and(|options| options.get("tokenauth").is_some_and(|value| value == "true")) {
-        scope.refuse(JAAS, "delegation tokens are not supported");
+        scope.refuse(JAAS, "delegation tokens are not supported; log in with SCRAM, PLAIN or a certificate");
     }
 }
 

@@ -1,14 +1,14 @@
 //! The keys under `gg.handler.NAME.` of a Kafka handler.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
-use params::{Findings, Properties, Scope, parse_size};
+use params::{Findings, Scope, parse_size};
 use trail::{Error, Result};
 
 use super::compaction::Compaction;
 use super::order::Partitioning;
 use super::producer_file::ProducerFile;
+use super::registry::RegistrySettings;
 use super::topics::check_name;
 use crate::Context;
 use crate::format::{self, Destination, Format, MetaColumns, Mode};
@@ -122,19 +122,65 @@ impl Grouping {
     }
 }
 
+/// The handler's `type`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Flavour {
+    Kafka,
+    /// Its messages are Connect's, whatever its mode, and the options of their layout have no `format.` in front.
+    Connect,
+}
+
+fn read_format(
+    flavour: Flavour,
+    (scope, context): (&Scope, &Context),
+    mode: Mode,
+    producer: Option<&ProducerFile>,
+) -> Option<Box<dyn Format>> {
+    let registry = producer.and_then(|file| file.registries[1].as_deref());
+    let context = format::Context {
+        root: context.root.clone(),
+        home: &context.host.home,
+        group: context.host.group.as_deref().unwrap_or_default(),
+        destination: if registry.is_some() { Destination::Registry } else { Destination::Messages },
+        mode,
+        subjects_need_names: registry.is_some_and(RegistrySettings::names_subjects_after_records),
+    };
+    match flavour {
+        Flavour::Kafka => format::read(scope, &context),
+        Flavour::Connect => {
+            let converters = producer.map(|file| file.converters).unwrap_or_default();
+            Some(format::read_kafka_connect(scope, &context, converters))
+        }
+    }
+}
+
 impl Settings {
-    pub fn read(scope: &Scope, context: &Context, findings: &mut Findings) -> Option<Self> {
-        let (group, mode) = (context.host.group.as_deref().unwrap_or_default(), Mode::read(scope));
-        let producer = read_producer_file(scope, context, findings);
-        let has_registry = producer.as_ref().is_ok_and(|file| file.registry.is_some());
-        let destination = if has_registry { Destination::Registry } else { Destination::Messages };
-        let (root, home) = (context.root.clone(), &*context.host.home);
-        let format = format::read(scope, &format::Context { root, home, group, destination, mode });
+    pub fn read(flavour: Flavour, scope: &Scope, context: &Context, findings: &mut Findings) -> Option<Self> {
+        let (group, mut mode) = (context.host.group.as_deref().unwrap_or_default(), Mode::read(scope));
+        let mut pk_handling = "format.pkUpdateHandling";
+        if flavour == Flavour::Connect {
+            if std::mem::replace(&mut mode, Mode::Op) == Mode::Tx {
+                scope.no_effect("mode", "kafkaconnect has a message for each change in either mode");
+            }
+            pk_handling = "pkUpdateHandling";
+        }
+        scope.no_effect(
+            "logSuccessfullySentMessages",
+            "messages are counted, not logged; `stats` shows the counts",
+        );
+        scope.refuse(
+            "schemaPrClassName",
+            "no Java class is loaded; schemaTopicName gets each schema keyed by its table, or use schema.registry.url",
+        );
+        let producer = read_producer_file(flavour, scope, context, findings);
+        let format = read_format(flavour, (scope, context), mode, producer.as_ref().ok());
         let about = format.as_ref().map(|format| format.about().clone()).unwrap_or_default();
 
         let usage = if mode == Mode::Op { Usage::Operation } else { Usage::Transaction };
         let parse = |text: &str| Template::parse(text, &template::Context { group, usage });
-        let topic = read_topic(scope, mode, about.topic.as_deref(), parse);
+        let topic = read_topic(scope, mode, about.topic.as_deref(), |text| {
+            parse(text).map(|topic| if about.topic.is_some() { topic.for_connect_topics() } else { topic })
+        });
         let key = match scope.has("keyMappingTemplate") {
             true => scope.parsed("keyMappingTemplate", parse),
             // Before there were templates, an operation's key was its table's name.
@@ -185,9 +231,9 @@ impl Settings {
             tombstones,
             key_updates,
             format_splits: scope
-                .text("format.pkUpdateHandling")
+                .text(pk_handling)
                 .is_some_and(|text| text.eq_ignore_ascii_case("delete-insert")),
-            has_pk_handling: about.has_one_image && scope.has("format.pkUpdateHandling"),
+            has_pk_handling: about.has_one_image && scope.has(pk_handling),
         })
     }
 }
@@ -306,28 +352,18 @@ fn read_guarantee(
     }
 }
 
-/// GoldenGate finds the file on its class path, which in practice means `dirprm`.
-fn read_producer_file(scope: &Scope, context: &Context, findings: &mut Findings) -> Result<ProducerFile> {
-    let name = scope.text(PRODUCER_FILE).unwrap_or("kafka-producer-default.properties");
-    let (host, last_part) = (context.host, name.rsplit(['/', '\\']).next().unwrap_or(name));
-    let beside =
-        |name: &str| context.file.parent().map_or_else(|| PathBuf::from(name), |folder| folder.join(name));
-    let places = [beside(name), host.path("dirprm").join(name), host.path(name), beside(last_part)];
-    let Some((index, path)) = places.iter().enumerate().find(|(_, path)| path.is_file()) else {
-        let cause = format!("the producer file {} does not exist", places[0].display());
-        scope.note(PRODUCER_FILE, &format!("{cause}, and is needed to start"));
-        let hint = format!(
-            "Write bootstrap.servers=HOST:PORT in it, or name another with {}.",
-            scope.full_key(PRODUCER_FILE)
-        );
-        return Err(Error::usage(cause).hint(hint));
-    };
-    if index == places.len() - 1 {
-        scope.note(PRODUCER_FILE, &format!("it does not exist, so {} is read", path.display()));
-    }
-    let properties =
-        Properties::read(path).inspect_err(|error| scope.reject(PRODUCER_FILE, error.message()))?;
-    let file = ProducerFile::read(&properties, &host.home);
+fn read_producer_file(
+    flavour: Flavour,
+    scope: &Scope,
+    context: &Context,
+    findings: &mut Findings,
+) -> Result<ProducerFile> {
+    let properties = context.companion_file(
+        scope,
+        (PRODUCER_FILE, "kafka-producer-default.properties"),
+        "bootstrap.servers=HOST:PORT",
+    )?;
+    let file = ProducerFile::read(&properties, Some(flavour == Flavour::Connect), &context.host.home);
     findings.extend(properties.finish());
     Ok(file)
 }

@@ -8,7 +8,7 @@ use crate::text::Spelling;
 
 /// `${primaryKeys}` for one table.
 #[derive(Clone, Debug)]
-pub(super) struct KeyColumns {
+pub(crate) struct KeyColumns {
     /// Each with whether its value is escaped.
     pub columns: Vec<(usize, bool)>,
     pub separator: String,
@@ -40,20 +40,20 @@ impl KeyColumns {
             // The columns that only stand in for a key need not be logged.
             write_column(*column, self.is_real || self.columns.len() == 1, operation, out)?;
             if *is_escaped {
-                self.escape(start, out);
+                escape(&self.separator, start, out);
             }
         }
         Ok(())
     }
+}
 
-    /// Puts a backslash before each backslash, and before each character that could begin a separator.
-    fn escape(&self, start: usize, out: &mut Vec<u8>) {
-        let Some(first) = self.separator.bytes().next() else { return };
-        let escape = if first == b'\\' { b'%' } else { b'\\' };
-        if memchr::memchr2(first, escape, &out[start..]).is_some() {
-            for byte in out.split_off(start) {
-                out.extend([escape].into_iter().filter(|_| byte == first || byte == escape).chain([byte]));
-            }
+/// Puts a backslash before each backslash, and before each character that could begin a separator.
+pub(crate) fn escape(separator: &str, start: usize, out: &mut Vec<u8>) {
+    let Some(first) = separator.bytes().next() else { return };
+    let escape = if first == b'\\' { b'%' } else { b'\\' };
+    if memchr::memchr2(first, escape, &out[start..]).is_some() {
+        for byte in out.split_off(start) {
+            out.extend([escape].into_iter().filter(|_| byte == first || byte == escape).chain([byte]));
         }
     }
 }

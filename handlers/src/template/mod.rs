@@ -16,11 +16,11 @@ use jiff::tz::TimeZone;
 use trail::model::{Op, TableDef, TableName, UtcTime};
 use trail::{Error, Result};
 
-use self::key::KeyColumns;
+pub(crate) use self::key::{KeyColumns, escape};
 #[cfg(feature = "kafka")]
 pub(crate) use self::key_content::{KeyContent, KeyForm};
 pub(crate) use self::syntax::{Piece, pieces, unknown_keyword};
-use self::time_pattern::TimePattern;
+pub(crate) use self::time_pattern::TimePattern;
 use crate::operation::Operation;
 
 /// What a template's result names.
@@ -122,6 +122,14 @@ impl Template {
     #[must_use]
     pub fn escaping_keys(self, escapes: bool) -> Self {
         Self { escapes_keys: escapes, ..self }
+    }
+
+    /// What its keywords give is made fit for a topic's name, as Connect's sources do.
+    #[must_use]
+    pub fn for_connect_topics(mut self) -> Self {
+        let wrap = |part| if let Part::Text(_) = part { part } else { Part::Case(topic_safe, vec![part]) };
+        self.parts = self.parts.into_iter().map(wrap).collect();
+        self
     }
 
     /// Whether it is `${null}`.
@@ -390,4 +398,10 @@ pub(crate) fn path_safe(name: &str) -> String {
         }
     }
     safe
+}
+
+/// With `_` for each character that Kafka allows in no topic's name.
+pub(crate) fn topic_safe(name: &str) -> String {
+    let safe = |unit: u16| u8::try_from(unit).ok().filter(|c| c.is_ascii_alphanumeric() || b".-".contains(c));
+    name.encode_utf16().map(|unit| char::from(safe(unit).unwrap_or(b'_'))).collect()
 }

@@ -8,14 +8,16 @@ use trail::{Error, Result};
 
 /// The same pattern in `strftime`'s notation.
 #[derive(Clone, Debug)]
-pub(super) struct TimePattern {
+pub(crate) struct TimePattern {
     directives: String,
     pub shows_seconds: bool,
+    pub shows_zone: bool,
 }
 
 impl TimePattern {
     pub fn parse(pattern: &str) -> Result<Self> {
         let (mut converted, mut is_quoted, mut shows_seconds) = (String::new(), false, false);
+        let mut shows_zone = false;
         let mut chars = pattern.chars().peekable();
         while let Some(c) = chars.next() {
             match c {
@@ -25,6 +27,7 @@ impl TimePattern {
                 _ if is_quoted || !c.is_ascii_alphabetic() => converted.push(c),
                 _ => {
                     shows_seconds |= matches!(c, 's' | 'S');
+                    shows_zone |= matches!(c, 'Z' | 'X');
                     let count = 1 + std::iter::from_fn(|| chars.next_if_eq(&c)).count();
                     converted.push_str(&directive(c, count).ok_or_else(|| {
                         Error::usage(format!(
@@ -39,12 +42,17 @@ impl TimePattern {
         if is_quoted {
             return Err(Error::usage(format!("a quote in `{pattern}` is not closed")));
         }
-        Ok(Self { directives: converted, shows_seconds })
+        Ok(Self { directives: converted, shows_seconds, shows_zone })
     }
 
     pub fn write(&self, time: UtcTime, zone: &TimeZone, out: &mut Vec<u8>) {
         let zoned = time.to_timestamp().to_zoned_datetime(zone.clone());
         write!(out, "{}", zoned.strftime(&self.directives)).expect("only known directives are used");
+    }
+
+    /// For a pattern that shows no zone.
+    pub fn write_civil(&self, time: jiff::civil::DateTime, out: &mut Vec<u8>) {
+        write!(out, "{}", time.strftime(&self.directives)).expect("only known directives are used");
     }
 }
 

@@ -159,8 +159,11 @@ pub const FUNCTIONS: &[Signature] = &[
 
 /// Names joined by `|`, and why they are refused.
 pub(crate) const REFUSED_FUNCTIONS: &[(&str, &str)] = &[
-    ("@GETVAL", "it reads the result of SQLEXEC, which needs a database"),
-    ("@HIGHVAL|@LOWVAL|@NUMBIN|@BINARY", "it works on the bytes of NonStop and COBOL records"),
+    ("@GETVAL", "it reads the result of SQLEXEC, which needs a database; join downstream"),
+    (
+        "@HIGHVAL|@LOWVAL|@NUMBIN|@BINARY",
+        "it works on the bytes of NonStop and COBOL records; compare and cut text with @STRCMP and @STREXT",
+    ),
     ("@DDL", "a statement's parts are not kept apart; choose statements with the DDL parameter"),
     ("@OGG_SHA1", "a hash with no key is easily reversed; use @HASH"),
 ];

@@ -62,9 +62,9 @@ impl<'p, 'a> Parser<'p, 'a> {
     pub(super) fn column(&mut self, side: Option<Side>) -> Parsed<Expr> {
         let name = self.column_name()?;
         if self.args.symbol(".") {
-            return Err(self
-                .args
-                .refuse("a name with a point reads the result of SQLEXEC, which needs a database"));
+            return Err(self.args.refuse(
+                "a name with a point reads the result of SQLEXEC, which needs a database; join downstream",
+            ));
         }
         self.reference(name, side)
     }

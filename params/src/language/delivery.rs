@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use trail::TrailPath;
 use trail::model::UtcTime;
+use trail::{Error, Result, TrailPath};
 
-use super::{Parameter, REPLICAT, general, honoured, selection};
+use super::{Parameter, REPLICAT, general, honoured, postgres, selection};
 use crate::syntax::{Args, Parsed, in_home};
-use crate::{Params, Place, Selection};
+use crate::{Credentials, Database, Params, Place, Properties, Selection, Verdict};
 
 #[derive(Clone, Debug, Default)]
 pub struct ReplicatSettings {
@@ -16,11 +16,19 @@ pub struct ReplicatSettings {
     pub end: Option<End>,
     /// What `EXTFILE` or `EXTTRAIL` names.
     pub input: Option<TrailPath>,
-    /// The handlers' property file. A file that loads has one.
-    pub properties: Option<PathBuf>,
+    /// A file that loads has one.
+    pub target: Option<Target>,
     pub group_ops: Option<u64>,
     pub max_ops: Option<u64>,
     pub selection: Selection,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// With their property file.
+    Handlers(PathBuf),
+    /// It gets a mirror.
+    Postgres(Database),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,15 +39,21 @@ pub enum End {
     At(UtcTime),
 }
 
-const NO_DATABASE: &str = "it needs a database target, and replicat delivers only through handlers; \
-                           use TARGETDB LIBFILE libggjava.so SET property=FILE";
+const LOGINS: [&str; 2] = ["USERID", "USERIDALIAS"];
+
+fn no_target(database: &str) -> String {
+    format!(
+        "it needs a database that is no target here, {database}; the nearest are TARGETDB postgres://user@host/database, and a \
+         handler, with TARGETDB LIBFILE libggjava.so SET property=FILE"
+    )
+}
 
 pub(super) const PARAMETERS: &[Parameter] = &[
     honoured("REPLICAT name", REPLICAT, "names the group", general::group_name),
     honoured(
-        "TARGETDB LIBFILE library SET property=file",
+        "TARGETDB LIBFILE library SET property=file|postgres://user@host:port/database|name [USERIDALIAS alias|USERID user, PASSWORD password]",
         REPLICAT,
-        "the handlers' property file, by default `dirprm/NAME.properties`; no library is loaded",
+        "the handlers' property file, by default `dirprm/NAME.properties`, for which no library is loaded; or a PostgreSQL database, which gets a mirror",
         target,
     ),
     honoured("SPECIALRUN", REPLICAT, "runs once, with no group and no checkpoint", |_, params| {
@@ -88,16 +102,27 @@ pub(super) const PARAMETERS: &[Parameter] = &[
 
 fn target(args: &mut Args, params: &mut Params) -> Parsed {
     if !args.keyword("LIBFILE") {
-        args.holds_secret();
-        return Err(args.refuse(NO_DATABASE));
+        let kind = |text: &str| match text.trim_start_matches("jdbc:").split_once(':') {
+            Some((scheme, _)) if scheme.chars().all(|c| c.is_ascii_alphanumeric()) && text.contains("//") => {
+                scheme.to_owned()
+            }
+            _ => "as name@host:port is MySQL's form".to_owned(),
+        };
+        let database = postgres::database(args, |text| no_target(&kind(text)))?;
+        if matches!(database, Database::Name(_)) {
+            args.note("it is taken for a database of PostgreSQL, whose server the login or PGHOST names");
+        }
+        params.replicat.target = Some(Target::Postgres(database));
+        return postgres::login(args, params);
     }
     if !args.value("a library")?.to_ascii_lowercase().contains("ggjava") {
-        return Err(args.refuse("it needs a library other than GoldenGate's Java adapter"));
+        return Err(args
+            .refuse("no library is loaded; write libggjava.so, and choose a handler in its property file"));
     }
     if args.keyword("SET") {
         args.one_of(&["PROPERTY"])?;
         args.expect_symbol("=")?;
-        params.replicat.properties = Some(args.path("a property file")?);
+        params.replicat.target = Some(Target::Handlers(args.path("a property file")?));
     }
     Ok(())
 }
@@ -113,12 +138,55 @@ pub(super) fn finish(params: &mut Params, start: &Place) {
     if params.replicat.special_run && !params.mentions("EXTFILE") && !params.mentions("EXTTRAIL") {
         params.reject(start, "SPECIALRUN", "it needs an EXTFILE or EXTTRAIL to read");
     }
-    let has_library = params.findings.iter().any(|found| found.name == "TARGETDB" && found.reason.is_empty());
-    if has_library && params.replicat.properties.is_none() {
+    let has_target =
+        params.findings.iter().any(|found| found.name == "TARGETDB" && found.verdict == Verdict::Honoured);
+    if has_target && params.replicat.target.is_none() {
         let stem = start.file.file_stem().unwrap_or_default().to_string_lossy();
         let name = params.name.as_deref().unwrap_or(&stem).to_lowercase();
-        params.replicat.properties =
-            Some(in_home(&params.home, Path::new(&format!("dirprm/{name}.properties"))));
+        let file = in_home(&params.home, Path::new(&format!("dirprm/{name}.properties")));
+        params.replicat.target = Some(Target::Handlers(file));
     }
+    settle_login(params);
     params.replicat.selection = selection::settle(params, 0);
+}
+
+/// Beside a handler a login served only GoldenGate's checkpoint table. Alone it must lead to PostgreSQL.
+fn settle_login(params: &mut Params) {
+    let (verdict, reason) = match (&params.replicat.target, &params.source.login) {
+        (Some(Target::Handlers(_)), _) => (Verdict::NoEffect, "each handler has its own login".to_owned()),
+        (None, Some(login)) if !params.mentions("TARGETDB") => match params.resolve(login) {
+            Ok(login) if login.is_for_postgres() => {
+                params.replicat.target = Some(Target::Postgres(Database::Url(login)));
+                return;
+            }
+            Ok(_) => (Verdict::Refused, no_target("Oracle")),
+            Err(_) => (Verdict::Refused, no_target("unless the alias is stored with a url of postgres://")),
+        },
+        _ => return,
+    };
+    for login in params.findings.0.iter_mut().filter(|finding| LOGINS.contains(&&*finding.name)) {
+        (login.verdict, login.reason, login.is_malformed) = (verdict, reason.clone(), false);
+        login.excerpt.clear();
+    }
+}
+
+impl Params {
+    /// Those of a replicat's handlers. A database in `TARGETDB` has one, a mirror named `targetdb`.
+    pub fn handler_properties(&self) -> Result<Properties> {
+        let database = match &self.replicat.target {
+            Some(Target::Handlers(file)) => return Properties::read(file),
+            Some(Target::Postgres(database)) => database,
+            None => return Err(Error::usage("the file names no target")),
+        };
+        let Credentials { user, password, service, .. } = self.postgres_login("TARGETDB", database, None)?;
+        let own = [("type", "mirror"), ("url", &service), ("userName", &user)].into_iter();
+        let own = own.chain(password.as_ref().map(|password| ("password", password.expose())));
+        let pairs = own.map(|(key, value)| (format!("gg.handler.targetdb.{key}"), value));
+        let named = self
+            .findings
+            .iter()
+            .find(|finding| finding.name == "TARGETDB" || LOGINS.contains(&&*finding.name));
+        let place = &named.expect("a statement has named the target").place;
+        Ok(Properties::of(place, [("gg.handlerlist".to_owned(), "targetdb")].into_iter().chain(pairs)))
+    }
 }

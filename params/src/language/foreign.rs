@@ -1,10 +1,9 @@
 //! The rest of GoldenGate's vocabulary: parameters that have no effect here, and those that are refused.
 
 use super::{ALL, EXTRACT, GLOBALS, GROUPS, Parameter, REPLICAT, no_effect, refused, screened};
+use crate::Params;
 use crate::syntax::{Args, Parsed};
-use crate::{Params, Verdict};
 
-const NO_DATABASE: &str = "it needs a database target of GoldenGate's own; name a handler with TARGETDB LIBFILE libggjava.so SET property=FILE";
 const OWN_DEFINITIONS: &str = "each trail file holds the definitions of its tables";
 
 pub(super) const PARAMETERS: &[Parameter] = &[
@@ -62,7 +61,7 @@ pub(super) const PARAMETERS: &[Parameter] = &[
     screened("SOURCECHARSET", GROUPS, "trails hold only valid UTF-8", |args, _| {
         match args.any_keyword(&["OVERRIDE", "PASSTHRU"]) {
             Some(option) => Err(args.refuse(format!(
-                "{option} would read text as other characters, but trails hold only valid UTF-8"
+                "{option} would read text as other characters, but trails hold only valid UTF-8; remove the line"
             ))),
             None => Ok(()),
         }
@@ -101,8 +100,11 @@ pub(super) const PARAMETERS: &[Parameter] = &[
         GLOBALS,
         "it sets up a part of GoldenGate that is not here",
     ),
-    refused("USERID|USERIDALIAS", REPLICAT, NO_DATABASE),
-    refused("SQLEXEC", GROUPS, "it needs a database to run SQL in"),
+    refused(
+        "SQLEXEC",
+        GROUPS,
+        "it needs a database to run SQL in; run it before the group starts, or in a trigger on the mirror's table",
+    ),
     refused("CUSEREXIT", GROUPS, "it needs a user exit; deliver with a replicat and a handler"),
     refused(
         "NOLOGALLSUPCOLS",
@@ -115,7 +117,11 @@ pub(super) const PARAMETERS: &[Parameter] = &[
         "a replicat's changes bear no mark; leave its user out with TRANLOGOPTIONS EXCLUDEUSER",
     ),
     refused("INITIALLOADOPTIONS", EXTRACT, "write SNAPSHOT in the extract that follows the changes"),
-    refused("DDLSUBST", GROUPS, "DDL is carried as it was typed"),
+    refused(
+        "DDLSUBST",
+        GROUPS,
+        "DDL is carried as it was typed; give tables other names with MAP and TARGET",
+    ),
     refused("DEFERAPPLYINTERVAL", REPLICAT, "delivery is not delayed; stop at a time with END"),
     refused(
         "FORMATASCII|FORMATSQL|FORMATXML|OUTPUTFORMAT|NOHEADERS",
@@ -128,19 +134,12 @@ pub(super) const PARAMETERS: &[Parameter] = &[
         "values are not rewritten across all tables; use COLMAP",
     ),
     refused("CHECKPARAMS", GROUPS, "run `trail checkprm` on the file"),
-    refused("GENLOADFILES|BULKLOAD", REPLICAT, "it needs a database's loader"),
+    refused(
+        "GENLOADFILES|BULKLOAD",
+        REPLICAT,
+        "it needs a database's loader; remove it, since a mirror loads in bulk by itself",
+    ),
 ];
-
-/// A login beside a handler served only GoldenGate's checkpoint table.
-pub(super) fn finish(params: &mut Params) {
-    let findings = &mut params.findings.0;
-    if findings.iter().any(|finding| finding.name == "TARGETDB" && finding.verdict == Verdict::Honoured) {
-        for login in findings.iter_mut().filter(|finding| finding.reason == NO_DATABASE) {
-            (login.verdict, login.reason) = (Verdict::NoEffect, "each handler has its own login".into());
-            login.excerpt.clear();
-        }
-    }
-}
 
 fn ddl_options(args: &mut Args, _: &mut Params) -> Parsed {
     let harmless = [
@@ -167,7 +166,7 @@ fn ddl_options(args: &mut Args, _: &mut Params) -> Parsed {
     while !args.is_done() {
         match args.any_keyword(&unsupported) {
             Some("ADDTRANDATA") => return Err(args.refuse("extract never alters the source; log all columns for the database, or see `extract doctor` for new tables")),
-            Some(option) => return Err(args.refuse(format!("{option}: DDL is carried as it was typed, whoever ran it"))),
+            Some(option) => return Err(args.refuse(format!("{option}: DDL is carried as it was typed, whoever ran it; remove the option, and choose statements with DDL INCLUDE"))),
             None => drop(args.one_of(&harmless)?),
         }
     }

@@ -25,6 +25,7 @@ use selection::Draft;
 use trail::Digits;
 
 use crate::finding::suggestion;
+use crate::secret::mentions_secret;
 use crate::syntax::{Args, Parsed, Scanner};
 use crate::{
     DiscardFile, Environment, ExtractSettings, Finding, Findings, ManagerSettings, Place, Program,
@@ -91,7 +92,8 @@ pub(crate) fn apply(args: &mut Args, params: &mut Params) -> Parsed {
     let (name, program) = (args.name().to_owned(), params.program);
     let named = || parameters().filter(|parameter| parameter.names().any(|known| known == name));
     let Some(parameter) = named().find(|parameter| parameter.programs.contains(&program)) else {
-        args.holds_secret();
+        let all = parameters().flat_map(Parameter::names);
+        hide_secrets(args, crate::nearest(&name, all));
         if let Some(other) = named().next() {
             let owner = other.programs[0];
             return Err(args.wrong(format!("it belongs in the {owner} file, not in the {program} file")));
@@ -111,9 +113,30 @@ pub(crate) fn apply(args: &mut Args, params: &mut Params) -> Parsed {
         Fate::NoEffect => args.no_effect(parameter.meaning),
         Fate::Screened(screen) => screen(args, params).and_then(|()| args.no_effect(parameter.meaning)),
         Fate::Refused => {
-            args.holds_secret();
+            hide_secrets(args, Some(&name));
             Err(args.refuse(parameter.meaning))
         }
+    }
+}
+
+/// For a statement that is not read, and is `meant` to be that one. An unknown one may be anything.
+fn hide_secrets(args: &mut Args, meant: Option<&str>) {
+    const WITH_LOGINS: [&str; 9] = [
+        "USERID",
+        "SOURCEDB",
+        "TARGETDB",
+        "SETENV",
+        "SQLEXEC",
+        "CUSEREXIT",
+        "TRANLOGOPTIONS",
+        "DBOPTIONS",
+        "RMTHOST",
+    ];
+    if meant.is_none_or(|meant| WITH_LOGINS.contains(&meant))
+        || args.rest().contains('@')
+        || mentions_secret(args.rest())
+    {
+        args.holds_secret();
     }
 }
 
@@ -121,7 +144,6 @@ pub(crate) fn apply(args: &mut Args, params: &mut Params) -> Parsed {
 pub(crate) fn finish(params: &mut Params, start: &Place) {
     selection::finish(params);
     encryption::finish(params);
-    foreign::finish(params);
     match params.program {
         Program::Extract => {
             capture::finish(params, start);

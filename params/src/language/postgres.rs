@@ -3,7 +3,7 @@
 use super::source::{credentials, user_id, user_id_alias};
 use super::{EXTRACT, Parameter, honoured};
 use crate::syntax::{Args, Parsed};
-use crate::{Credentials, Loss, Params, Verdict};
+use crate::{Database, Loss, Params, Verdict};
 
 /// PostgreSQL's limit.
 const NAME_BYTES: usize = 63;
@@ -11,16 +11,9 @@ const NAME_BYTES: usize = 63;
 #[derive(Clone, Debug, Default)]
 pub struct PostgresSettings {
     /// `None` unless the source is PostgreSQL.
-    pub database: Option<SourceDb>,
+    pub database: Option<Database>,
     pub slot: Option<String>,
     pub publication: Option<String>,
-}
-
-#[derive(Clone, Debug)]
-pub enum SourceDb {
-    Url(Credentials),
-    /// The login, or else `PGHOST` and `PGPORT`, says where its server is.
-    Name(String),
 }
 
 pub(super) const PARAMETERS: &[Parameter] = &[
@@ -39,6 +32,14 @@ pub(super) const PARAMETERS: &[Parameter] = &[
 ];
 
 fn source_db(args: &mut Args, params: &mut Params) -> Parsed {
+    let refusal =
+        "it names a PostgreSQL database, as in postgres://user@host/shop; for Oracle write USERID alone";
+    params.source.postgres.database = Some(database(args, |_| refusal.to_owned())?);
+    login(args, params)
+}
+
+/// `refusal` words why text of another form names none.
+pub(super) fn database(args: &mut Args, refusal: impl Fn(&str) -> String) -> Parsed<Database> {
     args.holds_secret();
     let mut text = args.value("a url or a database's name")?;
     // The hosts of one url have commas between them.
@@ -50,19 +51,25 @@ fn source_db(args: &mut Args, params: &mut Params) -> Parsed {
         }
         text = format!("{text},{}", args.value("a host")?);
     }
-    let database = match text.contains([':', '@', '/', '=']) {
-        false => SourceDb::Name(text),
-        true if let url = credentials(args, &text)?
-            && url.is_for_postgres() =>
-        {
-            SourceDb::Url(url)
-        }
-        true => {
-            args.hide_last();
-            return Err(args.refuse("it names a PostgreSQL database, as in postgres://user@host/shop; for Oracle write USERID alone"));
-        }
-    };
-    params.source.postgres.database = Some(database);
+    if !text.contains([':', '@', '/', '=']) {
+        return Ok(Database::Name(text));
+    }
+    if text.to_ascii_lowercase().trim_start_matches("jdbc:").starts_with("postgres")
+        && let url = credentials(args, &text)?
+        && url.is_for_postgres()
+    {
+        return Ok(Database::Url(url));
+    }
+    // Only `name@host:port` is sure to hold no password.
+    if text.split('@').next().is_some_and(|first| first.contains([':', '/', '=']))
+        || text.contains([';', '='])
+    {
+        args.hide_last();
+    }
+    Err(args.refuse(refusal(&text)))
+}
+
+pub(super) fn login(args: &mut Args, params: &mut Params) -> Parsed {
     match args.any_keyword(&["USERIDALIAS", "USERID"]) {
         Some("USERID") => user_id(args, params),
         Some(_) => user_id_alias(args, params),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use trail::model::{Scn, UtcTime};
 
-use super::{EXTRACT, Parameter, honoured};
+use super::{EXTRACT, GROUPS, Parameter, honoured};
 use crate::syntax::{Args, Parsed};
 use crate::{Credentials, Login, Params, PostgresSettings};
 
@@ -108,13 +108,13 @@ impl Default for SourceSettings {
 pub(super) const PARAMETERS: &[Parameter] = &[
     honoured(
         "USERID user[@service]|/@wallet_alias|oracle://user:password@host:port/service [, PASSWORD password] [, SYSDBA]",
-        EXTRACT,
-        "the login to the source",
+        GROUPS,
+        "the login to the source, or to the database of `TARGETDB`",
         user_id,
     ),
     honoured(
         "USERIDALIAS alias [DOMAIN domain] [SYSDBA]",
-        EXTRACT,
+        GROUPS,
         "a login from the credential store or the environment",
         user_id_alias,
     ),

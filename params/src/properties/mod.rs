@@ -13,7 +13,7 @@ use trail::{Error, Result};
 
 use crate::finding::suggestion;
 use crate::limits::MAX_PROPERTIES;
-use crate::secret::{HIDDEN, mentions_secret};
+use crate::secret::{HIDDEN, names_secret, without_secrets};
 use crate::{Finding, Findings, Place, Secret, Verdict, parse_duration, parse_size, read_text};
 
 const NO_JVM: &str = "it tunes the Java virtual machine or its logging, and none runs here";
@@ -35,6 +35,7 @@ const JVM_KEYS: [&str; 14] = [
     "ggjava.",
 ];
 
+#[derive(Clone)]
 pub struct Properties {
     file: Arc<Path>,
     entries: Vec<Entry>,
@@ -46,6 +47,7 @@ pub struct Properties {
     missing: RefCell<Vec<Finding>>,
 }
 
+#[derive(Clone)]
 struct Entry {
     line: u32,
     key: String,
@@ -53,9 +55,10 @@ struct Entry {
     state: RefCell<State>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct State {
     fate: Option<(Verdict, String)>,
+    is_read: bool,
     is_secret: bool,
     is_malformed: bool,
 }
@@ -74,8 +77,12 @@ impl Entry {
         self.state.borrow_mut().is_malformed = true;
     }
 
-    fn is_secret(&self) -> bool {
-        self.state.borrow().is_secret || mentions_secret(&self.key) || mentions_secret(&self.value)
+    fn shown_value(&self) -> String {
+        let (state, is_flag) = (self.state.borrow(), ["true", "false"].contains(&&*self.value));
+        match state.is_secret || !is_flag && names_secret(&self.key, !state.is_read) {
+            true => HIDDEN.to_owned(),
+            false => without_secrets(&self.value),
+        }
     }
 }
 
@@ -106,9 +113,24 @@ impl Properties {
             excess.state.borrow_mut().is_secret = true;
             entries.push(excess);
         }
+        Self::with(file.into(), entries)
+    }
+
+    /// Those that one statement of a parameter file stands for.
+    pub(crate) fn of<'v>(place: &Place, pairs: impl Iterator<Item = (String, &'v str)>) -> Self {
+        let entry = |(key, value): (String, &str)| Entry {
+            line: place.line,
+            key,
+            value: value.to_owned(),
+            state: RefCell::default(),
+        };
+        Self::with(place.file.clone(), pairs.map(entry).collect())
+    }
+
+    fn with(file: Arc<Path>, entries: Vec<Entry>) -> Self {
         let last = entries.iter().map(|entry| entry.key.to_ascii_lowercase()).zip(0..).collect();
         let (known, prefixes, missing) = Default::default();
-        Self { file: file.into(), entries, last, known, prefixes, missing }
+        Self { file, entries, last, known, prefixes, missing }
     }
 
     pub fn file(&self) -> &Path {
@@ -140,9 +162,7 @@ impl Properties {
         let state = entry.state.borrow();
         let (verdict, reason) = state.fate.clone().unwrap_or_else(|| self.fate_of_leftover(entry));
         let mut finding = Finding::new(self.place(entry.line), &entry.key, verdict, reason);
-        // The value of a key that nobody knows may be a password under a misspelt name.
-        let is_unknown = state.fate.is_none() && finding.reason != NO_JVM;
-        let value = if entry.is_secret() || is_unknown { HIDDEN } else { &entry.value };
+        let value = entry.shown_value();
         let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
         finding.shown = format!("{}={}", entry.key, value.chars().map(escape).collect::<String>());
         if verdict == Verdict::Refused {
@@ -166,11 +186,24 @@ impl Properties {
             (Verdict::NoEffect, "the line is taken for a comment".into())
         } else if is_for_a_handler && !self.prefixes.borrow().iter().any(is_read) {
             (Verdict::NoEffect, "it belongs to no handler that is in use".into())
-        } else if matches!(&*key, "goldengate.userexit.timestamp" | "gg.includeggtokens") {
+        } else if key.starts_with("gg.mdp.") {
+            let reason = "definitions come from the trail, and a mirror reads its target's catalog; shape a target with COLMAP";
+            (if self.has_jdbc_handler() { Verdict::NoEffect } else { Verdict::Refused }, reason.into())
+        } else if matches!(
+            &*key,
+            "goldengate.userexit.timestamp" | "gg.includeggtokens" | "gg.format.timestamp"
+        ) {
             (Verdict::NoEffect, "no format that is in use writes what it sets".into())
         } else {
             (Verdict::Refused, format!("no such property is known here{}", self.suggestion(&entry.key)))
         }
+    }
+
+    fn has_jdbc_handler(&self) -> bool {
+        let is_type = |key: &str| {
+            after_prefix(key, "gg.handler.").is_some() && key.to_ascii_lowercase().ends_with(".type")
+        };
+        self.entries.iter().any(|entry| is_type(&entry.key) && entry.value.eq_ignore_ascii_case("jdbc"))
     }
 
     /// Compares only what follows the longest scope, so that a long prefix does not make all keys alike.
@@ -220,7 +253,9 @@ impl<'a> Scope<'a> {
 
     pub fn text(&self, key: &str) -> Option<&'a str> {
         let entry = self.entry(key)?;
-        entry.state.borrow_mut().fate.get_or_insert((Verdict::Honoured, String::new()));
+        let mut state = entry.state.borrow_mut();
+        state.is_read = true;
+        state.fate.get_or_insert((Verdict::Honoured, String::new()));
         Some(&entry.value)
     }
 

@@ -153,16 +153,25 @@ pub(crate) const CLAUSES: &[Clause] = &[
     no_effect("GETBEFORECOLS", "every old value that the redo logged is kept"),
     no_effect("INSERTAPPEND|NOINSERTAPPEND", "it steers GoldenGate's own SQL on a target database"),
     refused("SQLEXEC", "it needs a database to run SQL in; join downstream"),
-    refused("COMPARECOLS|RESOLVECONFLICT", "it needs a database target whose rows can conflict"),
+    refused(
+        "COMPARECOLS|RESOLVECONFLICT",
+        "conflicts are not resolved by rule; HANDLECOLLISIONS lets the source win, and REPERROR sets a row aside",
+    ),
     refused(
         "FETCHCOLS|FETCHCOLSEXCEPT|FETCHMODCOLS|FETCHMODCOLSEXCEPT|FETCHBEFOREFILTER",
         "a fetched value may be newer than its change; log the columns, or use FULLROWS",
     ),
     refused("SQLPREDICATE", "a snapshot reads whole tables; choose rows with WHERE"),
-    refused("EVENTACTIONS", "records trigger no actions"),
+    refused(
+        "EVENTACTIONS",
+        "records trigger no actions; leave rows out with FILTER, stop at a time with END, or act downstream",
+    ),
     refused("DEF|TARGETDEF", "the trail's own definitions are used; shape the target with COLMAP"),
-    refused("CHARSET|COLCHARSET", "all text is UTF-8"),
-    refused("EXITPARAM", "it needs a user exit"),
+    refused(
+        "CHARSET|COLCHARSET",
+        "all text is UTF-8; remove it, and give a handler another with format.encoding",
+    ),
+    refused("EXITPARAM", "it needs a user exit; compute columns with COLMAP, or do it downstream"),
     refused("PARTITIONOBJID|ALTID", "partitions are not told apart; choose rows with WHERE"),
 ];
 

@@ -2,6 +2,8 @@
 
 mod clusters;
 mod confluent;
+mod connect;
+mod debezium;
 mod exactly_once;
 mod from_oracle;
 mod messages;
@@ -9,7 +11,8 @@ mod order;
 pub mod registry;
 mod security;
 mod sizes;
-mod walkthrough;
+mod takeover;
+pub mod walkthrough;
 
 use std::ops::Deref;
 use std::process::Command;
@@ -66,6 +69,12 @@ impl<'a> Site<'a> {
     pub fn set(&self, keys: &str) {
         keys.split_whitespace()
             .for_each(|key| self.append("dirprm/k.props", format!("gg.handler.k.{key}\n")));
+    }
+
+    /// Leaves the handler with these keys alone.
+    pub fn set_only(&self, keys: &str) {
+        self.write("dirprm/k.props", "gg.handlerlist=k\n");
+        self.set(&format!("kafkaProducerConfigFile=p.props {keys}"));
     }
 
     pub fn producer(&self, lines: &str) {

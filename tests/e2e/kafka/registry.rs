@@ -9,7 +9,7 @@ pub fn registry_url() -> String {
     services("start registry")["REGISTRY_URL"].clone()
 }
 
-fn http() -> ureq::Agent {
+pub fn http() -> ureq::Agent {
     ureq::Agent::config_builder().proxy(None).build().into()
 }
 

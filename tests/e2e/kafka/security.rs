@@ -42,7 +42,11 @@ fn tls_with_scram_and_plain() {
         trail.commit(&inserts(id..=id));
         assert_keeps_secret(&site, &site.deliver().expect(0).stderr, PASSWORD);
     }
-    assert_eq!(site.ids(), [1, 2, 3]);
+    let suites = "ssl.cipher.suites=TLS_AES_256_GCM_SHA384, TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256";
+    site.producer(&format!("{}{suites}", sasl(&site, "PLAIN", "alice", PASSWORD)));
+    trail.commit(&inserts(4..=4));
+    site.deliver().expect(0);
+    assert_eq!(site.ids(), [1, 2, 3, 4]);
 
     site.producer(&sasl(&site, "SCRAM-SHA-512", "alice", "wrong-word"));
     let said = site.deliver().expect(1).says(&["uthentication", "dirprm/p.props"]).stderr;

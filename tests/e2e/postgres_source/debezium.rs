@@ -24,8 +24,8 @@ const CHANGES: [&str; 12] = [
     "DELETE FROM large",
     "INSERT INTO heap VALUES (1, 'a'), (2, NULL); UPDATE heap SET b = 'b'; DELETE FROM heap WHERE a = 1",
     "INSERT INTO pair VALUES (1, 'a', 1)",
-    "ALTER TABLE pair ADD d date",
-    "UPDATE pair SET d = '2024-02-29'",
+    "ALTER TABLE pair ADD d date, ADD z0 timestamptz(0), ADD z3 timestamptz(3)",
+    "UPDATE pair SET d = '2024-02-29', z0 = '2024-02-29 10:00Z', z3 = '2024-02-29 10:00:00.5Z'",
     "TRUNCATE pair",
     "INSERT INTO heap VALUES (0, 'the end')",
 ];
@@ -35,7 +35,6 @@ fn essence(message: &Json) -> Json {
     fn strip(json: &mut Json) {
         match json {
             Json::Object(members) => {
-                members.retain(|name, _| name != "doc");
                 // Debezium declares that an array of an enum has no NULL, though it may.
                 members.get_mut("items").into_iter().for_each(|items| items["optional"] = json!(true));
                 members.values_mut().for_each(strip);
@@ -50,7 +49,13 @@ fn essence(message: &Json) -> Json {
         ["version", "sequence"]
             .iter()
             .for_each(|name| payload["source"][name] = json!(payload["source"][name].is_string()));
-        schema = json!([schema["name"], schema["fields"][1], schema["fields"][2]["name"]]);
+        schema = json!([
+            schema["name"],
+            schema["version"],
+            schema["fields"][1],
+            schema["fields"][2],
+            schema["fields"][3]
+        ]);
     }
     strip(&mut schema);
     json!([payload, schema])

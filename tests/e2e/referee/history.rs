@@ -25,6 +25,8 @@ pub struct Site {
     pub handles_collisions: bool,
     /// Targets first see a table in a snapshot, when DDL may have changed it.
     pub loads_tables: bool,
+    /// Each table whose name begins with `K_` always has a key.
+    pub keeps_keys: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -72,6 +74,7 @@ impl History {
             max_operations: random.bool().then(|| random.u32(1..6)),
             handles_collisions: random.u8(..5) == 0,
             loads_tables: false,
+            keeps_keys: false,
         };
         let rows = [
             Commit, Commit, Commit, Insert, Insert, Update, Delete, Shift, Shift, Swap, Reinsert, HotRow,
@@ -408,7 +411,7 @@ impl Actor {
 
     fn move_table(&mut self, action: Action, table: &str) -> Option<()> {
         // Topics are not given a table with no key, whatever its name.
-        let is_movable = !self.site.has_topics || table != "HEAP";
+        let is_movable = !self.site.has_topics && !self.site.keeps_keys || table != "HEAP";
         match action {
             Action::Create => self.free_name().map(|name| self.create(&name))?,
             Action::Drop => {
@@ -533,8 +536,9 @@ impl Actor {
                     .values()
                     .map(|row| wanted.iter().map(|column| &row[*column]).collect())
                     .collect();
-                (wanted != table.key && (wanted.is_empty() || keys.len() == table.rows.len()))
-                    .then_some(())?;
+                let is_possible =
+                    if wanted.is_empty() { !self.site.keeps_keys } else { keys.len() == table.rows.len() };
+                (wanted != table.key && is_possible).then_some(())?;
                 clauses.extend((!table.key.is_empty()).then(|| "drop primary key".to_owned()));
                 clauses
                     .extend((!wanted.is_empty()).then(|| format!("add primary key ({})", wanted.join(", "))));

@@ -15,6 +15,8 @@ use history::{History, MAILS, Site};
 use targets::{Catalog, Delivery, LAKE_INSTANCE, Target};
 use testkit::{Sandbox, services, wait_until};
 
+use crate::stores::Store;
+
 const KILLS: usize = 2;
 
 /// The first target that is wrong, and how.
@@ -37,11 +39,15 @@ fn judge(history: &History, targets: &[Target], kills: usize) -> Option<(Target,
         }
         for (delivery, target) in deliveries.iter().zip(targets).filter(|_| number < kills) {
             let command = format!("replicat run {} --until-end", delivery.name);
-            // Any instant is as good as another. Iceberg's commits take longer.
+            // Any instant is as good as another. Some targets' commits take longer.
             let mut start = || {
                 let mut replicat = home.spawn(&command);
                 wait_until("a start", || replicat.has_ended() || replicat.stderr().contains("starts at"));
-                let longest = if matches!(target, Target::Iceberg(_)) { 400_000 } else { 40_000 };
+                let longest = match target {
+                    Target::Store(Store::HBase) => 3_000_000,
+                    Target::Iceberg(_) | Target::Store(Store::MongoDb) => 400_000,
+                    _ => 40_000,
+                };
                 std::thread::sleep(Duration::from_micros(random.u64(..longest)));
                 replicat
             };
@@ -100,7 +106,8 @@ fn shrink(mut history: History, mut fails: impl FnMut(&History) -> bool) -> Hist
 
 fn run(seeds: impl Iterator<Item = u64>, targets: fn(Site) -> Vec<Target>) {
     for seed in seeds {
-        let history = History::of(seed);
+        let mut history = History::of(seed);
+        history.site.keeps_keys = matches!(targets(history.site)[..], [Target::Store(_)]);
         let Some((target, mut fault)) = judge(&history, &targets(history.site), KILLS) else {
             continue;
         };
@@ -133,6 +140,19 @@ fn kills_an_outage_and_a_compaction_leave_iceberg_tables_on_s3_equal_to_the_sour
     stop();
     run(testkit::seeds(0..36).filter(|seed| seed % 13 == 1), |_| vec![Target::Iceberg(Catalog::Rest)]);
     stop();
+}
+
+#[test]
+fn kills_leave_mongodb_equal_to_the_source() {
+    if testkit::has_conda() {
+        run(testkit::seeds(0..36).filter(|seed| seed % 3 == 1), |_| vec![Target::Store(Store::MongoDb)]);
+    }
+}
+
+/// Each table takes HBase a second to make.
+#[test]
+fn kills_leave_hbase_equal_to_the_source() {
+    run(testkit::seeds(0..36).filter(|seed| seed % 25 == 1), |_| vec![Target::Store(Store::HBase)]);
 }
 
 #[test]

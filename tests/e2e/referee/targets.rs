@@ -10,6 +10,7 @@ use super::history::{CHILDREN, PARENTS, Site};
 use super::source::{Stops, Table, Tables, Type, Values};
 use crate::broker::{Broker, unique};
 use crate::lake::Lake;
+use crate::stores::{self, Store};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Target {
@@ -17,6 +18,7 @@ pub enum Target {
     ChangeTables(Database),
     Topic(&'static str),
     Iceberg(Catalog),
+    Store(Store),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -58,7 +60,7 @@ impl Target {
     fn takes(self, table: &str) -> bool {
         match self {
             Self::Topic("confluent") => table == CONFLUENT_TABLE,
-            Self::Topic(_) => table.starts_with("K_"),
+            Self::Topic(_) | Self::Store(_) => table.starts_with("K_"),
             _ => true,
         }
     }
@@ -91,7 +93,12 @@ impl<'a> Delivery<'a> {
         };
         let this = Self { home, target, name, lake };
         let (name, mut map) = (&this.name, "MAP APP.*, TARGET APP.*;");
+        let own_namespace = format!("MAP APP.K_*, TARGET {name}.*;");
         let keys = match target {
+            Target::Store(store) => {
+                map = &own_namespace;
+                store.keys()
+            }
             Target::Mirror(database) | Target::ChangeTables(database) => {
                 let kind = if matches!(target, Target::Mirror(_)) {
                     "mirror"
@@ -189,6 +196,7 @@ impl<'a> Delivery<'a> {
         let tables = || tables.iter().filter(|(name, _)| self.target.takes(name));
         let mut found = match self.target {
             Target::Topic(_) => self.compacted(),
+            Target::Store(store) => self.stored(store),
             Target::Iceberg(_) => match self.lake_rows(tables()) {
                 Ok(rows) => rows,
                 Err(fault) => return Some(fault),
@@ -200,7 +208,7 @@ impl<'a> Delivery<'a> {
                 (found.remove(name).unwrap_or_default(), Vec::from_iter(table.rows.values().cloned()));
             expected.sort();
             let readings = match self.target {
-                Target::Mirror(_) | Target::Iceberg(_) => {
+                Target::Mirror(_) | Target::Iceberg(_) | Target::Store(_) => {
                     vec![Ok(lines.into_iter().map(|(_, row)| row).collect())]
                 }
                 Target::ChangeTables(_) => {
@@ -295,6 +303,28 @@ impl<'a> Delivery<'a> {
         })
     }
 
+    /// Each row must lie under a key that is made of its own values.
+    fn stored(&self, store: Store) -> BTreeMap<String, Vec<(String, Values)>> {
+        let row = |row: &Json| {
+            let fields = row
+                .as_object()
+                .unwrap()
+                .iter()
+                .filter_map(|(name, field)| Some((name.clone(), stores::text(field)?)));
+            let mut values: Values = fields.collect();
+            let key = values.remove("_id").unwrap().replace('|', ":");
+            assert!(key == values["ID"] || key == format!("{}:{}", values["ID"], values["N"]), "{row}");
+            (String::new(), values)
+        };
+        let tables = store.tables(&self.name.to_uppercase());
+        tables
+            .as_object()
+            .unwrap()
+            .iter()
+            .map(|(name, rows)| (name.clone(), rows.as_array().unwrap().iter().map(row).collect()))
+            .collect()
+    }
+
     /// The last message of each key. A NULL is empty text, so that it is told from a field that is missing.
     fn compacted(&self) -> BTreeMap<String, Vec<(String, Values)>> {
         let mut last = BTreeMap::new();
@@ -331,6 +361,12 @@ impl Drop for Delivery<'_> {
         match self.target {
             Target::Topic(_) => Broker::shared()
                 .delete(&[&self.name, &format!("redotrail-progress-{}", self.name.to_uppercase())]),
+            Target::Store(store @ Store::MongoDb) => {
+                drop(stores::ask_mongodb(
+                    &store.url(),
+                    &format!("client.drop_database('{}')", self.name.to_uppercase()),
+                ));
+            }
             _ if self.is_in_postgres() => {
                 drop(self.client("postgres", &format!("DROP DATABASE {} WITH (FORCE);", self.name)))
             }

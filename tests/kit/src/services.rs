@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use crate::repository;
+use crate::{Running, repository};
 
 /// Whether the servers that come from conda-forge can be installed. If not, the test must return.
 pub fn has_conda() -> bool {
@@ -22,4 +22,18 @@ pub fn services(arguments: &str) -> BTreeMap<String, String> {
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let setting = |line: &str| line.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()));
     String::from_utf8_lossy(&output.stdout).lines().filter_map(setting).collect()
+}
+
+/// What a program in `tests/support` prints, with the jars of that installation.
+#[track_caller]
+pub fn java(
+    installed: &str,
+    class: &str,
+    arguments: impl IntoIterator<Item: AsRef<std::ffi::OsStr>>,
+) -> String {
+    let mut java = Command::new("java");
+    java.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dfile.encoding=UTF-8"]);
+    java.args(["-cp", &services(&format!("install {installed}"))["CLASSPATH"]]);
+    java.arg(repository().join(format!("tests/support/{class}.java"))).args(arguments);
+    Running::start(java).wait().expect(0).stdout
 }

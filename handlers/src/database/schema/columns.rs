@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use trail::model::{Column, DataType, Fill, SchemaChange};
+use trail::model::{Column, DataType, Fill};
 use trail::sql::quoted;
 use trail::{Error, Position, Result};
 
@@ -12,6 +12,7 @@ use crate::database::connection::Connection;
 use crate::database::handler::misfit;
 use crate::database::relation::TargetColumn;
 use crate::database::storage::Storage;
+use crate::stale_values::{self, Question};
 use crate::{Operation, TableId};
 
 /// Why the table's rows could not be made what the DDL has made of the source's, if so.
@@ -20,38 +21,21 @@ pub fn stale_values(
     target: &TargetTable,
     operation: &Operation<'_>,
 ) -> Result<Option<String>> {
-    let table = operation.table;
-    for change in &operation.change.schema {
-        let is_stale = match change {
-            // Its user may have added and filled it.
-            SchemaChange::AddColumn { name, fill: Fill::Unknown } => {
-                let is_filled =
-                    target.column(name).map(|column| is_empty(connection, target, column)).transpose()?
-                        == Some(false);
-                target.exists() && !is_filled && target.has_rows(connection)?
-            }
-            SchemaChange::Pad { name, blanks: None } if let Some(column) = target.column(name) => {
-                let counts_characters = |index: usize| {
-                    matches!(table.columns[index].data_type, DataType::Char { national: true, .. })
-                };
-                let is_wide = format!("length({0}) <> octet_length({0})", quoted(&column.name));
-                if is_text(column)
-                    && !table.column_index(name).is_some_and(counts_characters)
-                    && target.has_row_with(connection, &is_wide)?
-                {
-                    return Ok(Some(format!(
-                        "the values of {name} got blanks, and their length may count bytes or characters"
-                    )));
-                }
-                false
-            }
-            _ => true,
-        };
-        if let Some(effect) = change.unlogged_effect().filter(|_| is_stale) {
-            return Ok(Some(effect));
+    stale_values::stale_values(operation, |question| match question {
+        Question::IsUnfilled(name) => {
+            let is_blank =
+                target.column(name).map(|column| is_empty(connection, target, column)).transpose()?;
+            Ok(target.exists() && is_blank != Some(false) && target.has_rows(connection)?)
         }
-    }
-    Ok(None)
+        Question::HasWideText(name) => {
+            target.column(name).filter(|column| is_text(column)).map_or(Ok(false), |column| {
+                target.has_row_with(
+                    connection,
+                    &format!("length({0}) <> octet_length({0})", quoted(&column.name)),
+                )
+            })
+        }
+    })
 }
 
 fn is_text(column: &TargetColumn) -> bool {

@@ -3,7 +3,7 @@
 pub mod binary;
 pub mod parquet;
 pub mod schema;
-mod types;
+pub(super) mod types;
 
 use std::sync::Arc;
 
@@ -237,7 +237,7 @@ impl AvroEncoder {
                 }
                 _ => {
                     out.push(PRESENT);
-                    kind.write(value, self.options.spelling, out).map_err(|error| {
+                    kind.write(value, &self.options.spelling, out).map_err(|error| {
                         operation.in_column(column, error).hint(self.advice(operation.table, column))
                     })?;
                 }

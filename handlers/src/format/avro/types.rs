@@ -52,7 +52,7 @@ impl AvroType {
     }
 
     #[inline(always)]
-    pub fn write(self, value: Value, spelling: Spelling, out: &mut Vec<u8>) -> Result<()> {
+    pub fn write(self, value: Value, spelling: &Spelling, out: &mut Vec<u8>) -> Result<()> {
         match (self, value) {
             (Self::String, Value::Text(text)) => binary::bytes(text.as_bytes(), out),
             (Self::String, _) => binary::sized(out, |out| spelling.write(value, out)),

@@ -7,10 +7,10 @@ use trail::Result;
 use trail::model::{Column, DataType, Row, TableDef, Value, Zone};
 
 use super::model::{Field, Type};
-use super::wire::{Converter, Writer};
+use super::wire::{Converter, Datum, Writer};
 use crate::format::convert::{self, TimeUnit, misfit};
 use crate::format::options::{Options, READ_AS_NULL};
-use crate::format::{Operation, names};
+use crate::format::{Operation, Spelling, names};
 
 /// What Debezium writes for a large value that the log does not give.
 pub const PLACEHOLDER: &str = "__debezium_unavailable_value";
@@ -21,6 +21,7 @@ pub struct Columns {
     fields: Vec<Option<Field>>,
     remedies: Vec<Option<&'static str>>,
     has_placeholders: bool,
+    spelling: Spelling,
     /// What to change when a value does not fit its type.
     advice: String,
     has_warned: Cell<bool>,
@@ -31,8 +32,20 @@ pub struct Layout<'a> {
     pub converter: Converter,
     /// The names of the fields beside the columns.
     pub reserved: &'a [&'a str],
+    /// What follows a column's name in that of a second field for it.
+    pub companion: &'a str,
     pub has_placeholders: bool,
+    /// Of the values in a string.
+    pub spelling: Spelling,
     pub advice: String,
+}
+
+impl<'a> Layout<'a> {
+    pub fn new(options: &'a Arc<Options>, converter: Converter, advice: String) -> Self {
+        let mut spelling = Spelling::BLANK;
+        spelling.pattern.clone_from(&options.spelling.pattern);
+        Self { options, converter, reserved: &[], companion: "", has_placeholders: false, spelling, advice }
+    }
 }
 
 /// A column's place in a layout.
@@ -49,13 +62,13 @@ impl Columns {
         layout: Layout,
         mut describe: impl FnMut(usize, &Column) -> Option<Described>,
     ) -> Self {
-        let Layout { options, converter, reserved, has_placeholders, advice } = layout;
+        let Layout { options, converter, reserved, companion, has_placeholders, spelling, advice } = layout;
         let spell = |name: &str| match converter {
             Converter::Avro => options.namer.avro(name),
             Converter::Json { .. } => options.namer.replaced(name),
         };
         let originals = table.columns.iter().map(|column| column.name.as_str());
-        let names = names::distinct(originals, reserved.iter().copied(), "", spell);
+        let names = names::distinct(originals, reserved.iter().copied(), companion, spell);
         let field = |(index, name): (usize, &String)| match describe(index, &table.columns[index]) {
             Some(Described { kind, is_optional, remedy }) => {
                 (Some(Field::new(name, kind, is_optional)), remedy)
@@ -68,6 +81,7 @@ impl Columns {
             fields,
             remedies,
             has_placeholders,
+            spelling,
             advice,
             has_warned: Cell::default(),
         }
@@ -132,6 +146,25 @@ impl Columns {
         Ok(())
     }
 
+    /// Each column with a flag that says whether it is missing, so that none need be taken for NULL.
+    pub fn write_with_flags(
+        &self,
+        operation: &Operation,
+        row: Row,
+        flags: &[Field],
+        writer: &mut Writer,
+    ) -> Result<()> {
+        for (column, (field, value)) in self.fields.iter().flatten().zip(row.values()).enumerate() {
+            if value == Value::Unavailable {
+                self.options.allow_unavailable(operation, column)?;
+            }
+            let is_missing = matches!(value, Value::Absent | Value::Unavailable);
+            self.write_field(operation, column, field, if is_missing { Value::Null } else { value }, writer)?;
+            writer.fields(&flags[column..], [Datum::Boolean(is_missing)])?;
+        }
+        Ok(())
+    }
+
     /// For a truncate, which has no row.
     pub fn write_blanks(&self, writer: &mut Writer) -> Result<()> {
         self.fields.iter().flatten().try_for_each(|field| writer.blank(field))
@@ -182,6 +215,9 @@ impl Columns {
         if let Some(remedy) = self.remedies[column] {
             check_exact(&field.kind, value, &operation.table.columns[column].data_type)
                 .map_err(|error| error.hint(self.options.rounding_advice(remedy)))?;
+        }
+        if matches!(field.kind, Type::String) && !matches!(value, Value::Text(_)) {
+            return writer.spelt(|out| self.spelling.write(value, out));
         }
         writer.value(&field.kind, value).map_err(|error| error.hint(&self.advice))
     }

@@ -37,6 +37,8 @@ struct Confluent {
     lob_topic: Option<String>,
     group: String,
     is_registered: bool,
+    /// The connector gives its rows no name.
+    names_records: bool,
 }
 
 pub(in crate::format) fn read(setup: &Setup) -> Box<dyn Format> {
@@ -70,16 +72,16 @@ pub(in crate::format) fn read(setup: &Setup) -> Box<dyn Format> {
         lob_topic,
         group: context.group.to_owned(),
         is_registered: context.destination == Destination::Registry,
+        names_records: scope
+            .choice("recordName", &[("connector", false), ("table", true)])
+            .unwrap_or(context.destination == Destination::Files || context.subjects_need_names),
     })
 }
 
 fn lob_template(text: &str, column: &str, group: &str) -> Result<Template> {
-    // Kafka allows no more than these in a topic's name, and the rest could be read as keywords.
-    let column = column.replace(|c: char| !c.is_ascii_alphanumeric() && !".-".contains(c), "_");
-    Template::parse(
-        &text.replace(COLUMN_NAME, &column),
-        &template::Context { group, usage: Usage::Operation },
-    )
+    let text = text.replace(COLUMN_NAME, &template::topic_safe(column));
+    Template::parse(&text, &template::Context { group, usage: Usage::Operation })
+        .map(Template::for_connect_topics)
 }
 
 impl Confluent {
@@ -94,7 +96,7 @@ impl Confluent {
             Field::required("column", Type::String),
             Field::required("primary_key", key.clone()),
         ];
-        let key = Type::Struct { name: format!("{namespace}.LobKey"), fields: key_fields.clone() };
+        let key = Type::named(format!("{namespace}.LobKey"), &key_fields);
         Ok(Some(Lobs {
             topics: columns.map(topic).collect::<Result<_>>()?,
             key: Document::plan(self.converter, &key, &table.name)?,
@@ -116,8 +118,7 @@ impl Format for Confluent {
             "For a number, raise {}. For a time, set oracle.date.mapping or oracle.timestamp.mapping to string.",
             options.key("numeric.default.scale")
         );
-        let layout =
-            Layout { options, converter: *converter, reserved: &METADATA, has_placeholders: false, advice };
+        let layout = Layout { reserved: &METADATA, ..Layout::new(options, *converter, advice) };
         let columns = Columns::plan(table, layout, |index, _| self.types.describe(table, index, options));
         let has_place = |index: &usize| {
             let is_placed = self.lob_topic.is_some() || self.lob_handling == LobHandling::Omit;
@@ -127,13 +128,13 @@ impl Format for Confluent {
         let metadata = METADATA.map(|name| Field::optional(name, Type::String)).to_vec();
         let (namespace, name) = options.namer.avro_record(&table.name);
         let name = format!("{namespace}.{name}");
-        let value =
-            Type::Struct { name: name.clone(), fields: [columns.fields(), metadata.clone()].concat() };
+        let fields = [columns.fields(), metadata.clone()].concat();
+        let value = if self.names_records { Type::named(&name, &fields) } else { Type::unnamed(&fields) };
         let key_fields = columns.key_fields(table);
         let key = match &key_fields[..] {
             [] => Type::String,
             [field] => field.kind.clone(),
-            _ => Type::Struct { name: format!("{name}.Key"), fields: key_fields.clone() },
+            _ => Type::named(format!("{name}.Key"), &key_fields),
         };
         let has_key = !key_fields.is_empty() || self.about.keys_by_row_id;
         Ok(Box::new(ConfluentEncoder {

@@ -1,10 +1,11 @@
-//! The layouts of Kafka Connect's sources. Each describes its records in Connect's data model, and a
+//! The layouts of Kafka Connect's sources, and of GoldenGate's handler for it. Each describes its records in Connect's data model, and a
 //! [`Converter`] writes them as Connect's `AvroConverter` or `JsonConverter` would.
 
 mod columns;
 pub mod confluent;
 mod confluent_types;
 pub mod debezium;
+pub mod goldengate;
 mod model;
 mod postgres_values;
 pub mod redo_log;
@@ -13,7 +14,7 @@ mod wire;
 
 use trail::model::{Op, TxId};
 
-use self::wire::Converter;
+pub use self::wire::Converter;
 use super::{About, Container, Destination, Mode, Operation, Setup};
 
 /// Reads the options that the three share.

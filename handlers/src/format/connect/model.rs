@@ -27,10 +27,14 @@ pub enum Type {
     Date,
     /// Connect's own, in milliseconds and with no zone.
     Timestamp,
+    /// Connect's own, in milliseconds since midnight.
+    Time,
     /// Debezium's, for a time with no zone.
     LocalTime(TimeUnit),
     /// Debezium's ISO 8601 text with an offset.
-    ZonedTime,
+    ZonedTime {
+        digits: u8,
+    },
     /// Debezium's microseconds, with an average month.
     MicroDuration,
     /// Debezium's ISO 8601 text.
@@ -56,16 +60,34 @@ pub enum Type {
     },
     Array {
         items: Box<Field>,
-        /// For the text of each element.
-        reader: Reader,
+        /// For a column: it reads the text of each element.
+        reader: Option<Reader>,
     },
+    /// From strings to strings.
+    Map,
     Struct {
-        name: String,
+        name: Option<String>,
+        version: Option<u8>,
         fields: Vec<Field>,
     },
 }
 
+/// What `AvroConverter` calls a struct that has no name.
+const UNNAMED: &str = "io.confluent.connect.avro.ConnectDefault";
+
 impl Type {
+    pub fn named(name: impl Into<String>, fields: &[Field]) -> Self {
+        Self::Struct { name: Some(name.into()), version: None, fields: fields.to_vec() }
+    }
+
+    pub fn versioned(name: impl Into<String>, version: u8, fields: &[Field]) -> Self {
+        Self::Struct { name: Some(name.into()), version: Some(version), fields: fields.to_vec() }
+    }
+
+    pub fn unnamed(fields: &[Field]) -> Self {
+        Self::Struct { name: None, version: None, fields: fields.to_vec() }
+    }
+
     /// The narrowest integer that holds so many digits.
     pub fn integer(digits: i32) -> Option<Self> {
         [(2, 8), (4, 16), (9, 32), (18, 64)]
@@ -75,8 +97,11 @@ impl Type {
     }
 
     pub fn array(kind: Self, element: &DataType) -> Self {
-        let items = Box::new(Field { name: String::new(), kind, is_optional: true, label: Vec::new() });
-        Self::Array { items, reader: Reader::of_element(element) }
+        Self::Array { items: Box::new(Field::item(kind, true)), reader: Some(Reader::of_element(element)) }
+    }
+
+    pub fn list(items: &Field) -> Self {
+        Self::Array { items: Box::new(items.clone()), reader: None }
     }
 
     /// Connect's name of the underlying type, and Avro's.
@@ -86,14 +111,15 @@ impl Type {
             Self::Float32 => ("float", "float"),
             Self::Float64 => ("double", "double"),
             Self::Boolean => ("boolean", "boolean"),
-            Self::String | Self::ZonedTime | Self::Interval | Self::ZonedClock | Self::Text { .. } => {
+            Self::String | Self::ZonedTime { .. } | Self::Interval | Self::ZonedClock | Self::Text { .. } => {
                 ("string", "string")
             }
             Self::Bytes | Self::Decimal { .. } | Self::Money { .. } | Self::Bits { .. } => ("bytes", "bytes"),
-            Self::Date | Self::Days | Self::Clock(TimeUnit::Millis) => ("int32", "int"),
+            Self::Date | Self::Time | Self::Days | Self::Clock(TimeUnit::Millis) => ("int32", "int"),
             Self::Timestamp | Self::LocalTime(_) | Self::MicroDuration | Self::Clock(_) => ("int64", "long"),
             Self::VariableDecimal | Self::Point | Self::Struct { .. } => ("struct", "record"),
             Self::Array { .. } => ("array", "array"),
+            Self::Map => ("map", "map"),
         };
         (connect.to_owned(), avro)
     }
@@ -103,11 +129,12 @@ impl Type {
             Self::Decimal { .. } | Self::Money { .. } => "org.apache.kafka.connect.data.Decimal",
             Self::Date => "org.apache.kafka.connect.data.Date",
             Self::Timestamp => "org.apache.kafka.connect.data.Timestamp",
+            Self::Time => "org.apache.kafka.connect.data.Time",
             Self::VariableDecimal => "io.debezium.data.VariableScaleDecimal",
             Self::LocalTime(TimeUnit::Millis) => "io.debezium.time.Timestamp",
             Self::LocalTime(TimeUnit::Micros) => "io.debezium.time.MicroTimestamp",
             Self::LocalTime(TimeUnit::Nanos) => "io.debezium.time.NanoTimestamp",
-            Self::ZonedTime => "io.debezium.time.ZonedTimestamp",
+            Self::ZonedTime { .. } => "io.debezium.time.ZonedTimestamp",
             Self::MicroDuration => "io.debezium.time.MicroDuration",
             Self::Interval => "io.debezium.time.Interval",
             Self::Days => "io.debezium.time.Date",
@@ -117,7 +144,7 @@ impl Type {
             Self::Bits { .. } => "io.debezium.data.Bits",
             Self::Point => "io.debezium.data.geometry.Point",
             Self::Text { name, .. } => name,
-            Self::Struct { name, .. } => name,
+            Self::Struct { name, .. } => name.as_ref()?,
             _ => return None,
         })
     }
@@ -125,13 +152,22 @@ impl Type {
     /// The name by which a registry's subject may go.
     pub fn avro_name(&self) -> String {
         match self.base().1 {
-            "record" => self.name().unwrap_or_default().to_owned(),
+            "record" => self.name().unwrap_or(UNNAMED).to_owned(),
             primitive => primitive.to_owned(),
         }
     }
 
     fn version(&self) -> Option<u8> {
-        self.name().filter(|_| !matches!(self, Self::Struct { .. })).map(|_| 1)
+        if let Self::Struct { version, .. } = self { *version } else { self.name().map(|_| 1) }
+    }
+
+    /// A key's schema is a part of its bytes, so even this decides its partition.
+    fn doc(&self) -> Option<&'static str> {
+        match self {
+            Self::VariableDecimal => Some("Variable scaled decimal"),
+            Self::Point => Some("Geometry (POINT)"),
+            _ => None,
+        }
     }
 
     fn parameters(&self) -> Option<Json> {
@@ -167,16 +203,22 @@ impl Type {
         let mut schema = json!({"type": self.base().0});
         let field = |field: &Field| {
             let mut schema = field.kind.json_schema(field.is_optional);
+            put(&mut schema, "default", field.default);
             schema["field"] = json!(field.name);
             schema
         };
         put(&mut schema, "fields", self.fields().map(|fields| fields.iter().map(field).collect::<Json>()));
-        if let Self::Array { items, .. } = self {
-            schema["items"] = items.kind.json_schema(items.is_optional);
+        match self {
+            Self::Array { items, .. } => schema["items"] = items.kind.json_schema(items.is_optional),
+            Self::Map => {
+                ["keys", "values"].iter().for_each(|part| schema[part] = Self::String.json_schema(false))
+            }
+            _ => {}
         }
         put(&mut schema, "optional", Some(is_optional));
         put(&mut schema, "name", self.name());
         put(&mut schema, "version", self.version());
+        put(&mut schema, "doc", self.doc());
         put(&mut schema, "parameters", self.parameters());
         schema
     }
@@ -190,13 +232,17 @@ impl Type {
             if !defined.insert(full.clone()) {
                 return json!(full);
             }
-            let (namespace, name) = full.rsplit_once('.').unwrap_or(("", &full));
-            let field = |field: &Field| match (field.is_optional, field.kind.avro_schema(defined)) {
-                (true, kind) => json!({"name": field.name, "type": ["null", kind], "default": null}),
-                (false, kind) => json!({"name": field.name, "type": kind}),
+            // A bare name takes the namespace round it, since few readers can refer to one that has none.
+            let (namespace, name) = full.rsplit_once('.').unzip();
+            let field = |field: &Field| {
+                let mut schema = json!({"name": field.name, "type": field.avro_type(defined)});
+                put(&mut schema, "default", field.is_optional.then_some(field.default));
+                schema
             };
             let fields: Json = fields.iter().map(field).collect();
-            schema = json!({"type": base, "name": name, "namespace": namespace, "fields": fields});
+            put(&mut schema, "name", name.or(Some(&full)));
+            put(&mut schema, "namespace", namespace);
+            put(&mut schema, "fields", Some(fields));
         }
         let logical = match self {
             Self::Int(bits @ (8 | 16)) => return json!({"type": base, "connect.type": format!("int{bits}")}),
@@ -211,14 +257,16 @@ impl Type {
                 put(&mut schema, "precision", Some(64));
                 Some("decimal")
             }
-            Self::Array { items, .. } => {
-                return json!({"type": base, "items": ["null", items.kind.avro_schema(defined)]});
-            }
+            Self::Array { items, .. } => return json!({"type": base, "items": items.avro_type(defined)}),
+            Self::Map => return json!({"type": base, "values": "string"}),
+            Self::Struct { .. } => None,
+            Self::Time => Some("time-millis"),
             Self::Date => Some("date"),
             Self::Timestamp => Some("timestamp-millis"),
             _ if self.name().is_none() => return json!(base),
             _ => None,
         };
+        put(&mut schema, "connect.doc", self.doc());
         put(&mut schema, "connect.version", self.version());
         put(&mut schema, "connect.parameters", self.parameters());
         put(&mut schema, "connect.name", self.name());
@@ -238,13 +286,33 @@ pub struct Field {
     pub name: String,
     pub kind: Type,
     pub is_optional: bool,
+    /// Of an optional string that is never null.
+    pub default: Option<&'static str>,
     /// Its name as a JSON member.
     pub label: Vec<u8>,
 }
 
 impl Field {
     pub fn new(name: &str, kind: Type, is_optional: bool) -> Self {
-        Self { name: name.to_owned(), kind, is_optional, label: label(name) }
+        Self { name: name.to_owned(), kind, is_optional, default: None, label: label(name) }
+    }
+
+    /// Of an array.
+    pub fn item(kind: Type, is_optional: bool) -> Self {
+        Self { label: Vec::new(), ..Self::new("", kind, is_optional) }
+    }
+
+    /// Avro wants a union to begin with the type of its default.
+    fn avro_type(&self, defined: &mut HashSet<String>) -> Json {
+        let mut kind = self.kind.avro_schema(defined);
+        match self.default {
+            Some(default) => {
+                kind["connect.default"] = json!(default);
+                json!([kind, "null"])
+            }
+            None if self.is_optional => json!(["null", kind]),
+            None => kind,
+        }
     }
 
     pub fn required(name: &str, kind: Type) -> Self {

@@ -149,8 +149,7 @@ impl Format for RedoLog {
     fn plan(&self, _table: &TableDef) -> Result<Box<dyn Encoder>> {
         let fields: Vec<_> =
             COLUMNS.iter().map(|(name, kind, _)| Field::optional(name, kind.clone())).collect();
-        let row =
-            Type::Struct { name: "io.confluent.connect.avro.ConnectDefault".into(), fields: fields.clone() };
+        let row = Type::unnamed(&fields);
         let view = TableName::new("SYS", "V_LOGMNR_CONTENTS");
         Ok(Box::new(RedoLogEncoder {
             value: Document::plan(self.converter, &row, &view)?,

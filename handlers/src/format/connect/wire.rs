@@ -73,7 +73,7 @@ impl Document {
 
     pub fn write(&self, out: &mut Vec<u8>, write: impl FnOnce(&mut Writer) -> Result<()>) -> Result<()> {
         out.extend_from_slice(&self.head);
-        write(&mut Writer { is_avro: self.converter == Converter::Avro, out })?;
+        write(&mut Writer { is_avro: self.converter == Converter::Avro, is_header: false, out })?;
         out.extend_from_slice(&self.tail);
         Ok(())
     }
@@ -81,10 +81,16 @@ impl Document {
 
 pub struct Writer<'a> {
     is_avro: bool,
+    is_header: bool,
     out: &'a mut Vec<u8>,
 }
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
+    /// As Connect's `SimpleHeaderConverter` writes: JSON, but for Connect's own decimals and times.
+    pub fn of_header(out: &'a mut Vec<u8>) -> Self {
+        Self { is_avro: false, is_header: true, out }
+    }
+
     /// `write` must give each of the struct's fields, in order.
     pub fn record(&mut self, write: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         self.out.extend((!self.is_avro).then_some(b'{'));
@@ -98,7 +104,8 @@ impl Writer<'_> {
     /// A field that has a value.
     pub fn field(&mut self, field: &Field, write: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         if self.is_avro {
-            self.out.extend(field.is_optional.then_some(binary::PRESENT));
+            let branch = if field.default.is_some() { binary::NULL } else { binary::PRESENT };
+            self.out.extend(field.is_optional.then_some(branch));
             return write(self);
         }
         self.out.extend_from_slice(&field.label);
@@ -133,10 +140,11 @@ impl Writer<'_> {
             _ if field.is_optional => return self.null(field),
             Type::String | Type::Bytes | Type::Text { .. } => "",
             Type::Date | Type::Timestamp | Type::LocalTime(_) => "1970-01-01 00:00:00",
-            Type::ZonedTime => {
+            Type::ZonedTime { .. } => {
                 return self.fields(std::slice::from_ref(field), [Datum::Text("1970-01-01T00:00:00Z")]);
             }
             Type::Days => "1970-01-01",
+            Type::Time | Type::Clock(_) => "00:00:00",
             Type::ZonedClock => "00:00:00+00",
             Type::MicroDuration | Type::Interval => "PT0S",
             Type::Point => "(0,0)",
@@ -175,6 +183,56 @@ impl Writer<'_> {
         if self.is_avro { binary::sized(self.out, write) } else { quoted(self.out, write) }
     }
 
+    /// A value as text.
+    pub fn spelt(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
+        self.string(write);
+        Ok(())
+    }
+
+    /// `write` gives each element as a field that has no name.
+    pub fn list<T>(
+        &mut self,
+        elements: impl ExactSizeIterator<Item = T>,
+        write: impl FnMut(&mut Self, T) -> Result<()>,
+    ) -> Result<()> {
+        self.block(*b"[]", elements, write)
+    }
+
+    pub fn strings<'s>(&mut self, strings: impl ExactSizeIterator<Item = &'s str>) -> Result<()> {
+        let item = [Field::item(Type::String, false)];
+        self.list(strings, |writer, text| writer.fields(&item, [Datum::Text(text)]))
+    }
+
+    pub fn map(&mut self, pairs: &[(&str, &str)]) -> Result<()> {
+        self.block(*b"{}", pairs.iter(), |writer, (name, value)| {
+            for (text, then) in [(name, b':'), (value, b',')] {
+                writer.datum(Datum::Text(text));
+                writer.out.extend((!writer.is_avro).then_some(then));
+            }
+            Ok(())
+        })
+    }
+
+    fn block<T>(
+        &mut self,
+        [open, end]: [u8; 2],
+        mut elements: impl ExactSizeIterator<Item = T>,
+        mut write: impl FnMut(&mut Self, T) -> Result<()>,
+    ) -> Result<()> {
+        match (self.is_avro, elements.len()) {
+            (true, 0) => {}
+            (true, count) => binary::long(count as i64, self.out),
+            (false, _) => self.out.push(open),
+        }
+        elements.try_for_each(|element| write(self, element))?;
+        if self.is_avro {
+            self.out.push(0)
+        } else {
+            close(end, self.out)
+        }
+        Ok(())
+    }
+
     /// A column's value, which is neither NULL nor missing.
     pub fn value(&mut self, kind: &Type, value: Value) -> Result<()> {
         let since_1970 = |nanos_each: i128| {
@@ -190,13 +248,21 @@ impl Writer<'_> {
             (Type::Boolean, _) => Datum::Boolean(convert::boolean(value)?),
             (Type::String | Type::Text { .. }, Value::Text(text)) => Datum::Text(text),
             (Type::Bytes, _) => Datum::Bytes(convert::bytes(value)?),
+            (Type::Date, Value::Text(text)) if let Some(days) = postgres_values::days(text) => {
+                Datum::Int(days)
+            }
             (Type::Date, _) => since_1970(convert::DAY_NANOS)?,
             (Type::Timestamp, _) => since_1970(1_000_000)?,
+            (Type::Time, Value::Text(text)) if let Some(micros) = postgres_values::clock_micros(text) => {
+                Datum::Int(micros / 1000)
+            }
             (Type::LocalTime(unit), Value::NonFinite(end)) if end != NonFinite::NaN => {
                 Datum::Int(postgres_values::infinite_time(*unit, end == NonFinite::Infinity))
             }
-            (Type::ZonedTime, Value::NonFinite(NonFinite::Infinity)) => Datum::Text("infinity"),
-            (Type::ZonedTime, Value::NonFinite(NonFinite::NegativeInfinity)) => Datum::Text("-infinity"),
+            (Type::ZonedTime { .. }, Value::NonFinite(NonFinite::Infinity)) => Datum::Text("infinity"),
+            (Type::ZonedTime { .. }, Value::NonFinite(NonFinite::NegativeInfinity)) => {
+                Datum::Text("-infinity")
+            }
             (_, Value::Text(text)) if let Some(written) = self.postgres_text(kind, text) => return written,
             (Type::LocalTime(unit), _) => Datum::Int(convert::epoch(value, *unit)?),
             (Type::MicroDuration, _) => {
@@ -204,7 +270,12 @@ impl Writer<'_> {
             }
             _ => return self.spelt_value(kind, value),
         };
-        self.datum(datum);
+        match (kind, datum) {
+            (Type::Date | Type::Time | Type::Timestamp, Datum::Int(count)) if self.is_header => {
+                write_in_header(kind, count, self.out).ok_or_else(|| misfit(value, "a header's time"))?;
+            }
+            _ => self.datum(datum),
+        }
         Ok(())
     }
 
@@ -239,7 +310,7 @@ impl Writer<'_> {
             }
             // One of several dimensions, or that does not begin at 1, is no list of strings.
             Type::Array { items, reader } => {
-                return Some(self.array(items, *reader, &serde_json::from_str::<Vec<_>>(text).ok()?));
+                return Some(self.array(items, (*reader)?, &serde_json::from_str::<Vec<_>>(text).ok()?));
             }
             _ => return None,
         }
@@ -247,24 +318,13 @@ impl Writer<'_> {
     }
 
     fn array(&mut self, items: &Field, reader: Reader, elements: &[Option<String>]) -> Result<()> {
-        match self.is_avro {
-            true if elements.is_empty() => {}
-            true => binary::long(elements.len() as i64, self.out),
-            false => self.out.push(b'['),
-        }
         let scratch = &mut Scratch::default();
-        for element in elements {
+        self.list(elements.iter(), |writer, element| {
             match element.as_deref().map(|text| reader.read(text, scratch).unwrap_or(Value::Text(text))) {
-                None => self.null(items)?,
-                Some(value) => self.field(items, |writer| writer.value(&items.kind, value))?,
+                None => writer.null(items),
+                Some(value) => writer.field(items, |writer| writer.value(&items.kind, value)),
             }
-        }
-        if self.is_avro {
-            self.out.push(0)
-        } else {
-            close(b']', self.out)
-        }
-        Ok(())
+        })
     }
 
     fn spelt_value(&mut self, kind: &Type, value: Value) -> Result<()> {
@@ -273,6 +333,14 @@ impl Writer<'_> {
             Type::Float32 => json_text::float(convert::float(value)?, self.out),
             Type::Float64 if self.is_avro => self.out.extend(convert::double(value)?.to_le_bytes()),
             Type::Float64 => json_text::float(convert::double(value)?, self.out),
+            Type::Decimal { scale, .. } | Type::Money { scale } if self.is_header => {
+                let digits = value.to_string();
+                let (whole, fraction) = digits.split_once('.').unwrap_or((&digits, ""));
+                match usize::try_from(*scale).unwrap_or(0) {
+                    0 => write_shown(whole, self.out),
+                    scale => write_shown(format_args!("{whole}.{fraction:0<scale$}"), self.out),
+                }
+            }
             Type::Decimal { scale, .. } | Type::Money { scale } => self.unscaled(value, *scale)?,
             Type::VariableDecimal => {
                 let digits = if let Value::Number(number) = value { Some(number) } else { None };
@@ -286,8 +354,8 @@ impl Writer<'_> {
                 self.unscaled(value, scale)?;
                 self.out.extend_from_slice(end);
             }
-            Type::ZonedTime => {
-                self.string(|out| write_zoned(value, out))
+            Type::ZonedTime { digits } => {
+                self.string(|out| write_zoned(value, *digits, out))
                     .ok_or_else(|| misfit(value, "a time with an offset"))?;
             }
             Type::Interval => {
@@ -333,8 +401,18 @@ fn micros(value: Value) -> Option<i64> {
     }
 }
 
+fn write_in_header(kind: &Type, count: i64, out: &mut Vec<u8>) -> Option<()> {
+    let (millis, pattern) = match kind {
+        Type::Date => (count.checked_mul(86_400_000)?, "%F"),
+        Type::Time => (count, "%T%.3fZ"),
+        _ => (count, "%FT%T%.3fZ"),
+    };
+    write_shown(jiff::Timestamp::from_millisecond(millis).ok()?.strftime(pattern), out);
+    Some(())
+}
+
 /// A TIMESTAMP WITH LOCAL TIME ZONE comes with no zone, and is in UTC.
-fn write_zoned(value: Value, out: &mut Vec<u8>) -> Option<()> {
+fn write_zoned(value: Value, digits: u8, out: &mut Vec<u8>) -> Option<()> {
     let (time, offset) = match value {
         Value::TimestampTz(time, zone) => (time, zone.offset_at(time)?),
         Value::Timestamp(time) => (time, 0),
@@ -342,7 +420,11 @@ fn write_zoned(value: Value, out: &mut Vec<u8>) -> Option<()> {
     };
     // ISO 8601 has a year 0.
     DateTime { year: time.year + i16::from(time.year < 0), ..time }.write_seconds(b'T', out);
-    time.write_fraction(if time.nanos % 1000 == 0 { 6 } else { 9 }, out);
+    // A column map may give a value more digits than its column has.
+    match (digits.min(9)..9).find(|digits| time.nanos % 10u32.pow(9 - u32::from(*digits)) == 0) {
+        Some(0) => {}
+        digits => time.write_fraction(digits.unwrap_or(9).into(), out),
+    }
     match (offset, offset % 60) {
         (0, _) => out.push(b'Z'),
         (_, 0) => write_shown(Zone::Offset((offset / 60) as i16), out),

@@ -73,6 +73,7 @@ fn every_message_of_the_walk_through_matches_byte_for_byte() {
                 position: text("pos").parse().unwrap(),
                 index: 0,
                 is_last: true,
+                order: None,
             };
             bench.format().plan(&table).unwrap().encode(&operation, &mut out).unwrap();
         }

@@ -29,6 +29,7 @@ pub(crate) fn with_operation<T>(change: &TestChange, run: impl FnOnce(&Operation
         position: Position { seqno: Seqno(43), rba: Rba(1500) },
         index: 0,
         is_last: true,
+        order: None,
     })
 }
 
@@ -48,8 +49,14 @@ impl Bench {
         let (home, root) = (TempDir::new().unwrap(), properties.scope(""));
         let handler = root.scope("gg.handler.h.");
         handler.text("topicName");
-        let context =
-            Context { root, home: home.path(), group: "REP", destination, mode: Mode::read(&handler) };
+        let context = Context {
+            root,
+            home: home.path(),
+            group: "REP",
+            destination,
+            mode: Mode::read(&handler),
+            subjects_need_names: false,
+        };
         let format = read_with_clock(&handler, &context, clock);
         Self { format, findings: properties.finish(), home }
     }
@@ -129,6 +136,7 @@ fn pairings_and_options_that_make_no_sense_are_refused() {
         ("format.fieldDelimiter=\\t", Files, "CDATA[\\t]"),
         ("format=jsno", Messages, "json"),
         ("goldengate.userexit.timestamp=Mars/Olympus", Messages, "utc, local"),
+        ("gg.format.timestamp=yyyyZ", Messages, "with no zone"),
         ("gg.contentreplaceregex=[", Messages, "not a regular expression"),
     ] {
         let bench = Bench::new(properties, destination, Clock::system());

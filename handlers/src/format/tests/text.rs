@@ -169,3 +169,28 @@ fn xml_keeps_text_from_becoming_markup() {
     );
     assert!(bench.fault(&insert(&table, "a\0")).contains("gg.contentreplaceregex"));
 }
+
+#[test]
+fn a_templates_current_time_has_a_blank_unless_iso_is_asked_for() {
+    let template =
+        "format=json format.metaColumnsTemplate=${currenttimestamp[a]},${currenttimestampiso8601[b]}";
+    for (option, separator) in [("", ' '), (" format.iso8601Format=true", 'T')] {
+        let text = Bench::of(&format!("{template}{option}")).text(&testkit::truncate(&people()));
+        assert_eq!(
+            text,
+            format!(r#"{{"a":"2024-05-01{separator}10:00:05.123000","b":"2024-05-01T10:00:05.123001"}}"#)
+        );
+    }
+}
+
+#[test]
+fn gg_format_timestamp_spells_the_times_of_columns() {
+    let table = testkit::table("S.T(D DATE, T TIMESTAMP(6), Z TIMESTAMP(0) WITH TIME ZONE, B DATE)");
+    let row = testkit::insert(
+        &table,
+        "2024-05-01 10:00:00|2024-05-01 10:00:00.25|2024-05-01 10:00:00 +02:00|-0044-03-15 00:00:00",
+    );
+    let text = Bench::of("format=json_row gg.format.timestamp=dd.MM.yyyy'T'HH:mm:ss.SSS").text(&row);
+    let expected = r#""D":"01.05.2024T10:00:00.000","T":"01.05.2024T10:00:00.250","Z":"01.05.2024T10:00:00.000 +02:00","B":"-0044-03-15 00:00:00"}"#;
+    assert!(text.ends_with(expected), "{text}");
+}

@@ -46,7 +46,7 @@ use crate::capture::{Capture, Unwanted};
 use crate::catalog::{Script, TableId};
 use crate::commit_clock::CommitClock;
 use extract::group::{Begin, Input};
-use extract::{CredentialStore, Emitter, Job, Method, Plan, Poll, Source, Uncommitted, Unselected};
+use extract::{Emitter, Job, Method, Plan, Poll, Source, Uncommitted, Unselected};
 use std::sync::Arc;
 
 use crate::logminer::Miner;
@@ -86,7 +86,7 @@ pub(crate) fn credentials(home: &Home, params: &Params) -> Result<Credentials> {
 }
 
 fn resolve(home: &Home, login: &Login, environment: &Environment) -> Result<Credentials> {
-    let credentials = CredentialStore::of(home).resolve(login, environment)?;
+    let credentials = params::CredentialStore::of(&home.path("")).resolve(login, environment)?;
     if credentials.is_for_postgres() {
         return Err(Error::usage(format!("the login {credentials} is PostgreSQL's, and this is for Oracle"))
             .hint("In a parameter file, write SOURCEDB before it. `extract doctor` does what DBLOGIN's commands would."));

@@ -50,10 +50,17 @@ pub(super) fn encode(entry: &Entry<'_>, choice: usize) {
     let (properties, home) = (Properties::parse(Path::new("h.props"), &text), scratch());
     let root = properties.scope("");
     let (handler, destination) = (root.scope("h."), Destination::Messages);
-    let context = Context { root, home: home.path(), group: "REP", destination, mode: Mode::Op };
+    let context = Context {
+        root,
+        home: home.path(),
+        group: "REP",
+        destination,
+        mode: Mode::Op,
+        subjects_need_names: false,
+    };
     let format = format::read(&handler, &context).unwrap();
     let Entry { position, transaction, index, table, ref change, .. } = *entry;
-    let operation = Operation { transaction, table, change, position, index, is_last: true };
+    let operation = Operation { transaction, table, change, position, index, is_last: true, order: None };
     if let Some(mut encoder) = format.plan(table).ok().filter(|_| format.carries(change.op)) {
         let mut out = Vec::new();
         drop((encoder.encode(&operation, &mut out), encoder.encode_key(&operation, &mut out)));

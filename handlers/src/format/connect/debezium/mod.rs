@@ -2,16 +2,19 @@
 
 mod oracle;
 mod postgres;
+mod schema_change;
+mod side_topics;
 
 use std::sync::Arc;
 
 use trail::Result;
 use trail::model::{Column, Dbms, Op, TableDef};
 
+pub use self::side_topics::SideTopics;
 use super::columns::{Columns, Described, Layout};
 use super::model::{Field, Type};
 use super::wire::{Converter, Datum, Document, Writer};
-use crate::format::convert::fits_double;
+use crate::format::convert::{TimeUnit, fits_double};
 use crate::format::options::{Options, ROUNDING};
 use crate::format::{About, Encoder, Format, Operation, Schema, Setup};
 
@@ -22,14 +25,34 @@ enum Decimals {
     String,
 }
 
+/// `time.precision.mode`
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Times {
+    Adaptive,
+    AdaptiveTimeMicroseconds,
+    Connect,
+    String,
+}
+
+const TIME_MODE: &str = "timePrecisionMode";
+const TIMES: [(&str, Times); 4] = [
+    ("adaptive", Times::Adaptive),
+    ("adaptive_time_microseconds", Times::AdaptiveTimeMicroseconds),
+    ("connect", Times::Connect),
+    ("string", Times::String),
+];
+
 struct Debezium {
     about: About,
     options: Arc<Options>,
     converter: Converter,
     prefix: String,
     decimals: Decimals,
+    /// Whether whole numbers stay integers in every mode, as before Debezium 2.7.
+    has_legacy_decimals: bool,
+    times: Times,
+    side_topics: SideTopics,
     has_text_intervals: bool,
-    has_text_times: bool,
     has_text_zones: bool,
     has_text_arrays: bool,
     has_text_bits: bool,
@@ -40,19 +63,25 @@ pub(in crate::format) fn read(setup: &Setup) -> Box<dyn Format> {
     let prefix = scope.text("topicPrefix").map_or_else(|| setup.context.group.to_lowercase(), str::to_owned);
     let decimals =
         [("precise", Decimals::Precise), ("double", Decimals::Double), ("string", Decimals::String)];
+    let decimals = scope.choice("decimalHandlingMode", &decimals).unwrap_or(Decimals::Precise);
+    let has_legacy_decimals = scope.flag("legacyDecimalHandling") == Some(true);
+    if decimals == Decimals::Precise {
+        scope.no_effect("legacyDecimalHandling", "decimalHandlingMode is precise");
+    }
     let topic = Some(format!("{prefix}.${{schemaName}}.${{tableName}}"));
-    scope.no_effect(ROUNDING, "only decimalHandlingMode=double rounds here");
+    scope.no_effect(ROUNDING, "only decimalHandlingMode=double and timePrecisionMode=connect round here");
     let keys_name_their_table = !matches!(converter, Converter::Json { has_schemas: false, .. });
     Box::new(Debezium {
         about: About { tombstones: true, keys_name_their_table, topic, ..about },
         options: setup.options.clone(),
         converter,
+        side_topics: SideTopics::read(setup, converter, &prefix),
         prefix,
-        decimals: scope.choice("decimalHandlingMode", &decimals).unwrap_or(Decimals::Precise),
+        decimals,
+        has_legacy_decimals,
         has_text_intervals: scope.choice("intervalHandlingMode", &[("numeric", false), ("string", true)])
             == Some(true),
-        has_text_times: scope.choice("timePrecisionMode", &[("adaptive", false), ("string", true)])
-            == Some(true),
+        times: scope.choice(TIME_MODE, &TIMES).unwrap_or(Times::Adaptive),
         has_text_zones: scope.choice("zonedTimeMode", &[("offset", false), ("string", true)]) == Some(true),
         has_text_arrays: scope.choice("arrayHandlingMode", &[("array", false), ("string", true)])
             == Some(true),
@@ -73,17 +102,71 @@ impl Debezium {
             }
         }
     }
+
+    /// A time with no zone, of so many fraction digits. `connect` is the type that Connect itself has for it.
+    fn time(
+        &self,
+        (table, column): (&TableDef, &Column),
+        digits: u8,
+        [adaptive, connect]: [Type; 2],
+    ) -> Type {
+        match self.times {
+            Times::Adaptive | Times::AdaptiveTimeMicroseconds => adaptive,
+            Times::String => Type::String,
+            Times::Connect => {
+                if digits > 3 {
+                    self.options.accepts_rounding(table, column, Some(TIME_MODE));
+                }
+                connect
+            }
+        }
+    }
+
+    fn timestamp(&self, place: (&TableDef, &Column), digits: u8) -> Type {
+        self.time(place, digits, [Type::LocalTime(TimeUnit::for_precision(digits)), Type::Timestamp])
+    }
+}
+
+/// The block that says where a change comes from.
+struct Source {
+    prefix: String,
+    fields: Vec<Field>,
+    field: Field,
+}
+
+impl Source {
+    fn new(dbms: Dbms, prefix: &str) -> Self {
+        let (connector, fields) = match dbms {
+            Dbms::Oracle => (oracle::CONNECTOR, oracle::source_fields()),
+            Dbms::Postgres => (postgres::CONNECTOR, postgres::source_fields()),
+        };
+        let kind = Type::versioned(format!("io.debezium.connector.{connector}.Source"), 1, &fields);
+        Self { prefix: prefix.to_owned(), fields, field: Field::required("source", kind) }
+    }
+
+    fn write(&self, operation: &Operation, writer: &mut Writer) -> Result<()> {
+        let source = (&*self.prefix, &*self.fields);
+        writer.field(&self.field, |writer| {
+            writer.record(|writer| match operation.table.name.dbms {
+                Dbms::Oracle => oracle::write_source(operation, source, writer),
+                Dbms::Postgres => postgres::write_source(operation, source, writer),
+            })
+        })
+    }
 }
 
 /// Each connector's `source` block begins with these.
 fn common_source_fields() -> Vec<Field> {
     let (text, long) = (|| Type::String, || Type::Int(64));
+    let allowed =
+        Some("true,first,first_in_data_collection,last_in_data_collection,last,false,incremental".into());
+    let snapshot = Type::Text { name: "io.debezium.data.Enum", allowed };
     vec![
         Field::required("version", text()),
         Field::required("connector", text()),
         Field::required("name", text()),
         Field::required("ts_ms", long()),
-        Field::optional("snapshot", text()),
+        Field { default: Some("false"), ..Field::optional("snapshot", snapshot) },
         Field::required("db", text()),
         Field::optional("sequence", text()),
         Field::optional("ts_us", long()),
@@ -126,7 +209,7 @@ impl Format for Debezium {
              type. REPERROR (DEFAULT, DISCARD) gives such a change up.",
             options.key("decimalHandlingMode")
         );
-        let layout = Layout { options, converter: *converter, reserved: &[], has_placeholders: true, advice };
+        let layout = Layout { has_placeholders: true, ..Layout::new(options, *converter, advice) };
         let columns = Columns::plan(table, layout, |index, column| {
             let (kind, is_optional) = match table.name.dbms {
                 // With key-only logging any other column may be missing, whatever its constraints.
@@ -135,53 +218,51 @@ impl Format for Debezium {
             };
             Some(Described { kind, is_optional: is_optional && !table.key.contains(&index), remedy: None })
         });
-        let (connector, source_fields) = match table.name.dbms {
-            Dbms::Oracle => (oracle::CONNECTOR, oracle::source_fields()),
-            Dbms::Postgres => (postgres::CONNECTOR, postgres::source_fields()),
-        };
+        let source = Source::new(table.name.dbms, &self.prefix);
         let (_, name) = options.namer.avro_record(&table.name);
         let parts =
             self.prefix.split('.').chain([table.name.owner.as_str()]).map(|part| options.namer.avro(part));
         let namespace = parts.chain([name]).collect::<Vec<_>>().join(".");
-        let named = |name: String, fields: Vec<Field>| Type::Struct { name, fields };
 
-        let image = named(format!("{namespace}.Value"), columns.fields());
-        let block = ["total_order", "data_collection_order"].map(|name| Field::required(name, Type::Int(64)));
-        let block = [Field::required("id", Type::String)].into_iter().chain(block).collect();
+        let image = Type::named(format!("{namespace}.Value"), &columns.fields());
+        let orders =
+            ["total_order", "data_collection_order"].map(|name| Field::required(name, Type::Int(64)));
+        let block: Vec<_> = [Field::required("id", Type::String)].into_iter().chain(orders).collect();
         let mut fields = vec![
             Field::optional("before", image.clone()),
             Field::optional("after", image),
-            Field::required(
-                "source",
-                named(format!("io.debezium.connector.{connector}.Source"), source_fields.clone()),
-            ),
-            Field::optional("transaction", named("event.block".into(), block)),
+            source.field.clone(),
+            Field::optional("transaction", Type::versioned("event.block", 1, &block)),
             Field::required("op", Type::String),
         ];
         fields.extend(["ts_ms", "ts_us", "ts_ns"].map(|name| Field::optional(name, Type::Int(64))));
         let key_fields = columns.key_fields(table);
-        let plan = |name: &str, fields: &[Field]| {
-            Document::plan(*converter, &named(format!("{namespace}.{name}"), fields.to_vec()), &table.name)
-        };
+        let (envelope, key) = (format!("{namespace}.Envelope"), format!("{namespace}.Key"));
+        let plan = |kind: Type| Document::plan(*converter, &kind, &table.name);
         Ok(Box::new(DebeziumEncoder {
-            value: plan("Envelope", &fields)?,
-            key: (!key_fields.is_empty()).then(|| plan("Key", &key_fields)).transpose()?,
+            value: plan(Type::versioned(envelope, 2, &fields))?,
+            key: (!key_fields.is_empty()).then(|| plan(Type::named(key, &key_fields))).transpose()?,
             options: options.clone(),
-            prefix: self.prefix.clone(),
-            source_fields,
+            source,
+            block,
             columns,
             fields,
             key_fields,
         }))
     }
+
+    fn side_topics(&self) -> Option<&SideTopics> {
+        Some(&self.side_topics)
+    }
 }
 
 struct DebeziumEncoder {
     options: Arc<Options>,
-    prefix: String,
     columns: Columns,
     fields: Vec<Field>,
-    source_fields: Vec<Field>,
+    source: Source,
+    /// The fields of `transaction`.
+    block: Vec<Field>,
     key_fields: Vec<Field>,
     value: Document,
     key: Option<Document>,
@@ -202,7 +283,7 @@ impl Encoder for DebeziumEncoder {
 
     fn encode(&mut self, operation: &Operation, out: &mut Vec<u8>) -> Result<()> {
         let (change, now) = (operation.change, self.options.clock.now().0);
-        let (dbms, source) = (operation.table.name.dbms, (&*self.prefix, &*self.source_fields));
+        let dbms = operation.table.name.dbms;
         let before = change.before.filter(|row| match dbms {
             Dbms::Oracle => self.options.takes_partial_rows || !oracle::is_bare_key(operation, *row),
             Dbms::Postgres => !postgres::lacks_old_values(operation, *row),
@@ -227,14 +308,19 @@ impl Encoder for DebeziumEncoder {
                     })
                 })?;
             }
-            writer.field(&self.fields[2], |writer| {
-                writer.record(|writer| match dbms {
-                    Dbms::Oracle => oracle::write_source(operation, source, writer),
-                    Dbms::Postgres => postgres::write_source(operation, source, writer),
-                })
-            })?;
+            self.source.write(operation, writer)?;
+            match operation.order {
+                None => writer.null(&self.fields[3])?,
+                Some(order) => writer.field(&self.fields[3], |writer| {
+                    let id = side_topics::transaction_id(operation.transaction);
+                    let orders = [order.total, order.in_table].map(|order| Datum::Int(order.cast_signed()));
+                    writer.record(|writer| {
+                        writer.fields(&self.block, [Datum::Text(&id)].into_iter().chain(orders))
+                    })
+                })?,
+            }
             let times = [now / 1000, now, now * 1000].map(Datum::Int);
-            writer.fields(&self.fields[3..], [Datum::Null, Datum::Text(op)].into_iter().chain(times))
+            writer.fields(&self.fields[4..], [Datum::Text(op)].into_iter().chain(times))
         };
         self.value.write(out, |writer| writer.record(write))
     }
@@ -245,5 +331,13 @@ impl Encoder for DebeziumEncoder {
             writer.record(|writer| self.columns.write_key(operation, &self.key_fields, writer))
         })?;
         Ok(true)
+    }
+
+    fn key_header(&self, half: Op, other: &Operation) -> Result<Option<(&'static str, Vec<u8>)>> {
+        let mut key = Vec::new();
+        Writer::of_header(&mut key)
+            .record(|writer| self.columns.write_key(other, &self.key_fields, writer))?;
+        let name = if half == Op::Delete { "__debezium.newkey" } else { "__debezium.oldkey" };
+        Ok(self.key.is_some().then_some((name, key)))
     }
 }

@@ -3,12 +3,11 @@
 use trail::Result;
 use trail::model::{Column, DataType, Op, Row, TableDef, Value};
 
-use super::{Debezium, common_source_data, common_source_fields};
+use super::{Debezium, Decimals, common_source_data, common_source_fields};
 use crate::format::Operation;
 use crate::format::connect::model::{Field, Type};
 use crate::format::connect::raw_xid;
-use crate::format::connect::wire::{Datum, Writer};
-use crate::format::convert::TimeUnit;
+use crate::format::connect::wire::{Converter, Datum, Writer};
 
 pub const CONNECTOR: &str = "oracle";
 
@@ -20,20 +19,29 @@ impl Debezium {
             }
             DataType::Number { precision, scale } => {
                 let (precision, scale) = (i32::from(precision.unwrap_or(38)), i32::from(scale.unwrap_or(0)));
-                let exact =
-                    Type::Decimal { precision: (precision - scale.min(0)).max(scale), scale: scale.max(0) };
-                let integer = Type::integer(precision - scale).filter(|_| scale <= 0);
+                // Avro has no scale below 0 or above the precision.
+                let exact = match self.converter {
+                    Converter::Avro => Type::Decimal {
+                        precision: (precision - scale.min(0)).max(scale),
+                        scale: scale.max(0),
+                    },
+                    Converter::Json { .. } => Type::Decimal { precision, scale },
+                };
+                let keeps_integers = self.decimals == Decimals::Precise || self.has_legacy_decimals;
+                let integer =
+                    Type::integer(precision - scale).filter(|_| scale < 0 || scale == 0 && keeps_integers);
                 integer.unwrap_or_else(|| self.decimal(table, column, exact))
             }
             DataType::BinaryFloat => Type::Float32,
             DataType::BinaryDouble => Type::Float64,
             DataType::Boolean => Type::Boolean,
             DataType::Raw { .. } | DataType::Blob | DataType::LongRaw => Type::Bytes,
-            DataType::Date | DataType::Timestamp { .. } if self.has_text_times => Type::String,
-            DataType::Date => Type::LocalTime(TimeUnit::Millis),
-            DataType::Timestamp { precision } => Type::LocalTime(TimeUnit::for_precision(precision)),
+            DataType::Date => self.timestamp((table, column), 0),
+            DataType::Timestamp { precision } => self.timestamp((table, column), precision),
             DataType::TimestampTz { .. } if self.has_text_zones => Type::String,
-            DataType::TimestampTz { .. } | DataType::TimestampLocalTz { .. } => Type::ZonedTime,
+            DataType::TimestampTz { precision } | DataType::TimestampLocalTz { precision } => {
+                Type::ZonedTime { digits: precision }
+            }
             DataType::IntervalYm | DataType::IntervalDs if self.has_text_intervals => Type::Interval,
             DataType::IntervalYm | DataType::IntervalDs => Type::MicroDuration,
             _ => Type::String,
@@ -43,10 +51,12 @@ impl Debezium {
 
 pub fn source_fields() -> Vec<Field> {
     let text = |name| Field::optional(name, Type::String);
+    let long = |name| Field::optional(name, Type::Int(64));
     let mut fields = common_source_fields();
     fields.extend(["txId", "scn", "commit_scn", "lcr_position", "rs_id"].map(text));
-    fields.extend([Field::optional("ssn", Type::Int(64)), Field::optional("redo_thread", Type::Int(32))]);
-    fields.extend(["user_name", "row_id"].map(text));
+    fields.extend([long("ssn"), Field::optional("redo_thread", Type::Int(32))]);
+    fields.extend(["user_name", "redo_sql", "row_id"].map(text));
+    fields.extend([long("commit_ts_ms"), text("start_scn"), long("start_ts_ms"), long("txSeq")]);
     fields
 }
 
@@ -68,7 +78,12 @@ pub fn write_source(
         Datum::Null,
         from_redo(Datum::Int(transaction.thread.0.into())),
         Datum::text_or_null(&transaction.user),
+        Datum::Null,
         Datum::text_or_null(operation.row_id()),
+        from_redo(Datum::Int(transaction.commit_time.0.div_euclid(1000))),
+        Datum::Null,
+        Datum::Null,
+        from_redo(Datum::Int(operation.index.cast_signed() + 1)),
     ];
     writer.fields(
         fields,

@@ -6,7 +6,7 @@ use std::io::Write;
 use trail::Result;
 use trail::model::{Column, DataType, NativeType, Op, Row, TableDef, TxId, Value};
 
-use super::{Debezium, common_source_data, common_source_fields};
+use super::{Debezium, Times, common_source_data, common_source_fields};
 use crate::format::Operation;
 use crate::format::connect::columns::{Columns, PLACEHOLDER};
 use crate::format::connect::model::{Field, Type};
@@ -31,7 +31,7 @@ impl Debezium {
 
     fn element_type(&self, table: &TableDef, column: &Column, native: &NativeType) -> Type {
         let (base, text) = (&native.base, |name| Type::Text { name, allowed: None });
-        let unit = TimeUnit::for_precision(base.fraction_digits());
+        let (place, digits) = ((table, column), base.fraction_digits());
         match base.built_in().unwrap_or("") {
             "bool" => Type::Boolean,
             "int2" => Type::Int(16),
@@ -52,13 +52,13 @@ impl Debezium {
             "bit" | "varbit" => {
                 Type::Bits { length: if base.modifier < 0 { i32::MAX } else { base.modifier } }
             }
-            "date" | "time" | "timestamp" if self.has_text_times => Type::String,
             "timetz" | "timestamptz" if self.has_text_zones => Type::String,
-            "date" => Type::Days,
-            "time" => Type::Clock(unit),
+            "date" => self.time(place, 0, [Type::Days, Type::Date]),
+            "time" if self.times == Times::AdaptiveTimeMicroseconds => Type::Clock(TimeUnit::Micros),
+            "time" => self.time(place, digits, [Type::Clock(TimeUnit::for_precision(digits)), Type::Time]),
             "timetz" => Type::ZonedClock,
-            "timestamp" => Type::LocalTime(unit),
-            "timestamptz" => Type::ZonedTime,
+            "timestamp" => self.timestamp(place, digits),
+            "timestamptz" => Type::ZonedTime { digits },
             "interval" if self.has_text_intervals => Type::Interval,
             "interval" => Type::MicroDuration,
             "point" => Type::Point,

@@ -1,13 +1,13 @@
 //! Logins by alias: from the environment, or from a file that only its owner may read.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use groups::Home;
-use params::{Credentials, Environment, Login, Secret, read_private_text};
 use serde::{Deserialize, Serialize};
 use trail::disk::{self, folder_of};
 use trail::{Error, IoContext, Result};
+
+use crate::{Credentials, Environment, Login, Secret, read_private_text};
 
 const DEFAULT_DOMAIN: &str = "OracleGoldenGate";
 const VERSION: u32 = 1;
@@ -43,8 +43,8 @@ impl Entry {
 pub struct CredentialStore(PathBuf);
 
 impl CredentialStore {
-    pub fn of(home: &Home) -> Self {
-        Self(home.path("dircrd/credentials.json"))
+    pub fn of(home: &Path) -> Self {
+        Self(home.join("dircrd/credentials.json"))
     }
 
     pub fn create(&self) -> Result<String> {
