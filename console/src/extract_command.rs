@@ -119,7 +119,7 @@ pub enum Command {
 #[derive(Args)]
 #[command(group = clap::ArgGroup::new("output").required(true))]
 pub struct Mine {
-    /// Exports of V$LOGMNR_CONTENTS (JSON Lines, Avro-JSON or CSV), or archived redo logs: files, folders or quoted wildcards
+    /// Exports of V$LOGMNR_CONTENTS (JSON Lines, Avro-JSON or CSV), archived redo logs, or a GoldenGate trail: files, folders or quoted wildcards
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<String>,
     /// The trail's prefix, such as dirdat/or
@@ -129,7 +129,7 @@ pub struct Mine {
     #[arg(long, group = "output", conflicts_with_all = ["first_seqno", "roll_size", "roll_age", "nine_digits"])]
     file: Option<PathBuf>,
     /// A script of CREATE TABLE statements; may repeat. Without one, columns are learnt and have no types.
-    /// Redo logs need the JSON that `extract dictionary` writes
+    /// Redo logs need the JSON that `extract dictionary` writes, and GoldenGate trails before 12.2 a DEFGEN file
     #[arg(long, value_name = "FILE")]
     tables: Vec<PathBuf>,
     /// The tables to capture, such as 'APP.*'; may repeat [default: all but Oracle's own]

@@ -8,7 +8,8 @@ use params::{Login, Params};
 use trail::{Error, Result};
 
 /// One line for each folder under `sources/`. The first that takes a job runs it.
-pub const SOURCES: &[extract::Planner] = &[postgres_source::plan, oracle_source::plan];
+pub const SOURCES: &[extract::Planner] =
+    &[goldengate_source::plan, postgres_source::plan, oracle_source::plan];
 
 fn is_postgres(params: &Params) -> bool {
     params.source.postgres.database.is_some()

@@ -89,8 +89,12 @@ fn real_users_files_are_understood() {
         let reason = found["reason"].as_str().unwrap();
         ["it needs a database", "it needs a handler"].iter().any(|cause| reason.starts_with(cause))
     });
-    assert_eq!(files(&|found| found["malformed"] == true), BTreeSet::new());
-    assert_eq!((files(&|_| true).len(), needs_what_is_not_here.len()), (58, 13));
+    // It lacks the address of HBase's gateway.
+    assert_eq!(files(&|found| found["malformed"] == true), ["hbase-01.props".to_owned()].into());
+    assert_eq!((files(&|_| true).len(), needs_what_is_not_here.len()), (58, 10));
     let others: Vec<_> = refused.difference(&needs_what_is_not_here).collect();
-    assert_eq!(others, ["extract-01.prm", "extract-07.prm", "extract-15.prm", "replicat-11.prm"]);
+    assert_eq!(
+        others,
+        ["extract-01.prm", "extract-07.prm", "extract-15.prm", "hbase-01.props", "replicat-11.prm"]
+    );
 }

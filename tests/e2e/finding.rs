@@ -20,6 +20,27 @@ fn home() -> (Sandbox, TestTrail) {
 }
 
 #[test]
+fn a_value_is_found_by_what_it_means_and_a_mistyped_column_is_named() {
+    let home = Sandbox::default();
+    let all = table("APP.T(C CHAR(4), D DATE, R RAW(2), F BINARY_DOUBLE, V VARCHAR2(9))");
+    let rows = ["ab  |2024-05-01 00:00:00|00ff|0.1|a=b", "abc |2024-05-01 10:00:00|00|1|007"];
+    TestTrail::open(home.path("dirdat/or")).commit(&rows.map(|row| insert(&all, row)));
+    let found = |condition: &str| {
+        Vec::from_iter(
+            home.dump(&format!("dirdat/or --where '{condition}'")).iter().map(|it| it["index"].clone()),
+        )
+    };
+    for condition in ["C=ab", "D=2024-05-01", "R=00ff", "F=1e-1", "V=a=b"] {
+        assert_eq!(found(condition), [0], "{condition}");
+    }
+    assert_eq!((found("d = 2024-05-01 10:00:00"), found("V=7")), (vec![1.into()], vec![]));
+    let quoted = home.command("trail dump dirdat/or --json --where").arg("V='007'").output().unwrap();
+    assert_eq!(json_lines(str::from_utf8(&quoted.stdout).unwrap()).len(), 1);
+    home.run("trail dump dirdat/or --where X=1").expect(2).says(&["has a column X"]);
+    home.run("trail dump dirdat/or --where 'F>=1'").expect(2).says(&["COLUMN=VALUE"]);
+}
+
+#[test]
 fn each_filter_finds_its_records() {
     let (home, _) = home();
     let all = home.dump("dirdat/or");
@@ -31,6 +52,11 @@ fn each_filter_finds_its_records() {
         ("--table hr.*", &[1, 3]),
         ("--table ORDERS --op insert,delete", &[0, 4]),
         ("--xid 1.1.1", &[0, 1]),
+        ("--where id=2.0", &[1, 3]),
+        ("--where NOTE=first", &[0, 2]),
+        ("--where ID=1 --where NOTE=NULL", &[]),
+        ("--where NOTE=null --table ORDERS", &[4]),
+        ("--contains irs --op update", &[2]),
         ("--scn 1020", &[2]),
         ("--scn 1020..", &[2, 3, 4]),
         ("--since '2024-05-01 10:00:02' --until 2024-05-01T10:00:03Z", &[2]),

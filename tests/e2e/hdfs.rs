@@ -1,10 +1,13 @@
 //! The hdfs handler against a real NameNode and DataNode, judged by Hadoop's own shell.
 
-use testkit::{Sandbox, TestTrail, insert, json_lines, repository, services, table, wait_until};
+use testkit::{Sandbox, TestTrail, insert, json_lines, repository, services, table, wait_for, wait_until};
 
+use crate::broker::Broker;
 use crate::file_targets::{
     add_replicat, assert_once_and_in_order, java, kill_under_load, ordered_json, output_of, set_handlers,
 };
+use crate::flume::run_agent;
+use crate::kafka::walkthrough::topics_of_the_samples;
 use crate::lake::parquet::duckdb;
 
 struct Cluster {
@@ -46,7 +49,42 @@ fn hadoop_reads_what_is_delivered_through_kills_and_an_outage() {
     each_kind_of_file_goes_through_a_name_service(&cluster);
     the_sites_umask_replicas_and_block_size_hold(&cluster);
     parquet_arrives_from_the_handler_and_from_a_chain(&cluster);
+    flume_takes_the_walkthroughs_topics_to_hdfs(&cluster);
     kills_and_an_outage_lose_and_repeat_nothing(&cluster);
+}
+
+/// With the walk-through's agent, in the words of today's Kafka source.
+fn flume_takes_the_walkthroughs_topics_to_hdfs(cluster: &Cluster) {
+    let (home, broker, topics) = (Sandbox::default(), Broker::shared(), topics_of_the_samples());
+    let flow = |(number, topic): (usize, &String)| {
+        let (source, sink, channel) =
+            (format!("sources.ogg{number}"), format!("sinks.hdfs{number}"), format!("ch{number}"));
+        format!(
+            "{source}.type=org.apache.flume.source.kafka.KafkaSource {source}.kafka.bootstrap.servers={} \
+             {source}.kafka.topics={topic} {source}.kafka.consumer.group.id={topic} {source}.channels={channel} \
+             {source}.kafka.consumer.auto.offset.reset=earliest {source}.kafka.consumer.isolation.level=read_committed \
+             channels.{channel}.type=memory channels.{channel}.capacity=1001 channels.{channel}.transactionCapacity=1000 \
+             {sink}.type=hdfs {sink}.channel={channel} {sink}.hdfs.path={}/ggflume/{topic} {sink}.hdfs.rollSize=0 \
+             {sink}.hdfs.rollCount=0 {sink}.hdfs.rollInterval=1 {sink}.hdfs.minBlockReplicas=1 ",
+            broker.address(),
+            cluster.url
+        )
+    };
+    let flows: String = topics.iter().enumerate().map(flow).collect();
+    let lines: String = flows.split_whitespace().map(|line| format!("agent.{line}\n")).collect();
+    let names = "agent.sources=ogg0 ogg1\nagent.sinks=hdfs0 hdfs1\nagent.channels=ch0 ch1\n";
+    let jars = format!("{}:{}", cluster.conf, services("install hdfs")["CLASSPATH"]);
+    let agent = run_agent(&home, &format!("{names}{lines}"), &jars);
+    for topic in &topics {
+        let sent: Vec<_> =
+            broker.messages(topic).into_iter().map(|message| hex::encode(message.value.unwrap())).collect();
+        let is_closed = |line: &str| line.contains("Renaming") && line.contains(topic);
+        wait_until("the sink to close a file", || agent.stderr().lines().any(is_closed));
+        // Each line of a sequence file is a time and the event's bytes.
+        let body = |line: &str| line.split_once('\t').unwrap().1.replace(' ', "");
+        let stored = || Vec::from_iter(cluster.text(&[&format!("/ggflume/{topic}/*")]).lines().map(body));
+        assert_eq!(wait_for("every message", || Some(stored()).filter(|all| all.len() >= sent.len())), sent);
+    }
 }
 
 fn the_sites_umask_replicas_and_block_size_hold(cluster: &Cluster) {

@@ -98,6 +98,10 @@ def download(prefix, folder, s3):
     return sizes
 
 
+def create_bucket(s3):
+    client(s3).create_bucket(Bucket=s3["S3_BUCKET"])
+
+
 def upload(key, content, s3):
     client(s3).put_object(Bucket=s3["S3_BUCKET"], Key=key, Body=content.encode())
 

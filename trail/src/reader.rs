@@ -51,7 +51,18 @@ pub struct Entry<'a> {
     pub key_name: Option<&'a str>,
 }
 
-impl Entry<'_> {
+impl<'a> Entry<'a> {
+    /// For one from another program's trail.
+    pub fn foreign(
+        position: Position,
+        transaction: &'a Transaction,
+        index: u64,
+        table: &'a Arc<TableDef>,
+        change: Change<'a>,
+    ) -> Self {
+        Self { position, fingerprint: None, transaction, index, table, change, key_name: None }
+    }
+
     pub fn place(&self) -> Place {
         Place { position: self.position, fingerprint: self.fingerprint }
     }

@@ -1,12 +1,15 @@
 //! Which changes `trail dump` shows.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use clap::Args;
 use glob::{MatchOptions, Pattern};
 use jiff::tz::TimeZone;
-use trail::model::{Op, Scn, TableDef, TxId, UtcTime};
+use trail::model::{Op, Row, Scn, TableDef, TableName, TxId, UtcTime};
 use trail::{Entry, Error, Result};
+
+use super::search::{self, Condition};
 
 #[derive(Args)]
 #[command(next_help_heading = "Filters")]
@@ -29,6 +32,12 @@ pub struct Filter {
     /// Only commits before this time
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     until: Option<UtcTime>,
+    /// Only rows that have or had this value, such as ID=42 or CITY=NULL (may be repeated; one image must meet all)
+    #[arg(long = "where", value_name = "COLUMN=VALUE")]
+    conditions: Vec<Condition>,
+    /// Only changes with this text in any value or in their statement
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    contains: Option<String>,
 }
 
 fn parse_op(text: &str) -> Result<Op> {
@@ -49,11 +58,13 @@ fn parse_time(text: &str) -> Result<UtcTime> {
 
 impl Filter {
     pub fn matcher(&self) -> Matcher<'_> {
-        Matcher { filter: self, verdicts: Vec::new() }
+        Matcher { filter: self, verdicts: HashMap::new() }
     }
 
-    fn admits_table(&self, table: &TableDef) -> bool {
-        let name = &table.name;
+    pub fn admits_table(&self, name: &TableName) -> bool {
+        if self.tables.is_empty() {
+            return true;
+        }
         let spellings = [name.name.clone(), format!("{}.{}", name.owner, name.name), name.to_string()];
         let any_case = MatchOptions { case_sensitive: false, ..MatchOptions::new() };
         self.tables.iter().any(|pattern| spellings.iter().any(|name| pattern.matches_with(name, any_case)))
@@ -62,7 +73,14 @@ impl Filter {
 
 pub struct Matcher<'a> {
     filter: &'a Filter,
-    verdicts: Vec<(Arc<TableDef>, bool)>,
+    /// By the definition's address, which the entry keeps from being reused.
+    verdicts: HashMap<usize, Verdict>,
+}
+
+struct Verdict {
+    _table: Arc<TableDef>,
+    /// The column of each condition. `None` if the table is left out.
+    columns: Option<Vec<Option<usize>>>,
 }
 
 impl Matcher<'_> {
@@ -73,15 +91,37 @@ impl Matcher<'_> {
             && filter.scn.is_none_or(|(low, high)| (low..=high).contains(&transaction.commit_scn))
             && filter.since.is_none_or(|since| transaction.commit_time >= since)
             && filter.until.is_none_or(|until| transaction.commit_time < until)
-            && (filter.tables.is_empty() || self.admits_table(entry.table))
+            && ((filter.tables.is_empty() && filter.conditions.is_empty()) || self.admits_row(entry))
+            && filter.contains.as_ref().is_none_or(|text| search::contains(&entry.change, text))
     }
 
-    fn admits_table(&mut self, table: &Arc<TableDef>) -> bool {
-        if let Some((_, verdict)) = self.verdicts.iter().find(|(known, _)| Arc::ptr_eq(known, table)) {
-            return *verdict;
-        }
-        let verdict = self.filter.admits_table(table);
-        self.verdicts.push((Arc::clone(table), verdict));
-        verdict
+    fn admits_row(&mut self, Entry { table, change, .. }: &Entry<'_>) -> bool {
+        let Filter { conditions, .. } = self.filter;
+        let verdict = self.verdicts.entry(Arc::as_ptr(table).addr()).or_insert_with(|| {
+            let columns = || conditions.iter().map(|condition| condition.column_in(table)).collect();
+            Verdict {
+                _table: Arc::clone(table),
+                columns: self.filter.admits_table(&table.name).then(columns),
+            }
+        });
+        let Some(columns) = &verdict.columns else { return false };
+        let meets_all = |row: Row<'_>| {
+            conditions.iter().zip(columns).all(|(condition, column)| {
+                column.is_some_and(|at| condition.holds(row.get(at), &table.columns[at].data_type))
+            })
+        };
+        conditions.is_empty() || search::images(change).any(meets_all)
+    }
+
+    /// A mistyped name must not look like a value that does not occur.
+    pub fn check_columns(&self) -> Result<()> {
+        let tables: Vec<_> = self.verdicts.values().filter_map(|verdict| verdict.columns.as_ref()).collect();
+        let is_unknown =
+            |index: usize| !tables.is_empty() && tables.iter().all(|columns| columns[index].is_none());
+        let unknown = self.filter.conditions.iter().enumerate().find(|(index, _)| is_unknown(*index));
+        unknown.map_or(Ok(()), |(_, Condition { column, .. })| {
+            Err(Error::usage(format!("no table that was searched has a column {column}"))
+                .hint("`--headers -n 1` with `--table` shows a table's columns."))
+        })
     }
 }

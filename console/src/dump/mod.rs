@@ -1,7 +1,9 @@
 //! `trail dump`
 
 mod filter;
+mod goldengate;
 mod json;
+mod search;
 mod table;
 mod totals;
 
@@ -10,6 +12,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::Args;
+use goldengate_source::Defgen;
 use groups::text::size;
 use groups::{Home, Stop};
 use trail::{Entry, Error, Event, Position, Reader, Result, Seqno, Start, TrailPath, Wait, Watcher, disk};
@@ -22,7 +25,7 @@ const PROGRESS_RECORDS: u64 = 4096;
 
 #[derive(Args)]
 pub struct Options {
-    /// A trail's prefix, such as dirdat/or, or single files
+    /// A trail's prefix, such as dirdat/or, or single files; GoldenGate's too
     #[arg(required = true, value_name = "TRAIL")]
     trails: Vec<PathBuf>,
     /// Prints one JSON object for each change
@@ -52,6 +55,9 @@ pub struct Options {
     /// Also shows changes that are not encrypted after ones that are
     #[arg(long)]
     allow_plain_changes: bool,
+    /// The DEFGEN file of a GoldenGate trail that holds no definitions; may repeat
+    #[arg(long = "tables", id = "defgen", value_name = "FILE")]
+    defgen: Vec<PathBuf>,
     #[command(flatten)]
     filter: filter::Filter,
 }
@@ -98,14 +104,22 @@ pub fn execute(options: &Options, home: &Home, out: &mut Out) -> Result<()> {
     };
     let left = if options.pos.is_some() { 1 } else { options.limit.unwrap_or(u64::MAX) };
     let stop = if options.follow { Stop::on_signals()? } else { Stop::default() };
-    let mut dump = Dump { options, view, out, text: Vec::new(), left, stop };
-    let outcome = file_ranges.iter().try_for_each(|range| dump.range(range, start));
+    let mut dump =
+        Dump { options, matcher: options.filter.matcher(), view, out, text: Vec::new(), left, stop };
+    let defgen: Vec<_> = options.defgen.iter().map(|path| home.path(path)).collect();
+    let outcome = file_ranges.iter().try_for_each(|range| match goldengate::has_written(range)? {
+        true => dump.goldengate(range, start, Defgen::read(&defgen)?),
+        false if defgen.is_empty() => dump.range(range, start),
+        false => Err(Error::usage(format!("--tables is for GoldenGate's trails, and {range} is none"))
+            .hint("Remove it. --table chooses tables.")),
+    });
     dump.view.finish(&mut dump.text);
-    dump.out.buffered(&dump.text).and(outcome)
+    dump.out.buffered(&dump.text).and(outcome).and_then(|()| dump.matcher.check_columns())
 }
 
 struct Dump<'a> {
     options: &'a Options,
+    matcher: filter::Matcher<'a>,
     view: Box<dyn View>,
     out: &'a mut Out,
     text: Vec<u8>,
@@ -114,6 +128,10 @@ struct Dump<'a> {
 }
 
 impl Dump<'_> {
+    fn goes_on(&self) -> bool {
+        self.left > 0 && !self.out.is_closed() && !self.stop.is_requested()
+    }
+
     fn range(&mut self, range: &FileRange, start: Option<Position>) -> Result<()> {
         let first = (range.files != WHOLE).then(|| Position::start_of(*range.files.start()));
         let start = start.filter(|start| range.files.contains(&start.seqno)).or(first);
@@ -121,12 +139,11 @@ impl Dump<'_> {
             Reader::new(disk::os(), range.trail.clone(), None, start.map_or(Start::First, Start::At))
                 .allowing_plain_changes(self.options.allow_plain_changes);
         let mut watcher = self.options.follow.then(|| Watcher::new([range.trail.folder()]));
-        let mut matcher = self.options.filter.matcher();
         let mut announced = Wait::CaughtUp;
         let mut progress = (!self.options.follow).then(|| Progress::new(range)).transpose()?;
         let (mut records, shares_screen) = (0u64, std::io::stdout().is_terminal());
         let is_past = |reader: &Reader| reader.position().is_some_and(|at| at.seqno > *range.files.end());
-        while self.left > 0 && !self.out.is_closed() && !self.stop.is_requested() && !is_past(&reader) {
+        while self.goes_on() && !is_past(&reader) {
             records += 1;
             if let Some((progress, at)) =
                 progress.as_mut().filter(|_| records % PROGRESS_RECORDS == 0).zip(reader.reached())
@@ -135,7 +152,7 @@ impl Dump<'_> {
             }
             match reader.read()? {
                 Event::Change(entry)
-                    if range.files.contains(&entry.position.seqno) && matcher.admits(&entry) =>
+                    if range.files.contains(&entry.position.seqno) && self.matcher.admits(&entry) =>
                 {
                     let at = entry.position;
                     self.view.change(&range.trail, &entry, &mut self.text)?;

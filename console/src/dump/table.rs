@@ -95,6 +95,10 @@ fn brief(value: Value<'_>) -> String {
 }
 
 fn file_header(path: &Path) -> Result<String> {
+    if goldengate_source::is_trail_file(path)? {
+        let header = goldengate_source::FileHeader::of_file(path)?.map(|header| header.to_string());
+        return Ok(format!("File {}: {}\n", path.display(), header.unwrap_or_default()));
+    }
     let header =
         Header::of_file(&*disk::os(), path)?.map(|Header { version, trail, seqno, created, .. }| {
             format!("trail {trail}, sequence {seqno}, format {version}, created {}", local_time(created))

@@ -9,10 +9,11 @@ use gateway::Gateway;
 use params::{Findings, Scope};
 use store::HBase;
 
-use crate::keyed::Keyed;
+use crate::keyed::{self, Keyed};
 use crate::{Context, Handler};
 
 pub(crate) fn build(scope: &Scope<'_>, context: &Context<'_>, _: &mut Findings) -> Option<Box<dyn Handler>> {
+    let settings = keyed::Settings::read(scope);
     scope.no_effect("pkUpdateHandling", "a row whose key changes is always moved");
     scope.no_effect(
         "setHBaseOperationTimestamp",
@@ -35,5 +36,5 @@ pub(crate) fn build(scope: &Scope<'_>, context: &Context<'_>, _: &mut Findings) 
     let (cells, gateway) = (Cells::read(scope), Gateway::read(scope)?);
     let (description, store) =
         (gateway.to_string(), HBase::new(gateway, family, namespace, cells.null.clone()));
-    Some(Keyed::boxed((scope, context), (description, namespace), Box::new(store), Box::new(cells)))
+    Some(Keyed::boxed(settings, context, (description, namespace), Box::new(store), Box::new(cells)))
 }

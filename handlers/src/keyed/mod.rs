@@ -83,15 +83,27 @@ pub struct Keyed {
     blame: Option<Blame>,
 }
 
+/// The keys that both stores have.
+pub struct Settings {
+    partial_insert_key: Option<String>,
+}
+
+impl Settings {
+    pub fn read(scope: &Scope<'_>) -> Self {
+        scope.no_effect("mode", "GROUPTRANSOPS says what is written together");
+        Self { partial_insert_key: (!partial_rows::are_accepted(scope)).then(|| scope.full_key(MISSING)) }
+    }
+}
+
 impl Keyed {
     /// `namespace` gets the handler's own tables.
     pub fn boxed(
-        (scope, context): (&Scope<'_>, &Context<'_>),
+        Settings { partial_insert_key }: Settings,
+        context: &Context<'_>,
         (description, namespace): (String, &str),
         store: Box<dyn Store>,
         layout: Box<dyn Layout>,
     ) -> Box<dyn Handler> {
-        scope.no_effect("mode", "a transaction is committed whole, unless it is too large for that");
         let owner =
             context.host.group.as_ref().map(|group| format!("{group}.{}", context.name.to_lowercase()));
         let unique =
@@ -100,7 +112,7 @@ impl Keyed {
         let (plans, queue, queued_bytes, pager, doubts, progress) = Default::default();
         let (committed, ordinal, unqueued_rows, stretches, blame) = Default::default();
         Box::new(Self {
-            partial_insert_key: (!partial_rows::are_accepted(scope)).then(|| scope.full_key(MISSING)),
+            partial_insert_key,
             rows: Rows::new(own_table(&own, "waiting")),
             host: context.host.clone(),
             description,

@@ -11,7 +11,7 @@ use params::{Findings, Scope};
 use store::Mongo;
 use trail::{Error, Result};
 
-use crate::keyed::Keyed;
+use crate::keyed::{self, Keyed};
 use crate::{Context, Handler};
 
 const URI: &str = "clientURI";
@@ -24,6 +24,7 @@ const NO_EFFECT: [(&[&str], &str); 4] = [
 
 pub(crate) fn build(scope: &Scope<'_>, context: &Context<'_>, _: &mut Findings) -> Option<Box<dyn Handler>> {
     NO_EFFECT.iter().for_each(|(keys, reason)| keys.iter().for_each(|key| scope.no_effect(key, reason)));
+    let settings = keyed::Settings::read(scope);
     if scope.flag("upsert") == Some(true) {
         scope.refuse("upsert", "write HANDLECOLLISIONS in the replicat's parameter file");
     }
@@ -38,7 +39,7 @@ pub(crate) fn build(scope: &Scope<'_>, context: &Context<'_>, _: &mut Findings) 
     };
     let description = format!("MongoDB {hosts}");
     let store = Mongo::new(server, description.clone(), database);
-    Some(Keyed::boxed((scope, context), (description, database), Box::new(store), Box::new(layout)))
+    Some(Keyed::boxed(settings, context, (description, database), Box::new(store), Box::new(layout)))
 }
 
 fn read_server(scope: &Scope<'_>, context: &Context<'_>) -> Option<ConnectionString> {

@@ -13,7 +13,8 @@ fn with_one_row(site: Site) -> Site {
 fn a_wrong_url_is_refused_before_anything_runs() {
     let mut site = with_one_row(Site::sqlite());
     for (url, refusal) in [
-        ("jdbc:oracle:thin:@db", "Oracle is not a target"),
+        ("jdbc:oracle:thin:@db", "no target here, Oracle"),
+        ("jdbc:mysql://me:hunter2@db/shop", "no target here, MySQL"),
         ("target.db", "sqlite:FILE or postgres://"),
         ("sqlite:", "must name a file"),
         ("sqlite:s3://bucket/target.db", "begins a URL"),
@@ -60,6 +61,41 @@ fn a_password_may_stand_apart_and_is_never_shown() {
     site.url = site.url.replace(":test-secret", "");
     site.configure("", &["type=mirror", "password=test-secret"]);
     site.deliver(0);
+}
+
+#[test]
+fn a_jdbc_handler_and_a_targetdb_are_the_mirror() {
+    let site = with_one_row(Site::postgres("shared"));
+    let (login, place) = site.url.trim_start_matches("postgres://").split_once('@').unwrap();
+    let (user, password) = login.split_once(':').unwrap();
+    let keys = format!(
+        "type=jdbc driverClass=org.postgresql.Driver userName={user} password={password} \
+         connectionURL=jdbc:postgresql://{place}?ssl=false&currentSchema=public"
+    );
+    crate::file_targets::add_replicat(&site.home, &[("j", keys)]);
+    site.deliver(0);
+    assert_eq!(site.sql("SELECT id FROM app.t"), ["1"]);
+
+    let (server, database) = place.split_once('/').unwrap();
+    let logins = [
+        format!("TARGETDB {}", site.url),
+        format!("TARGETDB postgres://{place}, USERID {user}, PASSWORD {password}"),
+        format!("TARGETDB {database} USERID {user}@{server}, PASSWORD {password}"),
+    ];
+    for (number, login) in logins.iter().enumerate() {
+        let (group, home) = (format!("pg{number}"), &site.home);
+        home.write(
+            &format!("dirprm/{group}.prm"),
+            format!("REPLICAT {group}\n{login}\nMAP app.*, TARGET {group}.*;\n"),
+        );
+        home.ok(&format!("replicat add {group} --trail dirdat/or"));
+        let commands = ["trail checkprm dirprm/G.prm", "replicat run G --until-end", "replicat compare G"];
+        let outputs = commands.map(|command| home.ok(&command.replace('G', &group)));
+        assert!(outputs[2].stdout.contains("1 row in the trail, 0 differences"), "{}", outputs[2].stdout);
+        assert_eq!(site.sql(&format!("SELECT id FROM {group}.t")), ["1"]);
+        let printed = outputs.map(|output| output.stdout + &output.stderr).concat();
+        assert!(!(printed + &home.read(&format!("dirrpt/PG{number}.rpt"))).contains(password));
+    }
 }
 
 #[test]

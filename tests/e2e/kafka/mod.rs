@@ -2,7 +2,7 @@
 
 mod clusters;
 mod confluent;
-mod connect;
+pub mod connect;
 mod debezium;
 mod exactly_once;
 mod from_oracle;

@@ -18,14 +18,19 @@ const FILES: [&str; 4] = ["kafka.props", "custom_kafka_producer.properties", "ir
 
 #[test]
 fn the_samples_in_dirprm_follow_the_walkthrough() {
-    walk_through(|name| read_to_string(repository().join("dirprm").join(name)).unwrap());
+    topics_of_the_samples();
+}
+
+/// Of the changes and of the schemas.
+pub fn topics_of_the_samples() -> [String; 2] {
+    walk_through(|name| read_to_string(repository().join("dirprm").join(name)).unwrap()).1
 }
 
 #[test]
 fn the_files_as_printed_follow_the_walkthrough() {
     let Some(path) = outside_data("background/goldengate-kafka-walkthrough.txt") else { return };
     let page = read_to_string(path).unwrap();
-    let report = walk_through(|name| {
+    let (report, _) = walk_through(|name| {
         let listing =
             page.split_once(&format!("cat dirprm/{name} ")).unwrap().1.split_once(" [oracle@").unwrap().0;
         // The page has lost its line breaks.
@@ -69,8 +74,8 @@ fn golden(name: &str) -> Vec<u8> {
     read(repository().join("tests/data/avro-op-12.2").join(name)).unwrap()
 }
 
-/// Gives the initial load's report.
-fn walk_through(file: impl Fn(&str) -> String) -> String {
+/// Gives the initial load's report, and the topics.
+fn walk_through(file: impl Fn(&str) -> String) -> (String, [String; 2]) {
     let (broker, home) = (Broker::shared(), Sandbox::default());
     let (topic, schema_topic) = (unique("oggtopic"), unique("mySchemaTopic"));
     for name in FILES {
@@ -152,5 +157,5 @@ fn walk_through(file: impl Fn(&str) -> String) -> String {
         (format!("BDTEST.TEST_TAB_{}", &name[..1]).into_bytes(), golden(&format!("TEST_TAB_{name}.avsc")))
     });
     assert_eq!(schemas.collect::<Vec<_>>(), published);
-    home.read("dirrpt/irkafka.rpt")
+    (home.read("dirrpt/irkafka.rpt"), [topic, schema_topic])
 }

@@ -5,6 +5,7 @@
 //! - A wait is on a condition, and fails after a deadline.
 //! - A test that lacks its outside data says that it was skipped.
 
+mod goldengate;
 mod grammar;
 mod literals;
 mod proxy;
@@ -16,6 +17,7 @@ mod test_trail;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use goldengate::{OggColumn, OggFile, OggRecord};
 pub use grammar::refused_as_pl_sql;
 pub use literals::{TestChange, ddl, delete, insert, read, row, table, truncate, update};
 pub use proxy::{Faults, Proxy};

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "handlers")]
 mod delivery;
+mod goldengate;
 mod mining;
 mod parameters;
 mod postgres;
@@ -38,6 +39,7 @@ pub const TARGETS: &[Target] = &[
     text("redo_dictionary", 200, redo_parts::dictionaries, redo_parts::read_dictionary),
     text("postgres_values", 3000, postgres::values, postgres::read_value),
     binary("trail", 200, trail_files::trails, trail_files::read),
+    binary("goldengate", 2000, goldengate::trails, goldengate::read),
     binary("receiver", 100, shipping::requests, shipping::receive),
     binary("sender", 40, shipping::replies, shipping::send),
 ];
