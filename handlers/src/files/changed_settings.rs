@@ -13,13 +13,17 @@ fn first_unfinished(state: &FileState) -> Option<&Unfinished> {
 }
 
 impl Ledger {
+    /// The store that the state was written for, unless it may be this one. A cluster's address may change.
+    pub(super) fn other_store<'a>(&self, state: &'a FileState) -> Option<&'a String> {
+        let (now, is_hadoop) =
+            (self.store.url(""), |url: &str| url.starts_with("hdfs:") || url.starts_with("viewfs:"));
+        state.store.as_ref().filter(|then| **then != now && !(is_hadoop(then) && is_hadoop(&now)))
+    }
+
     /// Their paths would mean other places in this store.
     pub fn refuse_other_store(&self, state: &FileState) -> Result<()> {
         let now = self.store.url("");
-        // A cluster's address may change.
-        let is_hadoop = |url: &str| url.starts_with("hdfs:") || url.starts_with("viewfs:");
-        let is_same = |then: &&String| **then == now || is_hadoop(then) && is_hadoop(&now);
-        match state.store.as_ref().filter(|then| !is_same(then)).zip(first_unfinished(state)) {
+        match self.other_store(state).zip(first_unfinished(state)) {
             Some((then, file)) => Err(Error::usage(format!(
                 "{then}{} is unfinished, and the handler now writes to {}",
                 file.path,

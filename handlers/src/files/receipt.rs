@@ -109,7 +109,7 @@ impl Ledger {
         let Some((Receipt { path, .. }, key)) = self.receipt.as_ref().zip(self.collected_key.as_ref()) else {
             return Ok(());
         };
-        if let Some(then) = local.store.as_ref().filter(|then| **then != self.store.url("")) {
+        if let Some(then) = self.other_store(local) {
             tracing::info!(
                 "the output has moved; earlier files, such as {then}{}, stay where they are",
                 local.last_finished
