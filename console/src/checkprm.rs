@@ -171,7 +171,7 @@ fn check_parameters(path: &Path, queue: &mut Vec<PathBuf>) -> Result<Checked> {
     let readings = programs.iter().map(|program| Params::parse(home_of(path), path, &text, *program));
     let understood = |params: &Params| params.findings.iter().filter(|finding| !finding.is_malformed).count();
     // The file counts as the kind of file for which most of its statements are valid.
-    let params = readings
+    let mut params = readings
         .collect::<Result<Vec<_>>>()?
         .into_iter()
         .rev()
@@ -186,7 +186,12 @@ fn check_parameters(path: &Path, queue: &mut Vec<PathBuf>) -> Result<Checked> {
         warnings.push(Error::not_built(feature).to_string());
     }
     if let Some(Target::Postgres(_)) = &params.replicat.target {
-        warnings.extend(params.handler_properties().err().map(|error| error.to_string()));
+        match params.handler_properties() {
+            Ok(properties) => {
+                params.findings.extend(handlers::build(&properties, &host_of(path)).1.only_refused());
+            }
+            Err(error) => warnings.push(error.to_string()),
+        }
     }
     if let Some(Target::Handlers(properties)) = &params.replicat.target {
         let beside = properties.file_name().map(|name| path.with_file_name(name));
@@ -209,10 +214,13 @@ fn check_parameters(path: &Path, queue: &mut Vec<PathBuf>) -> Result<Checked> {
     })
 }
 
+fn host_of(path: &Path) -> handlers::Host {
+    handlers::Host { home: home_of(path).to_owned(), group: Some("CHECK".into()), ..Default::default() }
+}
+
 fn check_properties(path: &Path) -> Result<Checked> {
     let properties = Properties::read(path)?;
-    let host =
-        handlers::Host { home: home_of(path).to_owned(), group: Some("CHECK".into()), ..Default::default() };
+    let host = host_of(path);
     let is_for_handlers = |key: &&str| key.to_ascii_lowercase().starts_with("gg.");
     let keys = properties.scope("").keys();
     let (kind, findings) = match keys.is_empty() || keys.iter().any(is_for_handlers) {

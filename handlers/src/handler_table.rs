@@ -116,7 +116,10 @@ fn builder(scope: &Scope) -> Option<Build> {
     let kind = kind.to_ascii_lowercase();
     let advice = match NEAREST.iter().find(|(parts, _)| parts.iter().any(|part| kind.contains(part))) {
         Some((_, way)) => format!("the nearest is {way}"),
-        None => format!("those it has are {}", names.collect::<Vec<_>>().join(", ")),
+        None => match names.clone().filter(|name| kind.contains(name)).max_by_key(|name| name.len()) {
+            Some(name) => format!("the nearest is type={name}"),
+            None => format!("those it has are {}", names.collect::<Vec<_>>().join(", ")),
+        },
     };
     scope.refuse("type", &format!("it needs a handler that Redotrail does not have; {advice}"));
     None

@@ -32,6 +32,8 @@ mod handler_table;
 mod hbase;
 #[cfg(feature = "hdfs")]
 mod hdfs;
+#[cfg(any(feature = "hbase", feature = "iceberg"))]
+mod https;
 #[cfg(feature = "iceberg")]
 mod iceberg;
 #[cfg(feature = "kafka")]

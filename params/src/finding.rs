@@ -91,6 +91,11 @@ impl Findings {
         self.0.iter()
     }
 
+    #[must_use]
+    pub fn only_refused(self) -> Self {
+        Self(self.refused().cloned().collect())
+    }
+
     pub fn extend(&mut self, other: Self) {
         self.0.extend(other.0);
     }

@@ -36,6 +36,10 @@ fn a_value_is_found_by_what_it_means_and_a_mistyped_column_is_named() {
     assert_eq!((found("d = 2024-05-01 10:00:00"), found("V=7")), (vec![1.into()], vec![]));
     let quoted = home.command("trail dump dirdat/or --json --where").arg("V='007'").output().unwrap();
     assert_eq!(json_lines(str::from_utf8(&quoted.stdout).unwrap()).len(), 1);
+    assert_eq!(found("D=2024-05-01 10:00"), [1]);
+    home.run("trail dump dirdat/or --where D=01-MAY-24")
+        .expect(2)
+        .says(&["D is a DATE, and the value is none"]);
     home.run("trail dump dirdat/or --where X=1").expect(2).says(&["has a column X"]);
     home.run("trail dump dirdat/or --where 'F>=1'").expect(2).says(&["COLUMN=VALUE"]);
 }

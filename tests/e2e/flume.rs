@@ -107,7 +107,10 @@ fn events_arrive_in_order_with_their_headers_through_an_outage() {
     replicat.wait().expect(0);
     let events = agent.events(|events| events.len() == 46);
     for (event, change) in events.iter().zip(home.dump("dirdat/or")) {
-        assert_eq!(event.headers, json!({"SCHEMA_NAME": "APP", "TABLE_NAME": "ITEMS", "pos": change["pos"]}));
+        assert_eq!(
+            event.headers,
+            json!({"SCHEMA_NAME": "APP", "TABLE_NAME": "ITEMS", "pos": change["pos"], "index": "0"})
+        );
         let body: Json = serde_json::from_slice(&event.body).unwrap();
         let image = if change["op"] == "insert" { "after" } else { "before" };
         assert_eq!((&body["pos"], &body[image]["NOTE"]), (&change["pos"], &json!("é")));
@@ -119,4 +122,13 @@ fn events_arrive_in_order_with_their_headers_through_an_outage() {
     let event = agent.events(|events| events.len() == 47).remove(46);
     let records = serde_json::Deserializer::from_slice(&event.body).into_iter::<Json>();
     assert_eq!(Vec::from_iter(records.map(|record| record.unwrap()["table"].take())), ["APP.ITEMS", "HR.T"]);
+
+    set_handlers(
+        &home,
+        &[("f", "type=flume format=json_row format.pkUpdateHandling=delete-insert".to_owned())],
+    );
+    trail.commit(&[testkit::update(&items(), "50|a", "52|a")]);
+    home.ok("replicat run rep --until-end");
+    let halves = agent.events(|events| events.len() == 49).split_off(47);
+    assert_eq!([&halves[0].headers["index"], &halves[1].headers["index"]], ["0", "1"]);
 }

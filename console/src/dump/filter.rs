@@ -78,7 +78,7 @@ pub struct Matcher<'a> {
 }
 
 struct Verdict {
-    _table: Arc<TableDef>,
+    table: Arc<TableDef>,
     /// The column of each condition. `None` if the table is left out.
     columns: Option<Vec<Option<usize>>>,
 }
@@ -99,10 +99,7 @@ impl Matcher<'_> {
         let Filter { conditions, .. } = self.filter;
         let verdict = self.verdicts.entry(Arc::as_ptr(table).addr()).or_insert_with(|| {
             let columns = || conditions.iter().map(|condition| condition.column_in(table)).collect();
-            Verdict {
-                _table: Arc::clone(table),
-                columns: self.filter.admits_table(&table.name).then(columns),
-            }
+            Verdict { table: Arc::clone(table), columns: self.filter.admits_table(&table.name).then(columns) }
         });
         let Some(columns) = &verdict.columns else { return false };
         let meets_all = |row: Row<'_>| {
@@ -113,15 +110,26 @@ impl Matcher<'_> {
         conditions.is_empty() || search::images(change).any(meets_all)
     }
 
-    /// A mistyped name must not look like a value that does not occur.
-    pub fn check_columns(&self) -> Result<()> {
-        let tables: Vec<_> = self.verdicts.values().filter_map(|verdict| verdict.columns.as_ref()).collect();
-        let is_unknown =
-            |index: usize| !tables.is_empty() && tables.iter().all(|columns| columns[index].is_none());
-        let unknown = self.filter.conditions.iter().enumerate().find(|(index, _)| is_unknown(*index));
-        unknown.map_or(Ok(()), |(_, Condition { column, .. })| {
-            Err(Error::usage(format!("no table that was searched has a column {column}"))
-                .hint("`--headers -n 1` with `--table` shows a table's columns."))
-        })
+    /// A mistyped name or value must not look like a value that does not occur.
+    pub fn check_conditions(&self) -> Result<()> {
+        let searched =
+            || self.verdicts.values().filter_map(|verdict| Some((&verdict.table, verdict.columns.as_ref()?)));
+        for (index, condition) in
+            self.filter.conditions.iter().enumerate().filter(|_| searched().next().is_some())
+        {
+            let types: Vec<_> = searched()
+                .filter_map(|(table, columns)| Some(&table.columns[columns[index]?].data_type))
+                .collect();
+            let column = &condition.column;
+            let Some(first) = types.first() else {
+                return Err(Error::usage(format!("no table that was searched has a column {column}"))
+                    .hint("`--headers -n 1` with `--table` shows a table's columns."));
+            };
+            if !types.iter().any(|data_type| condition.fits(data_type)) {
+                return Err(Error::usage(format!("{column} is a {first}, and the value is none"))
+                    .hint("Write a number as -10.5, a time as '2024-05-01 10:00:00.25', and bytes in hex."));
+            }
+        }
+        Ok(())
     }
 }

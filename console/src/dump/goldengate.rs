@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use goldengate_source::{Defgen, Found, Halt, Next, Reader, is_trail_file};
-use trail::{Entry, Error, Position, Result, TrailPath, Watcher, disk};
+use trail::{Entry, Error, Position, Result, Seqno, TrailPath, Watcher, disk};
 
 use super::Dump;
 use crate::trail_files::FileRange;
@@ -26,13 +26,18 @@ impl Dump<'_> {
         start: Option<Position>,
         defgen: Defgen,
     ) -> Result<()> {
-        let mut reader = Reader::new(&files(range)?, None, defgen, self.options.follow)?;
+        // The transaction at `start` may begin in the file before.
+        let first =
+            start.map(|start| Seqno(start.seqno.0.saturating_sub(u32::from(!start.is_start_of_file()))));
+        let first = range.sizes()?.into_iter().map(|(seqno, _)| seqno).find(|seqno| first == Some(*seqno));
+        let mut reader = Reader::new(&files(range)?, first, defgen, self.options.follow)?;
         let mut watcher = self.options.follow.then(|| Watcher::new([range.trail.folder()]));
         let (filter, start) = (&self.options.filter, start.unwrap_or_default());
         let (mut listed, mut announced, mut faults) = (Instant::now(), Halt::CaughtUp, 0);
         while self.goes_on() {
+            let mut is_passable = false;
             let outcome = match reader.advance()? {
-                Next::Restart => Ok(()),
+                Next::Restart | Next::File { .. } => Ok(()),
                 Next::Halt(halt) => {
                     let Some(watcher) = &mut watcher else {
                         reader.end_at(&halt)?;
@@ -51,7 +56,10 @@ impl Dump<'_> {
                     tracing::warn!("{place}: {transaction} breaks off, so it is not shown");
                     Ok(())
                 }
-                Next::Stray(fault) => Err(fault),
+                Next::Stray(fault) => {
+                    is_passable = true;
+                    Err(fault)
+                }
                 Next::Whole(transaction) => {
                     let mut indexes = 0..;
                     let show = |Found { file, position, end, table, change }: Found<'_>| {
@@ -77,11 +85,15 @@ impl Dump<'_> {
                         self.left -= 1;
                         self.out.buffered(&std::mem::take(&mut self.text))
                     };
-                    reader.changes(&transaction, |name| filter.admits_table(name), show)
+                    let own_fault = |fault| {
+                        is_passable = true;
+                        fault
+                    };
+                    reader.changes(&transaction, |name| filter.admits_table(name), own_fault, show)
                 }
             };
             match outcome {
-                Err(fault) if fault.kind() == trail::Kind::Data => {
+                Err(fault) if is_passable && fault.kind() != trail::Kind::Usage => {
                     faults += 1;
                     self.out.flush()?;
                     tracing::warn!("{}; the rest of that transaction is not shown", fault.message());

@@ -114,7 +114,7 @@ pub fn execute(options: &Options, home: &Home, out: &mut Out) -> Result<()> {
             .hint("Remove it. --table chooses tables.")),
     });
     dump.view.finish(&mut dump.text);
-    dump.out.buffered(&dump.text).and(outcome).and_then(|()| dump.matcher.check_columns())
+    dump.out.buffered(&dump.text).and(outcome).and_then(|()| dump.matcher.check_conditions())
 }
 
 struct Dump<'a> {

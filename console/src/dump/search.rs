@@ -31,7 +31,8 @@ impl FromStr for Condition {
         };
         let given = text.as_deref().unwrap_or_default();
         let number = Decimal::parse(given, &mut String::new()).map(|number| number.as_str().to_owned());
-        let time = DateTime::parse(given).or_else(|| DateTime::parse(&format!("{given} 00:00:00")));
+        let time =
+            ["", ":00", " 00:00:00"].iter().find_map(|rest| DateTime::parse(&format!("{given}{rest}")));
         Ok(Self { column: column.to_owned(), text, number, time })
     }
 }
@@ -42,6 +43,25 @@ impl Condition {
         let wanted = self.column.to_lowercase();
         let any_case = || table.columns.iter().position(|column| column.name.to_lowercase() == wanted);
         table.column_index(&self.column).or_else(any_case)
+    }
+
+    /// Whether a column of this type could have the value.
+    pub fn fits(&self, data_type: &DataType) -> bool {
+        let Some(text) = self.text.as_deref() else { return true };
+        let is_non_finite =
+            ["NaN", "Infinity", "-Infinity"].iter().any(|word| word.eq_ignore_ascii_case(text));
+        match data_type {
+            DataType::Number { .. }
+            | DataType::Float { .. }
+            | DataType::BinaryFloat
+            | DataType::BinaryDouble => self.number.is_some() || is_non_finite,
+            DataType::Date | DataType::Timestamp { .. } => self.time.is_some() || is_non_finite,
+            DataType::TimestampTz { .. } | DataType::TimestampLocalTz { .. } => {
+                DateTime::parse_prefix(text).is_some() || self.time.is_some() || is_non_finite
+            }
+            DataType::Boolean => text.to_lowercase().parse::<bool>().is_ok(),
+            _ => !data_type.is_binary() || text.len() % 2 == 0 && text.chars().all(|c| c.is_ascii_hexdigit()),
+        }
     }
 
     pub fn holds(&self, value: Value<'_>, data_type: &DataType) -> bool {

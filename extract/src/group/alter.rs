@@ -128,6 +128,9 @@ fn effects(before: &Undo, after: &Checkpoint) -> String {
     };
     let effect = match order.filter(|_| before.source == after.input) {
         Some(std::cmp::Ordering::Less) => "The commits between the two are written again.",
+        Some(std::cmp::Ordering::Equal) if matches!(begin, Begin::Scn(_)) => {
+            "Nothing is skipped or repeated, but for further commits at that very SCN."
+        }
         Some(std::cmp::Ordering::Equal) => "Nothing is skipped or repeated.",
         Some(std::cmp::Ordering::Greater) => "The commits between the two are skipped.",
         None => {

@@ -65,7 +65,12 @@ impl Target {
                 .iter()
                 .filter(|other| **other != key)
                 .for_each(|other| scope.refuse(other, "url names the database too"));
-            scope.parsed(key, |url| Address::parse(url, host))?
+            let address = scope.parsed(key, |url| Address::parse(url, host))?;
+            if scope.text(key).is_some_and(|url| url.contains("currentSchema=")) {
+                scope
+                    .note(key, "currentSchema does not place the tables; TARGET or the property schema does");
+            }
+            address
         } else if is_jdbc {
             scope.reject(
                 "connectionURL",
@@ -95,10 +100,13 @@ impl Address {
     fn parse(url: &str, host: &Host) -> Result<Self> {
         let url = url.trim();
         match url.strip_prefix("jdbc:").unwrap_or(url).split_once(':') {
-            Some(("sqlite", "" | ":memory:")) => {
-                Err(Error::usage("it must name a file, as in sqlite:dirout/shop.db"))
-            }
             Some(("sqlite", file)) => {
+                let file = file.strip_prefix("file:").unwrap_or(file);
+                if ["", ":memory:"].contains(&file) || file.contains('?') {
+                    return Err(Error::usage(
+                        "it must name a file, with no options, as in sqlite:dirout/shop.db",
+                    ));
+                }
                 trail::disk::refuse_url(file)?;
                 Ok(Self::Sqlite(host.path(file.strip_prefix("//").unwrap_or(file))))
             }
@@ -106,7 +114,7 @@ impl Address {
             Some(("postgres" | "postgresql", _)) => Err(Error::not_built("postgres")),
             #[cfg(feature = "postgres")]
             Some(("postgres" | "postgresql", rest)) => {
-                let rest = if url.starts_with("jdbc:") { from_jdbc(rest) } else { rest.to_owned() };
+                let rest = if url.starts_with("jdbc:") { from_jdbc(rest)? } else { rest.to_owned() };
                 postgres::parse_url(&format!("postgres:{rest}"), host).map(Box::new).map(Self::Postgres)
             }
             Some((scheme, _))
@@ -155,8 +163,8 @@ impl Address {
 
 /// What follows a url's scheme, with the options of PostgreSQL's JDBC driver as libpq has them.
 #[cfg(feature = "postgres")]
-fn from_jdbc(url: &str) -> String {
-    // Tables are always named with their schemas.
+fn from_jdbc(url: &str) -> Result<String> {
+    // They tune that driver, and tables are always named with their schemas.
     const IDLE: [&str; 7] = [
         "currentSchema",
         "reWriteBatchedInserts",
@@ -164,16 +172,24 @@ fn from_jdbc(url: &str) -> String {
         "stringtype",
         "tcpKeepAlive",
         "defaultRowFetchSize",
-        "ssl",
+        "socketTimeout",
     ];
     let (place, query) = url.split_once('?').unwrap_or((url, ""));
-    let option = |option: &str| match option.split_once('=').unwrap_or((option, "true")) {
-        ("ssl", "true") if !query.contains("sslmode=") => Some("sslmode=verify-full".to_owned()),
-        ("ApplicationName", name) => Some(format!("application_name={name}")),
-        ("connectTimeout", seconds) => Some(format!("connect_timeout={seconds}")),
-        (name, _) => (!IDLE.contains(&name)).then(|| option.to_owned()),
+    let option = |option: &str| {
+        let (name, value) = option.split_once('=').unwrap_or((option, ""));
+        Ok(match (name, &*value.to_ascii_lowercase()) {
+            ("ssl", "" | "true") => (!query.contains("sslmode=")).then(|| "sslmode=verify-full".to_owned()),
+            ("ssl", "false") | ("targetServerType", "any") => None,
+            ("ssl", _) => return Err(Error::usage("its option ssl must be true or false")),
+            ("targetServerType", "primary" | "master") => Some("target_session_attrs=read-write".to_owned()),
+            ("ApplicationName", _) => Some(format!("application_name={value}")),
+            ("connectTimeout" | "loginTimeout", _) => Some(format!("connect_timeout={value}")),
+            _ => (!IDLE.contains(&name)).then(|| option.to_owned()),
+        })
     };
-    format!("{place}?{}", query.split('&').filter_map(option).collect::<Vec<_>>().join("&"))
+    let options: Vec<_> =
+        query.split('&').map(option).filter_map(Result::transpose).collect::<Result<_>>()?;
+    Ok(format!("{place}?{}", options.join("&")))
 }
 
 /// Without the password.

@@ -40,7 +40,10 @@ impl ClientFile {
         let address = |name: &str| {
             let key = format!("hosts.{name}");
             let address = file.required(&key)?;
-            if address.rsplit_once(':').is_none_or(|(_, port)| port.parse::<u16>().is_err()) {
+            if address
+                .rsplit_once(':')
+                .is_none_or(|(host, port)| host.is_empty() || port.parse::<u16>().is_err())
+            {
                 file.reject(&key, "it must be HOST:PORT");
             }
             Some(address.to_owned())
@@ -55,6 +58,15 @@ impl ClientFile {
             ["max-attempts", "backoff", "maxBackoff", "host-selector", "maxIoWorkers", "maxConnections"]
         {
             file.no_effect(key, "one connection is used, and an outage is waited out");
+        }
+        let listed =
+            |name: &str| file.text("hosts").unwrap_or_default().split_whitespace().any(|own| own == name);
+        for key in file.keys() {
+            if key.strip_prefix("hosts.").is_some_and(|name| !listed(name)) {
+                file.no_effect(key, "hosts does not list it");
+            } else if ["trust", "compression-level"].iter().any(|start| key.starts_with(start)) {
+                file.no_effect(key, "there is no TLS and no compression");
+            }
         }
         if file.flag("ssl") == Some(true) {
             file.refuse(

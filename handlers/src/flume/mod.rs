@@ -14,7 +14,7 @@ use foldhash::HashMap;
 use params::{Findings, Scope};
 use rpc::{Client, Event};
 use trail::model::{TableDef, TableName, Transaction};
-use trail::{Error, Kind, Result};
+use trail::{Error, Kind, Position, Result};
 
 use crate::format::{self, Destination, Encoder, Format, Mode, Schema};
 use crate::{Context, Handler, Host, Occasion, Operation, Recovered, StoredPosition, TableId, Written};
@@ -70,6 +70,7 @@ pub(crate) fn build(
         announced,
         has_shared,
         open,
+        last: None,
         pending,
     }))
 }
@@ -88,6 +89,8 @@ struct Flume {
     has_shared: bool,
     /// The event of the transaction that is being delivered.
     open: Option<Event>,
+    /// The last record's position, and its number there. A key's update or a second `MAP` gives several.
+    last: Option<(Position, u32)>,
     /// With their bytes.
     pending: (Vec<Event>, usize),
 }
@@ -162,7 +165,7 @@ impl Handler for Flume {
         tracing::info!("{}: {}", self.describe(), self.format.about().description);
         tracing::info!(
             "delivery to Flume is at least once, as an agent keeps no position: after a crash or an outage, events may be \
-             repeated, with the same `pos` header"
+             repeated, with the same `pos`"
         );
         Ok(Recovered::NotKept)
     }
@@ -183,9 +186,15 @@ impl Handler for Flume {
         self.announce(operation.table_id, &operation.table.name)?;
         let pos = || ("pos", operation.position.pos());
         for body in records {
+            let index = self.last.filter(|last| last.0 == operation.position).map_or(0, |last| last.1 + 1);
+            self.last = Some((operation.position, index));
             match self.mode {
                 Mode::Op => self.push(Event {
-                    headers: [table_headers(&operation.table.name), vec![pos()]].concat(),
+                    headers: [
+                        table_headers(&operation.table.name),
+                        vec![pos(), ("index", index.to_string())],
+                    ]
+                    .concat(),
                     body,
                 })?,
                 Mode::Tx => self

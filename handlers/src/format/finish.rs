@@ -17,7 +17,7 @@ use super::{
 pub(super) fn wrap(inner: Box<dyn Format>, setup: &Setup) -> Box<dyn Format> {
     let Setup { scope, context, .. } = setup;
     let charset = scope.parsed("encoding", Charset::named).flatten();
-    if charset.is_some() && inner.about().is_avro {
+    if charset.is_some() && (inner.about().is_avro || inner.about().converts_keys) {
         scope.reject("encoding", "this format's strings are always UTF-8");
     }
     let about = inner.about().clone();

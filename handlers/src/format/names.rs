@@ -64,13 +64,19 @@ impl Namer {
         name
     }
 
-    /// The namespace and name of a table's record.
-    pub fn avro_record(&self, table: &TableName) -> (String, String) {
+    /// Two tables may share it. It is for keys, which must not depend on the table that a run meets first.
+    pub fn steady_avro_record(&self, table: &TableName) -> (String, String) {
         let parts: Vec<_> = table.catalog.iter().chain([&table.owner]).map(|part| self.avro(part)).collect();
         let (namespace, mut name) = (parts.join("."), self.avro(&table.name));
         if TYPE_NAMES.contains(&name.as_str()) {
             name.push('_');
         }
+        (namespace, name)
+    }
+
+    /// The namespace and name of a table's record.
+    pub fn avro_record(&self, table: &TableName) -> (String, String) {
+        let (namespace, mut name) = self.steady_avro_record(table);
         let (full, original) = (format!("{namespace}.{name}"), table.to_string());
         let is_changed = full != original;
         let mut records = self.records.lock().unwrap_or_else(PoisonError::into_inner);

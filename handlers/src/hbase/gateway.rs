@@ -10,7 +10,6 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value as Json, json};
 use trail::{Error, Result};
 use ureq::Agent;
-use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
 
 use crate::keyed::Name;
 
@@ -78,16 +77,8 @@ impl Gateway {
             scope.reject("url", ADVICE);
             return None;
         };
-        let tls = TlsConfig::builder()
-            .provider(TlsProvider::NativeTls)
-            .root_certs(RootCerts::PlatformVerifier)
-            .build();
-        let config = Agent::config_builder()
-            .tls_config(tls)
-            .timeout_global(Some(TIMEOUT))
-            .timeout_connect(Some(TIMEOUT / 12));
-        // Credentials go to the named host alone.
-        let agent = config.http_status_as_error(false).max_redirects(0).proxy(None).build().into();
+        let agent =
+            crate::https::client(TIMEOUT).timeout_connect(Some(TIMEOUT / 12)).proxy(None).build().into();
         Some(Self { url: url.trim_end_matches('/').to_owned(), authorization, agent })
     }
 

@@ -51,6 +51,8 @@ pub struct HBase {
     tables: HashSet<Name>,
     /// The latest that was read or written.
     timestamp: i64,
+    /// How far the cluster's clock is ahead of this host's, in milliseconds.
+    lead: i64,
     owner: Option<Owner>,
 }
 
@@ -79,6 +81,7 @@ impl HBase {
             progress,
             tables: HashSet::default(),
             timestamp: 0,
+            lead: 0,
             owner: None,
         }
     }
@@ -113,7 +116,7 @@ impl HBase {
     }
 
     fn next_timestamp(&mut self) -> i64 {
-        self.timestamp = self.timestamp.saturating_add(1).max(UtcTime::now().0 / 1000);
+        self.timestamp = self.timestamp.saturating_add(1).max(UtcTime::now().0 / 1000 + self.lead);
         self.timestamp
     }
 
@@ -138,19 +141,21 @@ impl HBase {
         Ok(cells)
     }
 
-    /// An older gateway would take the encoded keys in a url for plain ones.
+    /// An older gateway would take the encoded keys in a url for plain ones. The probe also reads the cluster's
+    /// clock, which stamps its users' deletes: a put with an earlier time would stay hidden behind those.
     fn check_gateway(&mut self) -> Result<()> {
         const ROW: &str = "gateway";
-        if self.own_row(ROW)?.is_empty() {
-            let timestamp = self.next_timestamp();
-            self.gateway.put(
-                &self.progress,
-                OWN_FAMILY,
-                &[(ROW, &[("checked".to_owned(), b"yes".to_vec())])],
-                timestamp,
-            )?;
-        }
-        if self.own_row(ROW)?.is_empty() {
+        const SERVERS_TIME: i64 = i64::MAX;
+        let asked = UtcTime::now().0 / 1000;
+        self.gateway.put(
+            &self.progress,
+            OWN_FAMILY,
+            &[(ROW, &[("checked".to_owned(), b"yes".to_vec())])],
+            SERVERS_TIME,
+        )?;
+        let cells = self.own_row(ROW)?;
+        self.lead = cells.first().map_or(0, |cell| (cell.timestamp - asked).max(0));
+        if cells.is_empty() {
             return Err(Error::service(format!("{} does not read keys in Base64", self.gateway))
                 .hint("Run the gateway of HBase 2.6 or later."));
         }

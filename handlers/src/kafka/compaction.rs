@@ -111,11 +111,9 @@ impl Compaction {
             ));
         }
         owners.insert(table.clone(), key.form.clone());
-        // A topic with the table's full name is its own. Leaving those out spares a sync for each of thousands.
-        let is_its_own = topic
-            .name
-            .to_lowercase()
-            .ends_with(&format!("{}.{}", definition.name.owner, definition.name.name).to_lowercase());
+        // A topic with the table's full name is its own, unless a `_` there could stand for another's `$` or `#`.
+        // Leaving those out spares a sync for each of thousands.
+        let is_its_own = !table.contains('_') && topic.name.to_lowercase().ends_with(&table.to_lowercase());
         if let Some(path) = self.file.as_ref().filter(|_| !is_its_own)
             && self.stored.0.entry(topic.name.clone()).or_default().insert(table, key.form.clone()).as_ref()
                 != Some(&key.form)

@@ -8,10 +8,12 @@ use super::translation::Translation;
 use crate::format::{Converter, Converters};
 
 const PARTS: [&str; 2] = ["key.converter", "value.converter"];
+const PACKAGES: [&str; 3] =
+    ["org.apache.kafka.connect.json.", "org.apache.kafka.connect.storage.", "io.confluent.connect.avro."];
 
 /// Whether the file is one for `type=kafkaconnect`.
 pub fn are_named(file: &Translation) -> bool {
-    PARTS.iter().any(|key| file.scope.has(key))
+    file.scope.keys().iter().any(|key| PARTS.iter().any(|part| key.starts_with(part)))
 }
 
 /// For `type=kafka`.
@@ -62,7 +64,14 @@ fn read_one(
 ) -> (Option<Converter>, Option<Arc<RegistrySettings>>) {
     let (prefix, schemas) = (format!("{part}."), format!("{part}.schemas.enable"));
     let has_schemas = file.take(&[&schemas]).flag(&schemas).unwrap_or(true);
-    let class = file.text(part).and_then(|class| class.rsplit('.').next()).unwrap_or("JsonConverter");
+    let class = file.text(part).unwrap_or("JsonConverter");
+    let class = PACKAGES.iter().find_map(|package| class.strip_prefix(package)).unwrap_or(class);
+    for (key, fixed) in [("decimal.format", "BASE64"), ("connect.meta.data", "true")] {
+        let key = format!("{prefix}{key}");
+        if file.text(&key).is_some_and(|value| !value.eq_ignore_ascii_case(fixed)) {
+            file.scope.refuse(&key, &format!("only {fixed} is written; remove the line"));
+        }
+    }
     let registry = RegistrySettings::read(file, &prefix, home).map(Arc::new).or(shared.clone());
     if class != "JsonConverter" {
         file.scope.no_effect(&schemas, "it applies to JsonConverter");

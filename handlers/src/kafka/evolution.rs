@@ -3,7 +3,8 @@
 use serde_json::Value as Json;
 
 /// What a source may add to an Avro schema without changing a record's bytes or their meaning.
-const REMARKS: [&str; 5] = ["doc", "default", "connect.doc", "connect.default", "connect.version"];
+const REMARKS: [&str; 6] =
+    ["doc", "default", "precision", "connect.doc", "connect.default", "connect.version"];
 
 /// Whether two Avro schemas differ only in remarks. A key begins with its schema's id, so a new id would take each
 /// row to another partition.

@@ -330,7 +330,12 @@ fn key_content_of_format(about: &About, table: &TableDef) -> Option<KeyContent> 
     if about.is_one_stream {
         return Some(KeyContent::default());
     }
-    let prefix = if about.keys_name_their_table { format!("{}\0", table.name) } else { String::new() };
+    // As the key's schema spells it.
+    let spelt = |name: &str| name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    let name = about
+        .keys_name_their_table
+        .then(|| format!("{}.{}\0", spelt(&table.name.owner), spelt(&table.name.name)));
+    let prefix = name.unwrap_or_default();
     let key_content = KeyContent {
         form: KeyForm { prefix, ..KeyForm::default() },
         varies_by_row: true,

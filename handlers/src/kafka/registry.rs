@@ -70,7 +70,12 @@ impl RegistrySettings {
         let scope = file.scope.scope(prefix);
         keys.iter().for_each(|key| drop(file.take(&[&scope.full_key(key)])));
         if !scope.has(URL) {
-            keys.iter().for_each(|key| scope.no_effect(key, "schema.registry.url is not set"));
+            let reason = format!("{prefix}{URL} is not set");
+            match file.scope.has(URL) {
+                // The shared settings would be used, with other credentials or rights.
+                true => keys.iter().for_each(|key| scope.refuse(key, &format!("{reason}; add it"))),
+                false => keys.iter().for_each(|key| scope.no_effect(key, &reason)),
+            }
             return None;
         }
         let (urls, in_url) = scope.parsed(URL, split_urls).unwrap_or_default();
@@ -183,7 +188,10 @@ impl Registry {
                 (Part::Key, Some(prefix)) if evolution::are_written_alike(text, &schema.text) => {
                     return Ok(prefix);
                 }
-                (Part::Key, _) => {}
+                (Part::Key, Some(_)) => tracing::warn!(
+                    "the keys' schema is not the latest of the subject {subject}, so a row may now go to another partition than before"
+                ),
+                (Part::Key, None) => {}
                 (Part::Value, _) => {
                     body["schema"] = evolution::with_dropped_properties(&schema.text, text).into()
                 }

@@ -3,10 +3,10 @@
 use trail::model::{DataType, Fill, SchemaChange, Scn};
 use trail::{Error, Result};
 
-use super::field::{Field, Fields};
-use super::jobs::{Edit, Job, asides, has_rows};
+use super::field::{Field, Fields, KeyShape};
+use super::jobs::{Edit, Job, asides, edited, has_rows};
 use super::rows::Held;
-use super::store::Name;
+use super::store::{Layout, Name};
 use super::{Keyed, Pager};
 use crate::Operation;
 use crate::stale_values::{Question, stale_values};
@@ -24,18 +24,43 @@ fn aside(table: &Name, why: &str, scn: Scn) -> String {
 }
 
 impl Keyed {
-    /// It may count a row that is changed and not yet committed.
-    fn has_row_with(&mut self, table: &Name, is_sought: impl Fn(&Fields) -> bool) -> Result<bool> {
-        let (mut pager, mut after) = (Pager::default(), None);
-        let mut is_found = self.rows.of_table(table).any(&is_sought);
-        while !is_found {
+    /// With what has not been committed yet.
+    fn find_in_rows<T>(
+        &mut self,
+        table: &Name,
+        find: impl Fn(&dyn Layout, &Fields) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let (mut pager, mut after, layout) = (Pager::default(), None, &*self.layout);
+        let mut found = self.rows.of_table(table).find_map(|fields| find(layout, fields));
+        while found.is_none() {
             let mut page = self.store.scan(table, after.as_deref(), pager.rows)?;
-            pager.adapt(page.iter().map(|(_, fields)| super::field::size_of(fields)).sum());
-            is_found = page.iter().any(|(_, fields)| is_sought(fields));
+            pager.adapt(page.len(), page.iter().map(|(_, fields)| super::field::size_of(fields)).sum());
+            let mut unchanged =
+                page.iter().filter(|(key, _)| !self.rows.knows(&(table.clone(), key.clone())));
+            found = unchanged.find_map(|(_, fields)| find(layout, fields));
             let Some((key, _)) = page.pop() else { break };
             after = Some(key);
         }
-        Ok(is_found)
+        Ok(found)
+    }
+
+    fn has_row_with(&mut self, table: &Name, is_sought: impl Fn(&Fields) -> bool) -> Result<bool> {
+        self.find_in_rows(table, |_, fields| is_sought(fields).then_some(())).map(|found| found.is_some())
+    }
+
+    /// A job is stored with the position, so no later setting could help one that fails on a row.
+    fn try_out(&mut self, table: &Name, edits: &[Edit], shape: Option<&KeyShape>) -> Result<()> {
+        let may_fail = |edit: &Edit| !matches!(edit, Edit::Remove(_));
+        if shape.is_none() && !edits.iter().any(may_fail) {
+            return Ok(());
+        }
+        let fault = |layout: &dyn Layout, fields: &Fields| {
+            let rekeyed =
+                |fields: Fields| shape.map_or(Ok(()), |shape| layout.check_row(&shape.key(&fields), &fields));
+            edited(layout, "key", fields, edits).and_then(rekeyed).err()
+        };
+        self.find_in_rows(table, fault)?
+            .map_or(Ok(()), |fault| Err(fault.at(format_args!("a row of {table}"))))
     }
 
     /// A row in this table of the handler's own says that a table had none when it was dropped.
@@ -135,20 +160,6 @@ impl Keyed {
             return Ok(());
         }
         let (forerunner, edits) = (self.forerunner(ddl)?, self.edits(ddl)?);
-        let (plan, scratch, jobs) =
-            (&self.plans[ddl.table_id.0], self.own_table("rekeyed"), &mut self.progress.jobs);
-        let is_in_place = matches!(&forerunner, Forerunner::Table(from) if *from == table);
-        if has(SchemaChange::Replace)
-            && !is_in_place
-            && (ddl.change.starts_anew() || !has(SchemaChange::Create))
-        {
-            jobs.push_back(set_aside("replaced"));
-        }
-        if let Forerunner::Table(from) = forerunner
-            && !is_in_place
-        {
-            jobs.push_back(Job::Rename { from, to: table.clone() });
-        }
         let is_key =
             |name: &String| ddl.table.column_index(name).is_some_and(|index| ddl.table.key.contains(&index));
         let respells_key = |edit: &Edit| match edit {
@@ -156,11 +167,27 @@ impl Keyed {
             Edit::Pad { column, .. } => is_key(column),
             _ => false,
         };
-        let rekeys = has(SchemaChange::Rekey) || edits.iter().any(respells_key);
+        let (plan, rekeys) =
+            (&self.plans[ddl.table_id.0], has(SchemaChange::Rekey) || edits.iter().any(respells_key));
+        let shape = plan.shape.clone().filter(|_| rekeys && !plan.is_log());
+        let from = if let Forerunner::Table(from) = forerunner { Some(from) } else { None };
+        let is_in_place = from.as_ref() == Some(&table);
+        let replaces = has(SchemaChange::Replace)
+            && !is_in_place
+            && (ddl.change.starts_anew() || !has(SchemaChange::Create));
+        if let Some(rows) = from.as_ref().or((!replaces).then_some(&table)) {
+            self.try_out(rows, &edits, shape.as_ref())?;
+        }
+
+        let (scratch, jobs) = (self.own_table("rekeyed"), &mut self.progress.jobs);
+        jobs.extend(replaces.then(|| set_aside("replaced")));
+        jobs.extend(from.filter(|_| !is_in_place).map(|from| Job::Rename { from, to: table.clone() }));
         jobs.extend((!edits.is_empty()).then(|| Job::Edit(table.clone(), edits)));
         // In place, a new key could meet an old one that has still to change.
-        if let Some(shape) = plan.shape.clone().filter(|_| rekeys && !plan.is_log()) {
-            jobs.push_back(Job::Move { from: table.clone(), to: scratch.clone(), shape: Some(shape) });
+        if shape.is_some() {
+            // Rows are left there if someone has removed the progress in the middle of such a job.
+            jobs.push_back(Job::SetAside { table: scratch.clone(), name: aside(&scratch, "left", scn) });
+            jobs.push_back(Job::Move { from: table.clone(), to: scratch.clone(), shape });
             jobs.push_back(Job::Move { from: scratch, to: table, shape: None });
         }
         Ok(())

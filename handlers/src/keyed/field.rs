@@ -19,12 +19,22 @@ pub enum Field {
     Integer(i64),
     /// In plain digits.
     Decimal(String),
-    Double(f64),
+    Double(Double),
     Boolean(bool),
     /// In milliseconds since 1970.
     Time(i64),
     /// Of a type that someone else has written, in the store's own encoding.
     Foreign(Vec<u8>),
+}
+
+/// Compared by its bits, so that `-0` is a change from `0`, and NaN none from NaN.
+#[derive(Clone, Copy, Debug, Encode, Decode)]
+pub struct Double(pub f64);
+
+impl PartialEq for Double {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.to_bits() == other.0.to_bits()
+    }
 }
 
 impl Field {
@@ -43,7 +53,7 @@ impl Field {
             Self::Text(text) | Self::Decimal(text) => text.clone(),
             Self::Bytes(bytes) | Self::Foreign(bytes) => BASE64_STANDARD.encode(bytes),
             Self::Integer(integer) => integer.to_string(),
-            Self::Double(double) => double.to_string(),
+            Self::Double(double) => double.0.to_string(),
             Self::Boolean(boolean) => boolean.to_string(),
             Self::Time(millis) => {
                 let mut text = Vec::new();
@@ -98,6 +108,8 @@ impl KeyShape {
             let (start, field) = (key.len(), fields.get(column).unwrap_or(&Field::Null));
             match field.as_bytes().filter(|_| *is_binary) {
                 Some(bytes) => crate::text::write_base64(bytes, &mut key),
+                // Empty text is a key too.
+                None if *field == Field::Null => key.extend(br"\N"),
                 None => key.extend(field.text().bytes()),
             }
             if *is_escaped {

@@ -124,14 +124,24 @@ impl Job {
             _ => Vec::new(),
         };
         for (key, old) in rows {
-            let new =
-                if let Self::Edit(_, edits) = self { Some(edited(layout, &key, &old, edits)?) } else { None };
+            let new = if let Self::Edit(_, edits) = self {
+                Some(edited(layout, &key, &old, edits).map_err(|error| in_row(error, &key))?)
+            } else {
+                None
+            };
             if new.as_ref() != Some(&old) {
                 writes.push(Write { table: table.clone(), key, old: Some(old), new });
             }
         }
         Ok(Page { writes, next })
     }
+}
+
+/// The rows were tried before the job was stored, so someone has changed this one since.
+fn in_row(error: Error, key: &str) -> Error {
+    error
+        .at_row(format_args!("`{key}`"), |key| format!("the row with the key {key}"))
+        .hint("Mend that row in the target, and start again.")
 }
 
 fn arrivals(
@@ -156,13 +166,13 @@ fn arrivals(
             })
             .hint("The target differs from the source. Remove that row, and start again."));
         }
-        layout.check_row(&key, fields)?;
+        layout.check_row(&key, fields).map_err(|error| in_row(error, former))?;
         writes.push(Write { table: to.clone(), key, old, new: Some(fields.clone()) });
     }
     Ok(writes)
 }
 
-fn edited(layout: &dyn Layout, key: &str, old: &Fields, edits: &[Edit]) -> Result<Fields> {
+pub fn edited(layout: &dyn Layout, key: &str, old: &Fields, edits: &[Edit]) -> Result<Fields> {
     let mut fields = old.clone();
     for edit in edits {
         match edit {

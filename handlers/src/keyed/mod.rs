@@ -6,6 +6,7 @@
 mod apply;
 mod ddl;
 mod field;
+mod guards;
 mod jobs;
 mod plan;
 mod progress;
@@ -16,7 +17,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use apply::Doubts;
-pub use field::{Field, Fields, size_of};
+pub use field::{Double, Field, Fields, size_of};
+use guards::Reshaping;
 use jobs::{Job, Next};
 use params::Scope;
 use plan::{Plan, Step};
@@ -40,7 +42,7 @@ const UNQUEUED_ROWS: u32 = 1000;
 const REPORT_JOB_AFTER: Duration = Duration::from_secs(3);
 
 /// How many rows to read at once. Their size is known only afterwards.
-struct Pager {
+pub struct Pager {
     rows: usize,
 }
 
@@ -51,8 +53,11 @@ impl Default for Pager {
 }
 
 impl Pager {
-    fn adapt(&mut self, bytes: usize) {
-        self.rows = (self.rows * (COMMIT_BYTES / 4) / bytes.max(1)).clamp(1, (4 * self.rows).min(1000));
+    const MOST_ROWS: usize = 1000;
+
+    /// After a page with rows of so many bytes in all.
+    fn adapt(&mut self, rows: usize, bytes: usize) {
+        self.rows = (rows * (COMMIT_BYTES / 4) / bytes.max(1)).clamp(1, (4 * self.rows).min(Self::MOST_ROWS));
     }
 }
 
@@ -71,10 +76,13 @@ pub struct Keyed {
     /// With `None` for the end of a transaction.
     queue: Vec<Option<Step>>,
     queued_bytes: usize,
-    pager: Pager,
+    /// How much of a page the queue takes, in thousandths. Each table has pages of its own size.
+    queued_share: usize,
     rows: Rows,
     doubts: Doubts,
     progress: Progress,
+    /// Those of earlier runs, until their table's first change.
+    earlier_reshapings: foldhash::HashMap<Name, Reshaping>,
     committed: Option<StoredPosition>,
     /// The last step's position, and how many had it before.
     ordinal: (Position, u32),
@@ -109,7 +117,7 @@ impl Keyed {
         let unique =
             owner.clone().unwrap_or_else(|| format!("{} {}", std::process::id(), jiff::Timestamp::now()));
         let own = (namespace.to_owned(), format!("{:08x}", crc32fast::hash(unique.as_bytes())));
-        let (plans, queue, queued_bytes, pager, doubts, progress) = Default::default();
+        let (plans, queue, queued_bytes, queued_share, doubts, progress) = Default::default();
         let (committed, ordinal, unqueued_rows, stretches, blame) = Default::default();
         Box::new(Self {
             partial_insert_key,
@@ -123,7 +131,8 @@ impl Keyed {
             plans,
             queue,
             queued_bytes,
-            pager,
+            queued_share,
+            earlier_reshapings: Default::default(),
             doubts,
             progress,
             committed,
@@ -140,12 +149,16 @@ impl Keyed {
 
     /// Applies what is queued. A change that is refused has been taken already, so the loop must deliver it again.
     fn drain(&mut self) -> Result<()> {
-        let (queue, bytes) = (std::mem::take(&mut self.queue), self.rows.bytes);
-        self.queued_bytes = 0;
-        let addresses = queue.iter().flatten().flat_map(|step| step.addresses(&self.plans[step.table.0]));
-        self.rows.fetch(&mut *self.store, addresses)?;
-        if queue.len() >= self.pager.rows || self.rows.bytes - bytes > COMMIT_BYTES / 4 {
-            self.pager.adapt(self.rows.bytes - bytes);
+        let queue = std::mem::take(&mut self.queue);
+        (self.queued_bytes, self.queued_share) = (0, 0);
+        let mut by_table = indexmap::IndexMap::<usize, Vec<&Step>>::new();
+        queue.iter().flatten().for_each(|step| by_table.entry(step.table.0).or_default().push(step));
+        for (table, steps) in by_table {
+            let (plan, before) = (&mut self.plans[table], self.rows.bytes);
+            self.rows.fetch(&mut *self.store, steps.iter().flat_map(|step| step.addresses(plan)))?;
+            // An insert reads nothing, but shows how large the rows are.
+            let written = steps.iter().filter_map(|step| step.new.as_ref()).map(|new| size_of(&new.fields));
+            plan.pager.adapt(steps.len(), (self.rows.bytes - before).max(written.sum()));
         }
         for step in queue {
             let Some(step) = step else {
@@ -177,17 +190,23 @@ impl Keyed {
     }
 
     fn write_row(&mut self, operation: &Operation<'_>) -> Result<Written> {
+        self.refuse_other_keys(operation)?;
         let (position, plan) = (operation.position, &self.plans[operation.table_id.0]);
         self.ordinal = (position, if self.ordinal.0 == position { self.ordinal.1 + 1 } else { 0 });
-        let step =
-            match plan.step(&*self.layout, operation, self.ordinal.1, self.partial_insert_key.as_deref()) {
-                Ok(step) => step,
-                Err(error) => return Ok(Written::Rejected(error)),
-            };
+        let step = match plan.step(
+            &*self.layout,
+            operation,
+            (self.ordinal.1, &self.own.1),
+            self.partial_insert_key.as_deref(),
+        ) {
+            Ok(step) => step,
+            Err(error) => return Ok(Written::Rejected(error)),
+        };
         if self.unqueued_rows == 0 && !self.stretches.iter().any(|stretch| stretch.contains(&position)) {
             self.queued_bytes += operation.change.size();
             self.queue.push(Some(step));
-            let is_full = self.queue.len() >= self.pager.rows || self.queued_bytes >= COMMIT_BYTES / 4;
+            self.queued_share += Pager::MOST_ROWS / plan.pager.rows;
+            let is_full = self.queued_share >= Pager::MOST_ROWS || self.queued_bytes >= COMMIT_BYTES / 4;
             return if is_full { self.drain() } else { Ok(()) }.map(|()| Written::Taken);
         }
         self.drain()?;
@@ -215,7 +234,7 @@ impl Keyed {
             let sizes = page.writes.iter().flat_map(|write| write.old.iter().chain(&write.new)).map(size_of);
             // A page with nothing to write may have had large rows all the same.
             if !page.writes.is_empty() {
-                pager.adapt(sizes.sum());
+                pager.adapt(pager.rows, sizes.sum());
             }
             self.progress.done_to = None;
             match page.next {
@@ -257,6 +276,8 @@ impl Handler for Keyed {
     fn recover(&mut self) -> Result<Recovered> {
         self.progress = Progress::read(self.store.take_over(self.owner.as_deref())?)?;
         (self.rows.crowded_in_store, self.committed) = (self.progress.crowded, self.progress.position()?);
+        self.earlier_reshapings =
+            self.progress.reshapings.iter().map(|it| (it.table.clone(), it.clone())).collect();
         self.run_jobs()?;
         let otherwise = if self.owner.is_some() { Recovered::Nothing } else { Recovered::NotKept };
         Ok(self.committed.clone().map_or(otherwise, Recovered::At))
@@ -280,11 +301,13 @@ impl Handler for Keyed {
     }
 
     fn stale_rows(&mut self, ddl: &Operation<'_>) -> Result<Option<String>> {
+        self.refuse_replay(ddl)?;
         self.drain()?;
         self.stale_after(ddl)
     }
 
     fn write(&mut self, operation: &Operation<'_>) -> Result<Written> {
+        self.refuse_replay(operation)?;
         let table = &self.plans[operation.table_id.0].name;
         match operation.change.op {
             Op::Insert | Op::Update | Op::Delete | Op::Read => return self.write_row(operation),
@@ -294,7 +317,13 @@ impl Handler for Keyed {
             Op::Ddl => {
                 self.layout.check_name(table)?;
                 self.drain()?;
+                let (table, earlier_jobs) =
+                    (self.plans[operation.table_id.0].name.clone(), self.progress.jobs.len());
                 self.plan_jobs(operation)?;
+                if self.progress.jobs.len() > earlier_jobs {
+                    let former = operation.former_name().map(|name| Name::of(&name));
+                    former.iter().chain([&table]).for_each(|table| self.note_reshaping(table, operation));
+                }
             }
         }
         Ok(Written::Taken)

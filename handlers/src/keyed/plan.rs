@@ -14,6 +14,9 @@ pub struct Plan {
     pub name: Name,
     pub shape: Option<KeyShape>,
     pub policy: TablePolicy,
+    pub pager: super::Pager,
+    /// Whether the target's rows have been found to have such keys.
+    pub is_checked: bool,
 }
 
 /// An insert, an update or a delete.
@@ -39,7 +42,14 @@ pub struct NewRow {
 impl Plan {
     pub fn new(layout: &dyn Layout, table: &Arc<TableDef>) -> Self {
         let (name, shape) = (Name::of(&table.name), KeyShape::of(table, layout.separator()));
-        Self { table: table.clone(), name, shape, policy: TablePolicy::default() }
+        Self {
+            table: table.clone(),
+            name,
+            shape,
+            policy: TablePolicy::default(),
+            pager: Default::default(),
+            is_checked: false,
+        }
     }
 
     /// Whether it only gets inserts, each of which has its position for a key.
@@ -47,12 +57,12 @@ impl Plan {
         self.policy.is_log || self.policy.holds_exceptions
     }
 
-    /// `ordinal` counts the steps at its position. An insert that lacks a column needs the property `partial_key`, if one is given.
+    /// `ordinal` counts the steps at its position, and `group` tells groups apart. An insert that lacks a column needs the property `partial_key`, if one is given.
     pub fn step(
         &self,
         layout: &dyn Layout,
         operation: &Operation<'_>,
-        ordinal: u32,
+        (ordinal, group): (u32, &str),
         partial_key: Option<&str>,
     ) -> Result<Step> {
         let Operation { table_id: table, change, position, is_last, .. } = *operation;
@@ -60,7 +70,9 @@ impl Plan {
         let step =
             Step { table, op: change.op, position, is_last, row_id: change.row_id, old: None, new: None };
         if self.is_log() {
-            let key = format!("{}{}{ordinal}", position.pos(), layout.separator());
+            // Another trail has the same positions.
+            let scn = format!("{:020}", operation.transaction.commit_scn.0);
+            let key = [&scn, &position.pos(), &ordinal.to_string(), group].join(layout.separator());
             let row = change.after.or(change.before).unwrap_or_default();
             return Ok(Step {
                 op: Op::Insert,

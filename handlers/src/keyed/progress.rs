@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use bincode::{Decode, Encode};
 use trail::{Result, Stored};
 
+use super::guards::Reshaping;
 use super::jobs::Job;
 use crate::StoredPosition;
 
@@ -18,6 +19,8 @@ pub struct Progress {
     pub jobs: VecDeque<Job>,
     /// The last key that the first job has done.
     pub done_to: Option<String>,
+    /// Oldest first.
+    pub reshapings: Vec<Reshaping>,
 }
 
 impl Stored for Progress {
@@ -65,8 +68,15 @@ mod tests {
             Job::Rename { from: name(), to: name() },
             Job::SetAside { table: name(), name: text() },
         ];
-        let progress =
-            Progress { position: Some(vec![7]), crowded: 2, jobs: jobs.into(), done_to: Some(text()) };
+        let reshapings =
+            vec![Reshaping { table: name(), scn: trail::model::Scn(7), xid: (1, 2, 3), index: 4 }];
+        let progress = Progress {
+            position: Some(vec![7]),
+            crowded: 2,
+            jobs: jobs.into(),
+            done_to: Some(text()),
+            reshapings,
+        };
         testkit::assert_sample("store-progress-1", &[progress]);
     }
 }

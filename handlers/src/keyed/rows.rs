@@ -90,6 +90,11 @@ impl Rows {
         slots.flat_map(|(_, slot)| slot.holders.iter().map(|held| &held.fields))
     }
 
+    /// Whether it has what the store's row has become.
+    pub fn knows(&self, address: &Address) -> bool {
+        self.slots.contains_key(address)
+    }
+
     /// Reads those that it lacks, with one request for each table.
     pub fn fetch(&mut self, store: &mut dyn Store, addresses: impl Iterator<Item = Address>) -> Result<()> {
         let first = self.slots.len();
@@ -223,7 +228,12 @@ mod tests {
             Field::Integer(7),
             Field::Decimal(text()),
         ];
-        let more = [Field::Double(7.5), Field::Boolean(true), Field::Time(7), Field::Foreign(vec![7])];
+        let more = [
+            Field::Double(super::super::Double(7.5)),
+            Field::Boolean(true),
+            Field::Time(7),
+            Field::Foreign(vec![7]),
+        ];
         let fields = fields.into_iter().chain(more).map(|field| (text(), field)).collect();
         let row = WaitingRow { fields, row_id: RowId::parse("AAAF3OAAAAAAAMLAAG"), came_whole: true };
         let address = (Name { namespace: "APP".into(), table: "T".into() }, text());

@@ -7,7 +7,7 @@ use trail::model::{Column, DataType, Decimal, Value};
 use trail::{Error, Result};
 
 use crate::format::convert::{self, TimeUnit, misfit};
-use crate::keyed::{Field, Fields, Layout, Name, Row, size_of};
+use crate::keyed::{Double, Field, Fields, Layout, Name, Row, size_of};
 use crate::text::Spelling;
 
 pub const ID: &str = "_id";
@@ -67,8 +67,10 @@ impl Layout for Documents {
             }
             (Value::Bytes(bytes), _) => Ok(Field::Bytes(bytes.to_vec())),
             // A float's own digits, and not those of its nearest double.
-            (Value::Float(float), _) => Ok(Field::Double(float.to_string().parse().unwrap_or(float.into()))),
-            (Value::Double(double), _) => Ok(Field::Double(double)),
+            (Value::Float(float), _) => {
+                Ok(Field::Double(Double(float.to_string().parse().unwrap_or(float.into()))))
+            }
+            (Value::Double(double), _) => Ok(Field::Double(Double(double))),
             (Value::Boolean(boolean), _) => Ok(Field::Boolean(boolean)),
             (_, DataType::Date | DataType::Timestamp { precision: ..=3 }) => {
                 convert::epoch(value, TimeUnit::Millis).map(Field::Time)
@@ -106,7 +108,7 @@ pub fn document(key: &str, fields: &Fields) -> Document {
         Field::Bytes(bytes) => Binary { subtype: BinarySubtype::Generic, bytes: bytes.clone() }.into(),
         Field::Integer(integer) => Bson::Int64(*integer),
         Field::Decimal(digits) => digits.parse().map_or_else(|_| digits.into(), Bson::Decimal128),
-        Field::Double(double) => Bson::Double(*double),
+        Field::Double(double) => Bson::Double(double.0),
         Field::Boolean(boolean) => Bson::Boolean(*boolean),
         Field::Time(millis) => DateTime::from_millis(*millis).into(),
         Field::Foreign(bytes) => Document::from_reader(&bytes[..])
@@ -134,7 +136,7 @@ pub fn row(mut document: Document) -> Result<Row> {
                         .map_or(digits.clone(), |plain| plain.to_string()),
                 )
             }
-            Bson::Double(double) => Field::Double(double),
+            Bson::Double(double) => Field::Double(Double(double)),
             Bson::Boolean(boolean) => Field::Boolean(boolean),
             Bson::DateTime(time) => Field::Time(time.timestamp_millis()),
             other => Field::Foreign(

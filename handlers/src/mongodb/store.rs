@@ -20,7 +20,7 @@ const COMMAND_BYTES: usize = 8 << 20;
 const NAMESPACE_NOT_FOUND: i32 = 26;
 const TRANSACTION_TOO_LARGE: i32 = 388;
 /// The server is not, or no longer, the primary; is shutting down; or has ended the operation.
-const PASSING: [i32; 15] = [6, 7, 50, 64, 89, 91, 112, 189, 251, 262, 9001, 10107, 11600, 11602, 13435];
+const PASSING: [i32; 16] = [6, 7, 50, 64, 89, 91, 112, 189, 251, 262, 365, 9001, 10107, 11600, 11602, 13435];
 
 type Outcome<T> = mongodb::error::Result<T>;
 
@@ -199,8 +199,10 @@ fn failure(server: &str, error: &mongodb::error::Error) -> Error {
 }
 
 fn refused(server: &str, said: &str) -> Error {
-    Error::quoting(said, |said| format!("{server} refuses a document: {said}"))
-        .hint("Mend the collection's indexes or validator, and start again.")
+    Error::quoting(said, |said| format!("{server} refuses a document: {said}")).hint(match said.contains("different case") {
+        true => "Give the schema another name with TARGET.",
+        false => "Drop the collection's unique index or validator, which a transaction may break halfway, and start again.",
+    })
 }
 
 fn record_in(progress: Option<Document>) -> Option<Vec<u8>> {

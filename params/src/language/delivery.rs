@@ -101,14 +101,24 @@ pub(super) const PARAMETERS: &[Parameter] = &[
 ];
 
 fn target(args: &mut Args, params: &mut Params) -> Parsed {
+    if params.replicat.target.is_some() {
+        args.holds_secret();
+        return Err(
+            args.refuse("a replicat has one target; list several handlers in gg.handlerlist, or add a group")
+        );
+    }
     if !args.keyword("LIBFILE") {
-        let kind = |text: &str| match text.trim_start_matches("jdbc:").split_once(':') {
-            Some((scheme, _)) if scheme.chars().all(|c| c.is_ascii_alphanumeric()) && text.contains("//") => {
-                scheme.to_owned()
+        let refusal = |text: &str| {
+            match text.trim_start_matches("jdbc:").split_once(':') {
+            Some(("sqlite", _)) => "SQLite needs a handler: write TARGETDB LIBFILE libggjava.so SET property=FILE, with type=mirror".to_owned(),
+            Some((scheme, _)) if scheme.chars().all(|c| c.is_ascii_alphanumeric()) && (text.contains("//") || text.starts_with("jdbc:")) => {
+                no_target(scheme)
             }
-            _ => "as name@host:port is MySQL's form".to_owned(),
+            _ if text.contains('=') => "it must be a name, or a url: postgres://user@host/database".to_owned(),
+            _ => no_target("as name@host:port is MySQL's form"),
+        }
         };
-        let database = postgres::database(args, |text| no_target(&kind(text)))?;
+        let database = postgres::database(args, refusal)?;
         if matches!(database, Database::Name(_)) {
             args.note("it is taken for a database of PostgreSQL, whose server the login or PGHOST names");
         }
@@ -147,7 +157,24 @@ pub(super) fn finish(params: &mut Params, start: &Place) {
         params.replicat.target = Some(Target::Handlers(file));
     }
     settle_login(params);
+    settle_triggers(params);
     params.replicat.selection = selection::settle(params, 0);
+}
+
+/// Ignoring the option would let a target's triggers change the rows.
+fn settle_triggers(params: &mut Params) {
+    const ADVICE: &str =
+        "a mirror's triggers fire; switch them off with ALTER TABLE ... DISABLE TRIGGER USER";
+    let is_database = matches!(params.replicat.target, Some(Target::Postgres(_)));
+    for finding in params.findings.0.iter_mut().filter(|finding| finding.name == "DBOPTIONS") {
+        if finding.shown.split([' ', ',']).any(|word| word.eq_ignore_ascii_case("SUPPRESSTRIGGERS")) {
+            finding.reason = ADVICE.to_owned();
+            if is_database {
+                (finding.verdict, finding.reason) =
+                    (Verdict::Refused, format!("{ADVICE}, and remove the option"));
+            }
+        }
+    }
 }
 
 /// Beside a handler a login served only GoldenGate's checkpoint table. Alone it must lead to PostgreSQL.
@@ -160,7 +187,7 @@ fn settle_login(params: &mut Params) {
                 return;
             }
             Ok(_) => (Verdict::Refused, no_target("Oracle")),
-            Err(_) => (Verdict::Refused, no_target("unless the alias is stored with a url of postgres://")),
+            Err(_) => (Verdict::Refused, no_target("for the alias is not stored with a postgres:// url")),
         },
         _ => return,
     };
@@ -179,7 +206,9 @@ impl Params {
             None => return Err(Error::usage("the file names no target")),
         };
         let Credentials { user, password, service, .. } = self.postgres_login("TARGETDB", database, None)?;
-        let own = [("type", "mirror"), ("url", &service), ("userName", &user)].into_iter();
+        // So that the options of either driver are understood.
+        let url = format!("jdbc:{service}");
+        let own = [("type", "mirror"), ("url", &url), ("userName", &user)].into_iter();
         let own = own.chain(password.as_ref().map(|password| ("password", password.expose())));
         let pairs = own.map(|(key, value)| (format!("gg.handler.targetdb.{key}"), value));
         let named = self

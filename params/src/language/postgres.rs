@@ -116,7 +116,7 @@ pub(super) fn finish(params: &mut Params) {
         } else if finding.name == "TRANLOGOPTIONS" && finding.shown.to_uppercase().contains("ALTLOGDEST") {
             finding.verdict = Verdict::Refused;
             finding.reason =
-                "it needs a database that is not read here: beside SOURCEDB, ALTLOGDEST names MySQL's logs"
+                "it needs a database that is not read here: beside SOURCEDB, ALTLOGDEST names MySQL's logs; for PostgreSQL, remove it, and for MySQL, keep GoldenGate or Debezium"
                     .to_owned();
         }
     }

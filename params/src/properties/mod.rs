@@ -255,7 +255,12 @@ impl<'a> Scope<'a> {
         let entry = self.entry(key)?;
         let mut state = entry.state.borrow_mut();
         state.is_read = true;
-        state.fate.get_or_insert((Verdict::Honoured, String::new()));
+        state.fate.get_or_insert_with(|| match entry.value.contains("ORACLEWALLET") {
+            true => {
+                (Verdict::Refused, "GoldenGate's wallet cannot be read; write the value itself".to_owned())
+            }
+            false => (Verdict::Honoured, String::new()),
+        });
         Some(&entry.value)
     }
 

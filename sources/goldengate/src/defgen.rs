@@ -37,7 +37,8 @@ impl Defgen {
         let mut has_table = false;
         while let Some((number, line)) = lines.next() {
             let Some(name) = line.strip_prefix("Definition for table ") else { continue };
-            let name = table_name(name.trim()).map_err(|error| error.at(format_args!("line {number}")))?;
+            // A change of such a table stops at its own name.
+            let Ok(name) = table_name(name.trim()) else { continue };
             let count = lines
                 .by_ref()
                 .take(3)
@@ -47,7 +48,7 @@ impl Defgen {
             let columns =
                 columns.map(|(number, line)| column(line).ok_or_else(|| fault(number, "it is no column")));
             let table = Arc::new(Table::new(name.clone(), columns.collect::<Result<_>>()?)?);
-            if lines.next().is_none_or(|(_, line)| line != "End of definition") {
+            if lines.next().is_none_or(|(_, line)| !line.starts_with("End of definition")) {
                 return Err(fault(number, &format!("the definition does not end after {count} columns")));
             }
             if self.0.insert(name.clone(), table.clone()).is_some_and(|other| other != table) {

@@ -115,7 +115,8 @@ impl Definitions {
         let name = record.data.order.then_other().into_iter().find_map(name);
         let name = name.ok_or_else(|| unknown("a database definition without a name"))?;
         if self.database.get_or_insert_with(|| name.to_vec()) != name {
-            return Err(unknown("the definition of a second database"));
+            return Err(unknown("the definition of a second database")
+                .hint("Have GoldenGate write a trail for each pluggable database."));
         }
         Ok(())
     }

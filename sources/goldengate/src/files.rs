@@ -8,7 +8,7 @@ use trail::{Error, Result, Seqno, TrailPath};
 
 use crate::file_header::FileHeader;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Files {
     by_seqno: BTreeMap<Seqno, PathBuf>,
     /// One that is still too short for its header.

@@ -12,24 +12,26 @@ mod defgen;
 mod definitions;
 mod file_header;
 mod files;
+mod place;
+mod plan;
 mod reader;
 mod record;
 mod records;
+mod repeats;
+mod shapes;
 mod source;
 mod token;
 
 pub use changes::Found;
 pub use defgen::Defgen;
 pub use file_header::{FileHeader, is_trail_file};
+pub use plan::plan;
 pub use reader::{Next, Reader};
 pub use records::Halt;
-pub use source::plan;
-
-const UNREADABLE: &str = "which cannot be read";
 
 /// For what may be valid in GoldenGate's eyes.
 fn unknown(what: impl std::fmt::Display) -> trail::Error {
-    trail::Error::data(format!("met {what}, {UNREADABLE}"))
+    trail::Error::data(format!("met {what}, which cannot be read"))
         .hint("Only a part of GoldenGate's format is known: see docs/tasks/goldengate-trails.md.")
 }
 

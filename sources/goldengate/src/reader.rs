@@ -21,7 +21,11 @@ pub enum Next {
     Unfinished(Transaction, String),
     /// Records that belong to no known transaction.
     Stray(Error),
-    /// A file begins or GoldenGate has restarted, so it may now repeat transactions.
+    /// A file begins. `after` is where the last one ended.
+    File {
+        after: Option<Position>,
+    },
+    /// GoldenGate has restarted.
     Restart,
     Halt(Halt),
 }
@@ -34,7 +38,7 @@ enum Within {
 }
 
 pub struct Reader {
-    files: Files,
+    pub(crate) files: Files,
     /// Finds where transactions end.
     ahead: Records,
     within: Within,
@@ -47,6 +51,8 @@ pub struct Reader {
     /// The first record of the last whole transaction.
     start: Position,
     source: Arc<SourceId>,
+    /// The file and the time of the last record of a transaction.
+    last_record: (Seqno, UtcTime),
 }
 
 impl Reader {
@@ -54,8 +60,17 @@ impl Reader {
     pub fn new(paths: &[PathBuf], first: Option<Seqno>, defgen: Defgen, follows: bool) -> Result<Self> {
         let mut files = Files::default();
         files.refresh(paths)?;
+        Ok(Self::of(files, first, defgen, follows))
+    }
+
+    /// Another, at the oldest file.
+    pub(crate) fn rewound(&self) -> Self {
+        Self::of(self.files.clone(), None, Defgen::default(), false)
+    }
+
+    fn of(files: Files, first: Option<Seqno>, defgen: Defgen, follows: bool) -> Self {
         let first = first.or(files.first_from(Seqno(0))).unwrap_or_default();
-        Ok(Self {
+        Self {
             files,
             ahead: Records::new(first, follows),
             within: Within::Nothing,
@@ -65,7 +80,8 @@ impl Reader {
             images: Images::default(),
             start: Position::start_of(first),
             source: Arc::default(),
-        })
+            last_record: Default::default(),
+        }
     }
 
     /// After a halt, with the files that exist now.
@@ -128,8 +144,11 @@ impl Reader {
             if !std::mem::take(&mut self.is_undigested) {
                 match self.ahead.step(&self.files)? {
                     Step::Record => {}
-                    Step::File => return Ok(Next::Restart),
-                    Step::Torn(fault) => return Ok(Next::Stray(fault)),
+                    Step::File => return Ok(Next::File { after: self.ahead.left }),
+                    Step::Torn(fault) => {
+                        self.within = Within::Nothing;
+                        return Ok(Next::Stray(fault));
+                    }
                     Step::Halt(halt) => return Ok(Next::Halt(halt)),
                 }
             }
@@ -145,7 +164,10 @@ impl Reader {
             return Ok(None);
         }
         let mut found = None;
-        if record.begins_transaction() || record.is_restart() {
+        // Only its first record names a transaction, so a file that was cut short could join two.
+        let (file, time) = std::mem::replace(&mut self.last_record, (self.ahead.at.seqno, record.time));
+        let is_anothers = file != self.ahead.at.seqno && time != record.time;
+        if record.begins_transaction() || record.is_restart() || is_anothers {
             if let Within::Transaction(open, start, path) =
                 std::mem::replace(&mut self.within, Within::Nothing)
             {
@@ -155,7 +177,7 @@ impl Reader {
             if record.is_restart() {
                 return Ok(Some(Next::Restart));
             }
-            if let Some((commit_scn, xid)) = record.commit() {
+            if let Some((commit_scn, xid)) = record.commit().filter(|_| record.begins_transaction()) {
                 let database = self.ahead.file.as_ref().map_or("", |file| &file.header.database);
                 if self.source.database != database || self.source.kind.is_empty() {
                     let (kind, database) = ("oracle".to_owned(), database.to_owned());
@@ -180,10 +202,13 @@ impl Reader {
     }
 
     /// Those of the transaction that was last found. Only the tables that it `wants` are decoded.
+    ///
+    /// A fault that concerns this transaction alone goes through `own_fault`.
     pub fn changes(
         &mut self,
         transaction: &Transaction,
         mut wants: impl FnMut(&TableName) -> bool,
+        mut own_fault: impl FnMut(Error) -> Error,
         mut take: impl FnMut(Found<'_>) -> Result<()>,
     ) -> Result<()> {
         let scn = transaction.commit_scn;
@@ -200,37 +225,37 @@ impl Reader {
             if behind.at < self.start {
                 continue;
             }
-            let op = op_of(&record).map_err(in_record)?;
             let mut give = |table: &Arc<TableDef>, change: Change<'_>| {
-                take(Found {
-                    file: behind.path(),
-                    position: behind.at,
-                    end: behind.next_position(),
-                    table,
-                    change,
-                })
+                let (file, position, end) = (behind.path(), behind.at, behind.next_position());
+                take(Found { file, position, end, table, change })
+                    .map_err(|error| error.at(format_args!("{}, table {}", behind.place(), table.name)))
             };
-            let table = match self.definitions.of(&record, charset) {
-                Ok(table) => table,
-                Err((Some(name), _)) if !wants(&name) => {
-                    let table = Arc::new(TableDef { name, ..TableDef::default() });
-                    op.map_or(Ok(()), |op| give(&table, Change::new(op, scn)))?;
-                    continue;
-                }
-                Err((_, error)) => return Err(in_record(error)),
+            let (op, table) = (op_of(&record), self.definitions.of(&record, charset));
+            let unwanted = match &table {
+                Ok(table) => (!wants(&table.definition.name)).then(|| table.definition.clone()),
+                Err((name, _)) => name
+                    .clone()
+                    .filter(|name| !wants(name))
+                    .map(|name| TableDef { name, ..TableDef::default() }.into()),
             };
-            let name = &table.definition.name;
-            match (op, wants(name)) {
-                (None, false) => Ok(()),
-                (None, true) => images.hold(&record, &table, charset),
-                (Some(op), false) => give(&table.definition, Change::new(op, scn)),
-                (Some(op), true) => images
-                    .change((op, scn), &record, &table, charset)
-                    .and_then(|change| give(&table.definition, change)),
+            if let Some(table) = unwanted {
+                // Were its flags misread, the transaction would not end as it must.
+                op.ok().flatten().map_or(Ok(()), |op| give(&table, Change::new(op, scn)))?;
+                continue;
             }
-            .map_err(|error| error.at(format_args!("{}, table {name}", behind.place())))?;
+            let known = op.and_then(|op| Ok((op, table.map_err(|(_, error)| error)?)));
+            let (op, table) = known.map_err(|error| own_fault(in_record(error)))?;
+            let change = match op {
+                None => images.hold(&record, &table, charset).map(|()| None),
+                Some(op) => images.change((op, scn), &record, &table, charset).map(Some),
+            };
+            let in_table =
+                |error: Error| error.at(format_args!("{}, table {}", behind.place(), table.definition.name));
+            if let Some(change) = change.map_err(|error| own_fault(in_table(error)))? {
+                give(&table.definition, change)?;
+            }
         }
-        self.images.refuse_held().map_err(|error| error.at(self.behind.place()))
+        self.images.refuse_held().map_err(|error| own_fault(error.at(self.behind.place())))
     }
 
     /// Says whether it has read another record that `ahead` has passed.

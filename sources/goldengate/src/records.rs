@@ -59,8 +59,8 @@ pub struct Records {
     /// Of the last one.
     pub at: Position,
     pub file: Option<OpenFile>,
-    /// The file before this one, and the length at which it was left.
-    left: Option<(PathBuf, Rba)>,
+    /// Where the file before this one ended.
+    pub left: Option<Position>,
     /// Whether the files may still be written.
     follows: bool,
     bytes: Vec<u8>,
@@ -101,7 +101,6 @@ impl Records {
             return Ok(Step::Record);
         }
         self.file.iter_mut().for_each(|file| file.input = None);
-        self.check_left()?;
         if files.first_from(self.at.seqno.next()).is_none() {
             return Ok(Step::Halt(Halt::CaughtUp));
         }
@@ -113,7 +112,8 @@ impl Records {
         if self.follows && age.is_ok_and(|age| age < patience) {
             return Ok(Step::Halt(Halt::Growing(path)));
         }
-        (self.next, self.left) = (Position::start_of(self.at.seqno.next()), Some((path, length)));
+        (self.next, self.left) =
+            (Position::start_of(self.at.seqno.next()), Some(Position { rba: length, ..self.at }));
         if is_torn {
             let fault = crate::damaged("the file ends inside a record, though a later file exists");
             return Ok(Step::Torn(fault.at(self.place())));
@@ -163,19 +163,6 @@ impl Records {
         self.bytes.extend(head);
         self.bytes.resize(length, 0);
         fill(&mut self.bytes[HEAD_BYTES..])
-    }
-
-    /// Nothing marks a file's end, so one that was copied in part shows it only by growing.
-    fn check_left(&self) -> Result<()> {
-        let Some((path, end)) = &self.left else { return Ok(()) };
-        if path.metadata().if_present("read", path)?.is_none_or(|facts| facts.len() <= end.0) {
-            return Ok(());
-        }
-        let cause = format!("{} has grown past RBA {end} after the next file was begun", path.display());
-        Err(Error::data(cause).hint(
-            "Those records are missing from what was written. Mine the whole files into a new trail, and from \
-             now on copy them in the order of their names.",
-        ))
     }
 }
 

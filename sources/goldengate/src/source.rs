@@ -1,108 +1,29 @@
 //! A GoldenGate trail as the source of an extract.
 
-use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use bincode::{Decode, Encode};
-use extract::group::{Begin, Input};
-use extract::{Emitter, GAP_PATIENCE, Job, Method, Order, Plan, Poll, Source, SourceFiles, Unselected};
+use extract::group::Begin;
+use extract::{Emitter, GAP_PATIENCE, Job, Order, Poll, Source, SourceFiles};
 use foldhash::HashMap;
 use groups::GroupName;
 use groups::text::plural;
-use params::{Params, Selection};
-use trail::model::{CommitMark, Scn, TableName, Transaction, UtcTime};
-use trail::{Error, Kind, Position, Result, Stored, TrailPath, Watcher, disk};
+use params::Selection;
+use trail::model::{CommitMark, Scn, TableName, Transaction};
+use trail::{Error, Kind, Result, Seqno, Watcher};
 
+use crate::changes::Found;
 use crate::defgen::Defgen;
-use crate::file_header::is_trail_file;
+use crate::place::{NOTE, Place};
+use crate::plan::list;
 use crate::reader::{Next, Reader, missing};
 use crate::records::Halt;
+use crate::repeats::{Repeats, Verdict};
+use crate::shapes::Shapes;
 
-const WORDS: &str = "a GoldenGate trail";
-const METHOD: Method =
-    Method { name: "goldengate", words: WORDS, relays: false, unselected: Unselected::Named };
-const NOTE: &str = "goldengate";
+/// How many of the transactions that an `alter` passes over are named.
+const NAMED_SKIPS: u64 = 20;
 
-/// Between two transactions.
-#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
-struct Place {
-    next: Position,
-    /// Of that file.
-    created: UtcTime,
-    /// The transactions before it.
-    passed: CommitMark,
-    newest_commit: UtcTime,
-    /// Whether it has reached what the group was told to begin with.
-    has_begun: bool,
-    /// Whether GoldenGate has restarted or begun a file since the last new transaction.
-    may_repeat: bool,
-}
-
-impl Stored for Place {
-    const NAME: &'static str = "extract's place in a GoldenGate trail";
-    const TAG: [u8; 4] = *b"XOGG";
-    const VERSION: u16 = 1;
-}
-
-/// Each of `names` is a trail's prefix, or what other sources take for files.
-fn list(names: &[String]) -> Result<Vec<PathBuf>> {
-    let mut all = Vec::new();
-    for name in names {
-        let files = SourceFiles(std::slice::from_ref(name)).list(true)?;
-        if files.is_empty() && !Path::new(name).is_dir() {
-            all.extend(TrailPath::Series(name.into()).list(&*disk::os())?.into_iter().map(|(_, path)| path));
-        }
-        all.extend(files);
-    }
-    Ok(all)
-}
-
-/// Takes a job with a `SOURCEFILE` that GoldenGate has written.
-pub fn plan<'a>(job: &'a Job<'a>) -> Result<Option<Plan<'a>>> {
-    let names = &job.params.extract.source_files;
-    let mut is_ours = false;
-    for path in list(names)? {
-        is_ours = is_ours || is_trail_file(&path)?;
-    }
-    if !is_ours {
-        return Ok(None);
-    }
-    refuse_settings(job)?;
-    for name in names.iter().filter(|_| job.options.until_end) {
-        if list(std::slice::from_ref(name))?.is_empty() {
-            SourceFiles(std::slice::from_ref(name)).list(false)?;
-        }
-    }
-    let defgen = Defgen::read(&job.params.extract.table_defs)?;
-    let open = move |out: &mut Emitter, begin| {
-        Ok(Box::new(Trail::open(job, defgen, out, begin)?) as Box<dyn Source>)
-    };
-    Ok(Some(Plan { method: METHOD, description: names.join(", "), open: Box::new(open) }))
-}
-
-fn refuse_settings(job: &Job<'_>) -> Result<()> {
-    job.refuse_export_settings(WORDS)?;
-    let Params { extract, source, .. } = job.params;
-    let foreign = [
-        (source.is_table || source.snapshot.is_some() || job.checkpoint.input != Input::Log, "A snapshot"),
-        (source.reloads_unlogged_rows, "UNLOGGEDROWS RELOAD"),
-        (source.reads_redo_logs, "ALTARCHIVELOGDEST"),
-        (source.postgres.database.is_some(), "SOURCEDB"),
-        (source.discards_unsupported, "--discard-unsupported (DISCARDUNSUPPORTED)"),
-        (extract.source_zone.is_some(), "--source-timezone (SOURCETIMEZONE)"),
-        (extract.database_zone.is_some(), "--db-timezone (DBTIMEZONE)"),
-        (!extract.accepted_losses.is_empty(), "--accept-loss (ACCEPTLOSS)"),
-    ];
-    if let Some((_, setting)) = foreign.into_iter().find(|(is_set, _)| *is_set) {
-        return Err(Error::usage(format!("{setting} does not apply to {WORDS}")).hint("Remove it."));
-    }
-    if source.login.is_some() {
-        tracing::info!("files are the source, so the login and the settings of live mining have no effect");
-    }
-    Ok(())
-}
-
-struct Trail<'a> {
+pub struct Trail<'a> {
     job: &'a Job<'a>,
     reader: Reader,
     begin: Begin,
@@ -119,11 +40,16 @@ struct Trail<'a> {
     /// When it last listed the files, and since when it has had that halt. `None` while it reads.
     halt: Option<(Instant, Halt, Instant)>,
     transactions: u64,
-    has_met_repeat: bool,
+    repeats: Repeats,
+    shapes: Shapes,
+    /// What it had passed before an `alter`, and how many transactions lie between that and its beginning.
+    former: Option<(CommitMark, u64)>,
+    /// The oldest file, until its first transaction has shown that the beginning is in these files.
+    oldest: Option<Seqno>,
 }
 
 impl<'a> Trail<'a> {
-    fn open(job: &'a Job<'a>, defgen: Defgen, out: &mut Emitter, begin: Begin) -> Result<Self> {
+    pub fn open(job: &'a Job<'a>, defgen: Defgen, out: &mut Emitter, begin: Begin) -> Result<Self> {
         tracing::warn!("reading GoldenGate's trails is experimental: compare the targets with the source");
         let (names, safe) = (&job.params.extract.source_files, out.note::<Place>(NOTE)?);
         let first = safe.as_ref().map(|place| place.next.seqno);
@@ -140,10 +66,14 @@ impl<'a> Trail<'a> {
             is_selected: HashMap::default(),
             halt: None,
             transactions: 0,
-            has_met_repeat: false,
+            repeats: Repeats::default(),
+            shapes: Shapes::default(),
+            former: out.forgotten_notes::<Place>(NOTE)?.pop().map(|place| (place.passed, 0)),
+            oldest: None,
         };
         match (&this.safe, begin) {
             (Some(place), _) => {
+                place.check_ends(&this.reader.files)?;
                 this.reader.resume((place.next, place.created)).map_err(|error| this.past_gap(error))?;
             }
             (None, Begin::Now(_)) => {
@@ -151,22 +81,16 @@ impl<'a> Trail<'a> {
             }
             _ => {}
         }
+        let has_passed_any = this.read.passed.scn().is_some();
+        if matches!(begin, Begin::Scn(_) | Begin::Time(_)) && !has_passed_any {
+            this.oldest = this.reader.files.first_from(Seqno(0)).filter(|oldest| oldest.0 > 0);
+        }
         Ok(this)
-    }
-
-    /// Adds the way to go on after `scn`.
-    fn or_after(&self, error: Error, what: &str, scn: Scn) -> Error {
-        let how = match self.job.run.name().map(GroupName::lower) {
-            Some(group) => format!("run `extract alter {group} --after-scn {scn}`"),
-            None => format!("mine into a new trail with --after-scn {scn}"),
-        };
-        let first = error.next_step().map(|step| format!("{step} ")).unwrap_or_default();
-        error.hint(format!("{first}To go on without {what}, {how}."))
     }
 
     fn past_gap(&self, error: Error) -> Error {
         let last = self.read.passed.scn().unwrap_or_default();
-        self.or_after(error, "what is lost, move all earlier files away. Then", last)
+        way_on(self.job, error, "without what is lost, move that file and all earlier ones away. Then", last)
     }
 
     fn admits(&self, transaction: &Transaction) -> bool {
@@ -179,11 +103,18 @@ impl<'a> Trail<'a> {
 
     /// Fails if something before this transaction was wanted and cannot be read.
     fn settle_faults(&mut self, next: &Transaction, is_wanted: bool) -> Result<()> {
-        let just_before = Scn(next.commit_scn.0.saturating_sub(1));
         let is_start = !self.read.has_begun && self.begin == Begin::Scn(next.commit_scn);
-        match self.strays.take() {
-            Some(fault) if is_wanted && !is_start => return Err(self.or_after(fault, "it", just_before)),
-            Some(fault) if is_wanted => tracing::warn!("{}; going on without it", fault.message()),
+        let purged = self.oldest.take().map(|oldest| {
+            Error::data(format!(
+                "the oldest file, of sequence {oldest}, begins with {next}, so earlier commits may be missing"
+            ))
+            .hint("Restore the files before it.")
+        });
+        match self.strays.take().or(purged) {
+            Some(fault) if is_wanted && !is_start => {
+                return Err(way_on(self.job, fault, "without all that is missing there,", just_before(next)));
+            }
+            Some(fault) if is_wanted => tracing::warn!("{}; going on as told", fault.message()),
             _ => {}
         }
         self.owed.retain(|(owed, _)| (owed.commit_scn, owed.xid) != (next.commit_scn, next.xid));
@@ -192,49 +123,60 @@ impl<'a> Trail<'a> {
         };
         let fault =
             Error::data(format!("{place}: {lost} breaks off, and GoldenGate has not written it again"));
-        Err(self.or_after(fault.hint("A file may be cut short: copy it again."), "it", lost.commit_scn))
+        let fault = fault.hint("That file may be cut short: copy it again.");
+        Err(way_on(self.job, fault, "without it, and whatever else the file has lost,", lost.commit_scn))
     }
 
-    fn deliver(&mut self, transaction: &Transaction, out: &mut Emitter) -> Result<()> {
-        if self.read.passed.covers(transaction) {
-            let is_repeat = self.read.may_repeat && transaction.commit_time <= self.read.newest_commit;
-            if self.read.has_begun && !is_repeat {
+    /// For a transaction whose SCN has been passed.
+    fn check_repeat(&mut self, transaction: &Transaction) -> Result<()> {
+        let is_first = !self.repeats.is_running();
+        let is_possible = self.read.may_repeat && transaction.commit_time <= self.read.newest_commit;
+        let verdict = if is_possible { self.repeats.judge(transaction, &self.reader)? } else { Verdict::New };
+        let place = self.reader.place();
+        match verdict {
+            Verdict::New => {
                 let cause = format!(
                     "{transaction} has an SCN that was read already, and is no repeat after a restart"
                 );
-                return Err(Error::data(cause).at(self.reader.place()).hint(
+                return Err(Error::data(cause).at(place).hint(
                     "Only a trail in commit order can be read. If the database was recovered to an earlier SCN, \
                      load the targets anew.",
                 ));
             }
-            if self.read.has_begun && !std::mem::replace(&mut self.has_met_repeat, true) {
-                let place = self.reader.place();
-                tracing::warn!(
-                    "{place}: GoldenGate has written {transaction} again; repeats are passed over"
-                );
+            _ if !is_first => {}
+            Verdict::Repeated => {
+                tracing::info!("{place}: GoldenGate has written transactions again, from {transaction} on")
             }
-            return Ok(());
+            Verdict::Unknown => tracing::warn!(
+                "{place}: {transaction} and all up to SCN {} are taken for repeats, as GoldenGate's replicat takes \
+                 them; the files that would prove it are gone",
+                self.read.passed.scn().unwrap_or_default()
+            ),
         }
+        Ok(())
+    }
+
+    fn deliver(&mut self, transaction: &Transaction, out: &mut Emitter) -> Result<()> {
+        if self.read.passed.covers(transaction) {
+            let was_wanted = self.read.has_begun && self.admits(transaction);
+            return if was_wanted { self.check_repeat(transaction) } else { Ok(()) };
+        }
+        self.repeats.end_run();
         let is_wanted = self.read.has_begun || self.admits(transaction);
         self.settle_faults(transaction, is_wanted)?;
         if is_wanted && !out.has_processed(transaction, Order::Log) {
-            let Self { reader, selections, is_selected, .. } = self;
-            let wants = |name: &TableName| {
-                is_selected.get(name).copied().unwrap_or_else(|| {
-                    let verdict = selections.iter().any(|selection| selection.selects(name));
-                    *is_selected.entry(name.clone()).or_insert(verdict)
-                })
-            };
-            let written = out.write(transaction, Order::Log, |out| {
-                reader.changes(transaction, wants, |found| out.change(found.table, &found.change))
-            });
-            written.map_err(|error| match error.kind() {
-                Kind::Data if error.message().ends_with(crate::UNREADABLE) => {
-                    self.or_after(error, &format!("all of {transaction}"), transaction.commit_scn)
-                }
-                _ => error,
-            })?;
-            self.transactions += 1;
+            self.write(transaction, out)?;
+        }
+        if let Some((_, skips)) =
+            self.former.as_mut().filter(|(former, _)| !is_wanted && !former.covers(transaction))
+        {
+            *skips += 1;
+            if *skips <= NAMED_SKIPS {
+                tracing::warn!(
+                    "{}: passing over {transaction}, which lies before the new start",
+                    self.reader.place()
+                );
+            }
         }
         self.read.passed.advance(transaction);
         self.read.newest_commit = self.read.newest_commit.max(transaction.commit_time);
@@ -242,7 +184,35 @@ impl<'a> Trail<'a> {
         Ok(())
     }
 
+    fn write(&mut self, transaction: &Transaction, out: &mut Emitter) -> Result<()> {
+        let Self { job, reader, selections, is_selected, shapes, .. } = self;
+        let scn = transaction.commit_scn;
+        let wants = |name: &TableName| {
+            is_selected.get(name).copied().unwrap_or_else(|| {
+                let verdict = selections.iter().any(|selection| selection.selects(name));
+                *is_selected.entry(name.clone()).or_insert(verdict)
+            })
+        };
+        let own_fault =
+            |error| way_on(job, error, &format!("without {transaction} and any later one at that SCN,"), scn);
+        out.write(transaction, Order::Log, |out| {
+            reader.changes(transaction, wants, own_fault, |Found { table, change, .. }| {
+                let has_row = change.before.or(change.after).is_some();
+                match has_row.then(|| shapes.check(table, out)).transpose()?.flatten() {
+                    Some(fault) => {
+                        Err(way_on(job, fault, "with this transaction,", just_before(transaction)))
+                    }
+                    None => out.change(table, &change),
+                }
+            })
+        })?;
+        shapes.store(out);
+        self.transactions += 1;
+        Ok(())
+    }
+
     fn halt_at(&mut self, halt: Halt, listed: Instant, since: Option<Instant>) -> Result<Poll> {
+        self.read.check_ends(&self.reader.files)?;
         let is_missing = matches!(halt, Halt::Missing(_));
         let may_be_wanted = self.read.has_begun || !matches!(self.begin, Begin::Scn(_) | Begin::Time(_));
         if let Some(fault) = self.strays.take_if(|_| may_be_wanted && !is_missing) {
@@ -266,13 +236,29 @@ impl<'a> Trail<'a> {
     }
 }
 
+/// Adds to the hint how to begin anew after `scn`.
+fn way_on(job: &Job<'_>, error: Error, terms: &str, scn: Scn) -> Error {
+    let how = match job.run.name().map(GroupName::lower) {
+        Some(group) => format!("run `extract alter {group} --after-scn {scn}`"),
+        None => format!("mine into a new trail with --after-scn {scn}"),
+    };
+    let first = error.next_step().map(|step| format!("{step} ")).unwrap_or_default();
+    error.hint(format!("{first}To go on {terms} {how}."))
+}
+
+fn just_before(transaction: &Transaction) -> Scn {
+    Scn(transaction.commit_scn.0.saturating_sub(1))
+}
+
 impl Source for Trail<'_> {
     fn poll(&mut self, out: &mut Emitter) -> Result<Poll> {
         let (listed, last) = (Instant::now(), self.halt.take());
         if last.is_some() {
             self.reader.refresh(&list(&self.job.params.extract.source_files)?)?;
         }
-        let next = self.reader.advance()?;
+        let next = self.reader.advance();
+        let next =
+            next.map_err(|error| if error.kind() == Kind::Damaged { self.past_gap(error) } else { error })?;
         if last.is_some() && !matches!(next, Next::Halt(_)) {
             self.job.run.working();
         }
@@ -286,6 +272,10 @@ impl Source for Trail<'_> {
                 self.read.may_repeat = true;
             }
             Next::Stray(fault) => drop(self.strays.get_or_insert(fault)),
+            Next::File { after } => {
+                after.into_iter().for_each(|end| self.read.note_end(end));
+                self.read.may_repeat = true;
+            }
             Next::Restart => self.read.may_repeat = true,
             Next::Halt(halt) => {
                 let since = last.filter(|last| last.1 == halt).map(|last| last.2);
@@ -296,7 +286,7 @@ impl Source for Trail<'_> {
             self.reader.boundary().filter(|_| self.strays.is_none() && self.owed.is_empty())
         {
             (self.read.next, self.read.created) = boundary;
-            self.safe = Some(self.read.clone());
+            self.safe.get_or_insert_default().clone_from(&self.read);
         }
         Ok(Poll::More)
     }
@@ -310,22 +300,12 @@ impl Source for Trail<'_> {
     }
 
     fn finish(&mut self, out: &Emitter, has_succeeded: bool) -> Result<()> {
+        if let Some((_, skips)) = self.former.as_ref().filter(|(_, skips)| *skips > NAMED_SKIPS) {
+            tracing::warn!("passed over {skips} transactions before the new start");
+        }
         if has_succeeded {
             out.report(&plural(self.transactions, "transaction"));
         }
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_sample_of_version_1_is_read() {
-        let (next, created) = ("7:1956".parse().unwrap(), UtcTime(1_446_749_118_173_484));
-        let mut place = Place { next, created, has_begun: true, ..Place::default() };
-        place.passed.advance(&testkit::transaction(3));
-        testkit::assert_sample("goldengate-place-1", &[place]);
     }
 }

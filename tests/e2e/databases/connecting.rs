@@ -17,6 +17,10 @@ fn a_wrong_url_is_refused_before_anything_runs() {
         ("jdbc:mysql://me:hunter2@db/shop", "no target here, MySQL"),
         ("target.db", "sqlite:FILE or postgres://"),
         ("sqlite:", "must name a file"),
+        ("jdbc:sqlite:file::memory:", "must name a file"),
+        ("jdbc:sqlite:a.db?journal_mode=WAL", "with no options"),
+        ("jdbc:postgresql://127.0.0.1/db?ssl=yes", "ssl must be true or false"),
+        ("postgres://me@corp:hunter2@127.0.0.1:port/db", "postgres://USER@HOST:PORT/DATABASE"),
         ("sqlite:s3://bucket/target.db", "begins a URL"),
         ("postgres://me:hunter2@127.0.0.1/db?sslmode=verify-ca", "sslrootcert=FILE"),
         ("postgres://me:hunter2@127.0.0.1/db?sslmode=verify-ca&sslrootcert=system", "sslrootcert=FILE"),
@@ -131,4 +135,21 @@ fn a_database_of_format_1_is_taken_up_and_a_later_one_is_refused() {
     assert_eq!(site.sql("SELECT operation$ FROM s_t ORDER BY rsid$, 1 DESC"), ["I ", "UO", "UN", "D ", "I "]);
     site.sql("UPDATE redotrail_format SET version = 2");
     site.deliver(1).says(&["version 2; this release knows version 1"]);
+}
+
+#[test]
+fn what_a_targetdb_would_ignore_is_refused() {
+    let home = testkit::Sandbox::default();
+    for (lines, refusal) in [
+        ("?foo=1", "postgres://USER@HOST:PORT/DATABASE"),
+        ("\nTARGETDB postgres://me@127.0.0.1/other", "a replicat has one target"),
+        ("\nDBOPTIONS SUPPRESSTRIGGERS", "DISABLE TRIGGER"),
+    ] {
+        home.write(
+            "r.prm",
+            format!("REPLICAT r\nTARGETDB postgres://me@127.0.0.1/db{lines}\nMAP a.*, TARGET a.*;\n"),
+        );
+        let report = home.run("trail checkprm r.prm").expect(2).stdout;
+        assert!(report.contains(refusal), "{report}");
+    }
 }

@@ -88,7 +88,7 @@ fn wrong_parameters_are_wrong_usage_and_show_in_info() {
     site.append("dirprm/rep.props", "gg.handler.a.maxFileSise=1m\n");
     site.deliver("").expect(2).says(&["rep.props:5", "maxFileSize"]);
     assert_holds(&site.ok("replicat info rep").stdout, &["ABENDED", "maxFileSise"]);
-    site.write("dirprm/rep.props", "gg.handlerlist=a\ngg.handler.a.type=hbase\n");
+    site.write("dirprm/rep.props", "gg.handlerlist=a\ngg.handler.a.type=cassandra\n");
     site.deliver("").expect(2).says(&["a handler that Redotrail does not have"]);
     site.write("dirprm/rep.prm", site.read("dirprm/rep.prm").replace("REPLICAT rep", "REPLICAT other"));
     site.deliver("").expect(2).says(&["is for REPLICAT OTHER"]);

@@ -94,9 +94,29 @@ fn a_table_that_cannot_be_read_matters_only_if_it_is_selected() {
     site.mine(1).says(&["APP.RAWS: column R", "type 64 (sub type 4, native type 23)", "TABLEEXCLUDE"]);
     site.select("TABLEEXCLUDE APP.RAWS\nTABLE APP.*;");
     site.mine(1).says(&["APP.NEWER", "FORMAT RELEASE 12.2"]);
+    file.push(&OggRecord { table: (2, ""), trans_ind: 0, is_continued: true, ..record(116, 4, vec![1]) });
+    insert(&mut file, 4, 2, 4);
+    site.put(0, &file);
     site.select("TABLE APP.ITEMS;");
     site.mine(0);
-    assert_eq!(site.ids(), [3]);
+    assert_eq!(site.ids(), [3, 4]);
+}
+
+#[test]
+fn an_added_column_passes_and_one_that_is_gone_stops_the_group() {
+    let (site, mut file) = (Site::new(), items_file(0));
+    insert(&mut file, 1, 3, 1);
+    file.define(1, "APP.ITEMS", &[ITEMS[0], ITEMS[1], ("MORE", 64, 0, 1, 9, 0)]);
+    insert(&mut file, 2, 3, 2);
+    site.put(0, &file);
+    site.mine(0);
+    file.define(1, "APP.ITEMS", &ITEMS);
+    insert(&mut file, 5, 3, 3);
+    site.put(0, &file);
+    site.mine(1).says(&["APP.ITEMS: the column MORE is gone", "--after-scn 4"]);
+    site.ok("extract alter ogg --after-scn 4");
+    site.mine(0);
+    assert_eq!(site.ids(), [1, 2, 3]);
 }
 
 #[test]

@@ -33,7 +33,10 @@ fn a_transaction_spans_files_and_one_that_is_written_again_arrives_once() {
 #[test]
 fn no_transaction_is_passed_over_in_silence() {
     type Fill = fn(&mut OggFile, &mut OggFile);
-    let cases: [(Fill, &str, Option<u64>); 5] = [
+    let cases: [(Fill, &str, Option<u64>); 7] = [
+        // A file that was cut short joins the beginning of one transaction to the end of another.
+        (|first, second| _ = [insert(first, 6, 0, 6), insert(second, 7, 2, 7)], "began before it", Some(8)),
+        (|_, second| _ = insert(second, 4, 3, 6), "is no repeat", None),
         (|first, _| _ = insert(first, 6, 0, 6), "breaks off", Some(6)),
         (|_, second| _ = insert(second, 6, 2, 6), "began before it", Some(8)),
         (|first, _| first.bytes.extend(b"G\x01\0"), "ends inside a record", Some(8)),
@@ -74,6 +77,47 @@ fn a_file_that_is_missing_or_replaced_stops_the_group_until_it_is_back() {
     site.put(0, &files[0]);
     site.mine(0);
     assert_eq!(site.ids(), [1, 2, 3]);
+}
+
+#[test]
+fn a_file_that_is_completed_late_stops_every_later_run() {
+    let (site, mut files) = (Site::new(), [0, 1, 2].map(items_file));
+    for (seqno, file) in (0..).zip(&mut files) {
+        insert(file, 10 * u64::from(seqno + 1), 3, seqno.into());
+        site.put(seqno, file);
+    }
+    site.mine(0);
+    insert(&mut files[0], 15, 3, 15);
+    site.put(0, &files[0]);
+    (0..2).for_each(|_| _ = site.mine(1).says(&["tr000000000 has grown past RBA"]));
+}
+
+#[test]
+fn a_beginning_before_the_oldest_file_and_what_an_alter_skips_are_named() {
+    let (site, mut file) = (Site::new(), items_file(5));
+    (600..603).for_each(|scn| _ = insert(&mut file, scn, 3, scn as i64));
+    site.put(5, &file);
+    site.ok("extract alter ogg --after-scn 10");
+    site.mine(1).says(&["earlier commits may be missing", "--after-scn 599"]);
+    site.ok("extract alter ogg --after-scn 599");
+    site.mine(0);
+    (603..605).for_each(|scn| _ = insert(&mut file, scn, 3, scn as i64));
+    site.put(5, &file);
+    site.ok("extract alter ogg --after-scn 603");
+    let said = site.mine(0).says(&["passing over transaction 1.2.603"]).stderr;
+    assert_eq!((site.ids(), said.matches("passing over").count()), (vec![600, 601, 602, 604], 1));
+}
+
+#[test]
+fn an_extract_waits_for_the_first_file_of_a_prefix() {
+    let (site, mut file) = (Site::new(), items_file(0));
+    site.write("gg/.keep", "");
+    let running = site.spawn("extract run ogg");
+    wait_until("it to wait", || site.ok("extract info ogg").stdout.contains("first file of a trail"));
+    insert(&mut file, 1, 3, 1);
+    site.put(0, &file);
+    wait_until("the change", || site.run("trail dump dirdat/or").stdout.contains("ID=1"));
+    running.terminate().expect(0);
 }
 
 #[test]

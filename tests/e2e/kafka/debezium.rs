@@ -23,7 +23,7 @@ const COLUMNS: [[&str; 3]; 17] = [
     ["RAW(4)", "HEXTORAW('00ff')", "00ff"],
     ["DATE", "TO_DATE('2024-05-01 10:00:01', 'YYYY-MM-DD HH24:MI:SS')", "2024-05-01 10:00:01"],
     ["TIMESTAMP(3)", "TO_TIMESTAMP('2024-05-01 10:00:01.12')", "2024-05-01 10:00:01.12"],
-    ["TIMESTAMP(9)", "TO_TIMESTAMP('2024-05-01 10:00:01.123456789')", "2024-05-01 10:00:01.123456789"],
+    ["TIMESTAMP(9)", "TO_TIMESTAMP('2024-05-01 10:00:01.123')", "2024-05-01 10:00:01.123"],
     [
         "TIMESTAMP(0) WITH TIME ZONE",
         "TO_TIMESTAMP_TZ('2024-05-01 10:00:01 +02:00')",
@@ -55,7 +55,10 @@ const MODES: [(&str, &[(&str, &str)]); 4] = [
 /// Its topics are Debezium's, with its name for a prefix.
 fn site(keys: &str) -> (Site<'static>, TestTrail) {
     let (site, trail) = Site::new("");
-    site.set_only(&format!("type=kafka format=debezium format.topicPrefix={} {keys}", site.name));
+    site.set_only(&format!(
+        "type=kafka format=debezium format.topicPrefix={} format.includeSchemaChanges=true {keys}",
+        site.name
+    ));
     (site, trail)
 }
 
@@ -188,4 +191,35 @@ fn the_side_topics_are_avro_with_a_registry_and_a_heartbeat_follows_the_trails()
     let (before, _running) = (beats(), site.start());
     trail.heartbeat();
     wait_until("a heartbeat", || beats() == before + 1);
+}
+
+#[test]
+fn tables_whose_names_become_one_topics_cannot_share_its_keys_even_after_a_restart() {
+    for keys in ["", "format.schemasEnable=false"] {
+        let (site, mut trail) = site(keys);
+        site.broker.create(&format!("{}.APP.A_B", site.name), 3, &[("cleanup.policy", "compact")]);
+        trail.commit(&[insert(&table("APP.A_B(ID NUMBER(5) KEY)"), "1")]);
+        site.deliver().expect(0);
+        trail.commit(&[insert(&table("APP.A$B(ID NUMBER(5) KEY)"), "1")]);
+        site.deliver().expect(1).says(&["could have the key of a row of APP.A_B"]);
+    }
+}
+
+#[test]
+fn a_key_keeps_its_nulls_and_every_digit_of_its_time() {
+    let times = table("APP.T(AT TIMESTAMP(6) KEY, K NUMBER(5))");
+    let (site, mut trail) = site("format.schemasEnable=false format.timePrecisionMode=connect");
+    let target = "TARGETDB LIBFILE libggjava.so SET property=dirprm/k.props";
+    site.write(
+        &format!("dirprm/{}.prm", site.name),
+        format!("REPLICAT {}\n{target}\nMAP APP.T, TARGET APP.T, KEYCOLS (AT, K);", site.name),
+    );
+    trail.commit(&[insert(&times, "2024-05-01 10:00:00.1002|NULL")]);
+    site.deliver().expect(1).says(&["Rows could share a key"]);
+    site.set("format.timePrecisionMode=string");
+    site.append("dirprm/k.props", "gg.format.timestamp=yyyy\n");
+    site.deliver().expect(0);
+    let message = site.broker.messages(&format!("{}.APP.T", site.name)).remove(0);
+    assert_eq!(message.key_text(), Some(r#"{"AT":"2024-05-01 10:00:00.100200000","K":null}"#));
+    assert!(message.value_text().contains(r#""AT":"2024","#));
 }

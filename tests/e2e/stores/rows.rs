@@ -12,6 +12,7 @@ on_both!(
     keys_are_told_apart_whatever_they_hold,
     a_large_shift_and_ddl_on_all_its_rows_survive_kills,
     a_second_instance_fences_the_first,
+    rows_that_ddl_or_another_key_has_reshaped_are_left_alone,
 );
 
 fn a_row_that_does_not_fit_stops_the_group_or_is_set_aside_as_asked(store: Store) {
@@ -116,4 +117,43 @@ fn a_second_instance_fences_the_first(store: Store) {
     trail.commit(&inserts(2..=2));
     first.wait().expect(1).says(&["another instance of this group has taken over"]);
     assert_eq!(site.rows(&["ID"]), ["ITEMS 1=1"]);
+}
+
+fn rows_that_ddl_or_another_key_has_reshaped_are_left_alone(store: Store) {
+    let (site, mut trail) = Site::new(store, "");
+    let [first, renamed, wider] = ["A NUMBER(5)", "B NUMBER(5)", "B NUMBER(5), A NUMBER(5)"]
+        .map(|columns| table(&format!("APP.T(ID NUMBER(9) KEY, {columns})")));
+    trail.commit(&[insert(&first, "1|100")]);
+    trail.commit(&[ddl(&renamed, "alter table t rename column a to b")]);
+    trail.commit(&[ddl(&wider, "alter table t add (a number(5) default 7)")]);
+    site.deliver(0);
+    site.ok(&format!("replicat alter {} --after-scn 1010", site.name));
+    site.run(&format!("replicat run {} --until-end --no-filter-duplicates", site.name))
+        .expect(2)
+        .says(&["older than the DDL at SCN 1030"]);
+    site.ok(&format!("replicat alter {} --after-scn 1030", site.name));
+
+    site.parameters(&format!("HANDLECOLLISIONS\nMAP APP.T, TARGET {}.T, KEYCOLS (ID, B);", site.name));
+    trail.commit(&[update(&wider, "1|100|7", "1|100|8")]);
+    site.deliver(2).says(&["keyed otherwise", "KEYCOLS"]);
+    site.parameters("");
+    site.deliver(0);
+
+    // Neither store could hold the row afterwards.
+    let (altered, statement) = match store {
+        Store::MongoDb => (
+            "ID NUMBER(9) KEY, B NUMBER(5), A NUMBER(5), _id NUMBER(5)",
+            r#"add ("_id" number(5) default 1)"#,
+        ),
+        Store::HBase => ("ID NUMBER(9), B NUMBER(5), A NUMBER(5), C CLOB KEY", "add primary key (c)"),
+    };
+    let long = table("APP.T(ID NUMBER(9) KEY, B NUMBER(5), A NUMBER(5), C CLOB)");
+    if store == Store::HBase {
+        trail.commit(&[update(&long, "1", &format!("1|100|8|{}", "c".repeat(20_000)))]);
+    }
+    trail.commit(&[ddl(&table(&format!("APP.T({altered})")), &format!("alter table t {statement}"))]);
+    site.deliver(1).says(&["a row of"]);
+    site.parameters("DDL EXCLUDE ALL");
+    site.deliver(0);
+    assert_eq!(site.rows(&["B", "A"]), ["T 1=100|8"]);
 }

@@ -114,6 +114,7 @@ targets!(
     redo_dictionary,
     postgres_values,
     trail,
+    goldengate,
     receiver,
     sender
 );

@@ -22,6 +22,7 @@ pub struct Columns {
     remedies: Vec<Option<&'static str>>,
     has_placeholders: bool,
     spelling: Spelling,
+    key_advice: Option<String>,
     /// What to change when a value does not fit its type.
     advice: String,
     has_warned: Cell<bool>,
@@ -37,6 +38,8 @@ pub struct Layout<'a> {
     pub has_placeholders: bool,
     /// Of the values in a string.
     pub spelling: Spelling,
+    /// If set, a time in a key is never rounded, and this says how to keep it.
+    pub key_advice: Option<String>,
     pub advice: String,
 }
 
@@ -44,7 +47,16 @@ impl<'a> Layout<'a> {
     pub fn new(options: &'a Arc<Options>, converter: Converter, advice: String) -> Self {
         let mut spelling = Spelling::BLANK;
         spelling.pattern.clone_from(&options.spelling.pattern);
-        Self { options, converter, reserved: &[], companion: "", has_placeholders: false, spelling, advice }
+        Self {
+            options,
+            converter,
+            reserved: &[],
+            companion: "",
+            has_placeholders: false,
+            spelling,
+            key_advice: None,
+            advice,
+        }
     }
 }
 
@@ -62,7 +74,16 @@ impl Columns {
         layout: Layout,
         mut describe: impl FnMut(usize, &Column) -> Option<Described>,
     ) -> Self {
-        let Layout { options, converter, reserved, companion, has_placeholders, spelling, advice } = layout;
+        let Layout {
+            options,
+            converter,
+            reserved,
+            companion,
+            has_placeholders,
+            spelling,
+            key_advice,
+            advice,
+        } = layout;
         let spell = |name: &str| match converter {
             Converter::Avro => options.namer.avro(name),
             Converter::Json { .. } => options.namer.replaced(name),
@@ -82,6 +103,7 @@ impl Columns {
             remedies,
             has_placeholders,
             spelling,
+            key_advice,
             advice,
             has_warned: Cell::default(),
         }
@@ -174,7 +196,16 @@ impl Columns {
         let row = operation.row().unwrap_or_default();
         let mut pairs = operation.table.key.iter().zip(fields);
         pairs.try_for_each(|(column, field)| {
-            self.write_field(operation, *column, field, row.get(*column), writer)
+            match row.get(*column) {
+                Value::Null => writer.null(field),
+                // It would be taken for the key NULL.
+                Value::Absent | Value::Unavailable => {
+                    writer.missing(&Field { is_optional: false, ..field.clone() })
+                }
+                value => writer
+                    .field(field, |writer| self.write_key_value(operation, *column, field, value, writer)),
+            }
+            .map_err(|error| operation.in_column(*column, error))
         })
     }
 
@@ -183,9 +214,31 @@ impl Columns {
         let column = operation.table.key[0];
         let written = match operation.row().unwrap_or_default().get(column) {
             Value::Null | Value::Absent | Value::Unavailable => writer.missing(field),
-            value => self.write_value(operation, column, field, value, writer),
+            value => self.write_key_value(operation, column, field, value, writer),
         };
         written.map_err(|error| operation.in_column(column, error))
+    }
+
+    /// A pattern for times could spell two keys alike, so it does not apply.
+    fn write_key_value(
+        &self,
+        operation: &Operation,
+        column: usize,
+        field: &Field,
+        value: Value,
+        writer: &mut Writer,
+    ) -> Result<()> {
+        match (&field.kind, &self.key_advice) {
+            (Type::String, _) if !matches!(value, Value::Text(_)) => {
+                return writer.spelt(|out| Spelling::BLANK.write(value, out));
+            }
+            (Type::Timestamp, Some(advice)) => {
+                check_exact(&field.kind, value, &operation.table.columns[column].data_type)
+                    .map_err(|error| error.hint(advice))?;
+            }
+            _ => {}
+        }
+        self.write_value(operation, column, field, value, writer)
     }
 
     fn write_field(

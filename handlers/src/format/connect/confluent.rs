@@ -134,7 +134,10 @@ impl Format for Confluent {
         let key = match &key_fields[..] {
             [] => Type::String,
             [field] => field.kind.clone(),
-            _ => Type::named(format!("{name}.Key"), &key_fields),
+            _ => {
+                let (namespace, name) = options.namer.steady_avro_record(&table.name);
+                Type::named(format!("{namespace}.{name}.Key"), &key_fields)
+            }
         };
         let has_key = !key_fields.is_empty() || self.about.keys_by_row_id;
         Ok(Box::new(ConfluentEncoder {

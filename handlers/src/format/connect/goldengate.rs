@@ -54,6 +54,15 @@ pub(in crate::format) fn read(setup: &Setup, converters: Converters) -> Box<dyn 
         "format",
         "kafkaconnect takes none; messageFormatting and the producer file's converters decide",
     );
+    let namespace = scope.text("schemaNamespace").filter(|name| !name.is_empty());
+    if is_avro
+        && namespace.is_some_and(|name| name.split('.').any(|part| setup.options.namer.avro(part) != part))
+    {
+        scope.reject(
+            "schemaNamespace",
+            "in Avro it must be names of letters, digits and _, with points between them",
+        );
+    }
     Box::new(KafkaConnect {
         about: About {
             description: format!("Kafka Connect's {shape} in {encoding}"),
@@ -73,7 +82,7 @@ pub(in crate::format) fn read(setup: &Setup, converters: Converters) -> Box<dyn 
         key_updates: KeyUpdates::read(scope, !has_one_image),
         has_flags,
         keeps_not_null: scope.flag("enableNonnullable").unwrap_or(false),
-        namespace: scope.text("schemaNamespace").filter(|name| !name.is_empty()).map(str::to_owned),
+        namespace: namespace.map(str::to_owned),
     })
 }
 

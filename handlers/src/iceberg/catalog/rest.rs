@@ -10,7 +10,6 @@ use serde_json::{Value as Json, json};
 use trail::{Error, Kind, Result};
 use ureq::Agent;
 use ureq::http::{Response, Uri};
-use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
 
 use super::{Catalog, Creation, Ident};
 use crate::iceberg::storage::unreadable;
@@ -99,17 +98,8 @@ fn path_of(table: &Ident) -> String {
 
 impl Rest {
     pub fn connect(settings: &RestSettings) -> Result<Self> {
-        let tls = TlsConfig::builder()
-            .provider(TlsProvider::NativeTls)
-            .root_certs(RootCerts::PlatformVerifier)
-            .build();
-        let config = Agent::config_builder()
-            .tls_config(tls)
-            .timeout_global(Some(TIMEOUT))
-            .http_status_as_error(false)
-            .max_redirects(0);
         let mut rest = Self {
-            agent: config.build().into(),
+            agent: crate::https::client(TIMEOUT).build().into(),
             settings: settings.clone(),
             base: format!("{}/v1", settings.url),
             token: None,

@@ -51,6 +51,7 @@ pub fn read(input: &[u8]) -> bool {
                 Next::Whole(transaction) => reader.changes(
                     &transaction,
                     |_| true,
+                    |fault| fault,
                     |found| {
                         found.change.before.into_iter().chain(found.change.after).for_each(assert_readable);
                         Ok(())

@@ -68,6 +68,9 @@ pub(in crate::format) fn read(setup: &Setup) -> Box<dyn Format> {
     if decimals == Decimals::Precise {
         scope.no_effect("legacyDecimalHandling", "decimalHandlingMode is precise");
     }
+    if prefix.is_empty() {
+        scope.refuse("topicPrefix", "it begins each topic's name, so it cannot be empty");
+    }
     let topic = Some(format!("{prefix}.${{schemaName}}.${{tableName}}"));
     scope.no_effect(ROUNDING, "only decimalHandlingMode=double and timePrecisionMode=connect round here");
     let keys_name_their_table = !matches!(converter, Converter::Json { has_schemas: false, .. });
@@ -209,17 +212,20 @@ impl Format for Debezium {
              type. REPERROR (DEFAULT, DISCARD) gives such a change up.",
             options.key("decimalHandlingMode")
         );
-        let layout = Layout { has_placeholders: true, ..Layout::new(options, *converter, advice) };
+        let key_advice = Some(format!("Rows could share a key. Set {}=adaptive.", options.key(TIME_MODE)));
+        let layout =
+            Layout { has_placeholders: true, key_advice, ..Layout::new(options, *converter, advice) };
         let columns = Columns::plan(table, layout, |index, column| {
             let (kind, is_optional) = match table.name.dbms {
                 // With key-only logging any other column may be missing, whatever its constraints.
                 Dbms::Oracle => (self.oracle_type(table, column), true),
                 Dbms::Postgres => (self.postgres_type(table, column), column.nullable),
             };
-            Some(Described { kind, is_optional: is_optional && !table.key.contains(&index), remedy: None })
+            let is_optional = if table.key.contains(&index) { column.nullable } else { is_optional };
+            Some(Described { kind, is_optional, remedy: None })
         });
         let source = Source::new(table.name.dbms, &self.prefix);
-        let (_, name) = options.namer.avro_record(&table.name);
+        let (_, name) = options.namer.steady_avro_record(&table.name);
         let parts =
             self.prefix.split('.').chain([table.name.owner.as_str()]).map(|part| options.namer.avro(part));
         let namespace = parts.chain([name]).collect::<Vec<_>>().join(".");
@@ -236,7 +242,11 @@ impl Format for Debezium {
             Field::required("op", Type::String),
         ];
         fields.extend(["ts_ms", "ts_us", "ts_ns"].map(|name| Field::optional(name, Type::Int(64))));
-        let key_fields = columns.key_fields(table);
+        let mut key_fields = columns.key_fields(table);
+        key_fields
+            .iter_mut()
+            .zip(&table.key)
+            .for_each(|(field, at)| field.is_optional = table.columns[*at].nullable);
         let (envelope, key) = (format!("{namespace}.Envelope"), format!("{namespace}.Key"));
         let plan = |kind: Type| Document::plan(*converter, &kind, &table.name);
         Ok(Box::new(DebeziumEncoder {

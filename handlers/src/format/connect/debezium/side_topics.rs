@@ -75,13 +75,13 @@ impl Channel {
 
 impl SideTopics {
     pub(super) fn read(setup: &Setup, converter: Converter, prefix: &str) -> Self {
-        let Setup { scope, handler, context, .. } = setup;
+        let Setup { scope, context, .. } = setup;
         if context.destination == Destination::Files {
             KEYS.iter().for_each(|key| scope.refuse(key, "it makes a topic, so it needs the kafka handler"));
         }
-        let has_own_topics = !handler.has("topicMappingTemplate") && !handler.has("topicName");
         let (text, long) = (|| Type::String, || Type::Int(64));
-        let schema_changes = scope.flag(KEYS[0]).unwrap_or(has_own_topics).then(|| {
+        // No mask reaches into a statement's text, so it is sent only on request.
+        let schema_changes = scope.flag(KEYS[0]).unwrap_or(false).then(|| {
             let layout = schema_change::Layout::new(prefix);
             (Channel::new(converter, prefix, schema_change::NAMES, layout.fields.clone()), layout)
         });
