@@ -66,3 +66,26 @@ jobs:
         with:
           name: packages
           path: target/dist/
+
+  image:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    defaults:
+      run:
+        working-directory: deploy
+    steps:
+      - uses: actions/checkout@v4
+      - uses: hadolint/hadolint-action@v3.1.0
+        with:
+          dockerfile: deploy/Dockerfile
+      - run: openssl rand -hex 16 >password
+      - run: docker compose build extract
+      - run: docker compose up --detach --no-build
+      - name: The rows reach Kafka
+        run: |
+          docker compose exec -T kafka /opt/kafka/bin/kafka-console-consumer.sh --bootstrap-server kafka:9092 \
+            --topic shop.public.orders --from-beginning --isolation-level read_committed --max-messages 20 --timeout-ms 120000 >rows
+          test "$(wc -l <rows)" = 20
+          curl --fail http://127.0.0.1:9811/health
+      - if: always()
+        run: docker compose logs

@@ -17,6 +17,9 @@ struct Arguments<C: Subcommand> {
     /// The folder that holds dirprm, dirdat and the rest. Relative paths start there [default: the current one]
     #[arg(long, global = true, value_name = "DIR", display_order = 100)]
     home: Option<PathBuf>,
+    /// With json, each line on standard error is an object with time, level and message
+    #[arg(long, global = true, env = "REDOTRAIL_LOG_FORMAT", value_name = "FORMAT", value_parser = ["text", "json"], default_value = "text", display_order = 101)]
+    log_format: String,
     #[command(subcommand)]
     command: C,
 }
@@ -33,9 +36,9 @@ pub fn main<C: Subcommand>(
     execute: fn(C, &Home, &mut Out) -> Result<()>,
 ) -> ExitCode {
     let matches = command_line.get_matches();
-    let Arguments { home, command } =
+    let Arguments { home, log_format, command } =
         Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    log::init();
+    log::init(log_format == "json");
     let mut out = Out::stdout();
     let home = home.map_or_else(|| Ok(Home::default()), |folder| Home::enter(&folder));
     let outcome = refuse_urls(&matches).and(home).and_then(|home| {
@@ -75,5 +78,7 @@ fn refuse_urls(matches: &ArgMatches) -> Result<()> {
 }
 
 pub fn print_error(error: &Error) {
-    log::to_stderr(&format!("error: {error}"));
+    let text = error.to_string();
+    let message = error.next_step().and_then(|hint| text.strip_suffix(hint)?.strip_suffix("\nhint: "));
+    log::print(tracing::Level::ERROR, message.unwrap_or(&text), message.and(error.next_step()));
 }

@@ -27,6 +27,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("See what the database lacks", "extract doctor dirprm/extora.prm"),
     ("Mend it as a DBA", "extract doctor dirprm/extora.prm --apply --admin-alias dba"),
     ("Load one table again", "extract reload ggext APP.ORDERS"),
+    ("One of several, which take over from each other", "extract run ggext --standby --status-page 9810"),
     ("Forget a group", "extract delete ggext"),
     ("See it work, with no server", "trail demo"),
     ("And with your broker", "trail demo --kafka localhost:9092"),

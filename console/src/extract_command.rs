@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use extract::RunOptions;
 use extract::group::{self, AddedTrail, Alteration, Begin};
-use groups::{GroupName, Home};
+use groups::{GroupName, Home, Program};
 use jiff::tz::TimeZone;
 use params::{FullRows, Output, Params, Selection, SourceBegin, parse_duration, parse_size};
 use trail::model::{Scn, UtcTime, parse_time_zone};
@@ -14,6 +14,7 @@ use trail::{Digits, Position, Rba, Result, Seqno, TrailPath};
 use crate::group_options::{Info, ParamfileArgs};
 use crate::out::Out;
 use crate::redo_command::Inspect;
+use crate::service::Service;
 use crate::sources::{self, SOURCES};
 
 #[derive(Subcommand)]
@@ -28,6 +29,8 @@ pub enum Command {
         /// Stops at the end of what the source has now
         #[arg(long)]
         until_end: bool,
+        #[command(flatten)]
+        service: Service,
     },
     /// Adds a group. With no position it goes on from what its trail holds
     Add {
@@ -72,6 +75,8 @@ pub enum Command {
         /// Stops at the end of what the source has now
         #[arg(long)]
         until_end: bool,
+        #[command(flatten)]
+        service: Service,
     },
     /// Has a group put a reset and a fresh snapshot of a table into its trails, whether or not it runs now
     Reload {
@@ -237,17 +242,16 @@ pub fn execute(command: Command, home: &Home, out: &mut Out) -> Result<()> {
             &file,
             output.map(|path| home.path(path)).as_deref(),
         )?,
-        Command::Paramfile { files, until_end } => {
+        Command::Paramfile { files, until_end, service } => {
             let options = RunOptions { until_end, report_file: files.report_file()?, first_seqno: None };
-            return extract::run_paramfile(home, &files.file, &options, SOURCES);
+            return service.run_paramfile(home, Program::Extract, &files.file, || {
+                extract::run_paramfile(home, &files.file, &options, SOURCES)
+            });
         }
-        Command::Run { name, report_file, until_end } => {
-            return extract::run(
-                home,
-                &name,
-                &RunOptions { until_end, report_file, first_seqno: None },
-                SOURCES,
-            );
+        Command::Run { name, report_file, until_end, service } => {
+            let options = RunOptions { until_end, report_file, first_seqno: None };
+            return service
+                .run_group(home, Program::Extract, &name, || extract::run(home, &name, &options, SOURCES));
         }
         Command::Add { name, input, place, trail, roll_size, first_seqno } => {
             let added = group::add(

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use groups::{GroupName, Home};
+use groups::{GroupName, Home, Program};
 use jiff::tz::TimeZone;
 use replicat::{Alteration, From, RunOptions};
 use trail::model::{Scn, UtcTime};
@@ -12,6 +12,7 @@ use trail::{Error, Position, Rba, Result, Seqno, TrailPath};
 use crate::database_command;
 use crate::group_options::{Info, ParamfileArgs};
 use crate::out::Out;
+use crate::service::Service;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -22,6 +23,8 @@ pub enum Command {
         files: ParamfileArgs,
         #[command(flatten)]
         start: Start,
+        #[command(flatten)]
+        service: Service,
     },
     /// Adds a group. With no position it starts at the first file that exists
     #[command(mut_group("Input", |group| group.required(true)))]
@@ -58,6 +61,8 @@ pub enum Command {
         report_file: Option<PathBuf>,
         #[command(flatten)]
         start: Start,
+        #[command(flatten)]
+        service: Service,
     },
     /// Shows a group's state and position
     Info(Info),
@@ -131,7 +136,7 @@ pub struct Start {
     #[arg(long, alias = "after-csn", value_name = "SCN", group = "skip")]
     after_scn: Option<Scn>,
     /// Discards the transaction at which the group abended, or else the next one (SKIPTRANSACTION)
-    #[arg(long, group = "skip")]
+    #[arg(long, group = "skip", conflicts_with = "standby")]
     skip_transaction: bool,
 }
 
@@ -144,11 +149,16 @@ pub fn command_line() -> clap::Command {
 
 pub fn execute(command: Command, home: &Home, out: &mut Out) -> Result<()> {
     let reply = match command {
-        Command::Paramfile { files, start } => {
-            return replicat::run_paramfile(home, &files.file, &start.options(files.report_file()?));
+        Command::Paramfile { files, start, service } => {
+            let options = start.options(files.report_file()?);
+            return service.run_paramfile(home, Program::Replicat, &files.file, || {
+                replicat::run_paramfile(home, &files.file, &options)
+            });
         }
-        Command::Run { name, report_file, start } => {
-            return replicat::run(home, &name, &start.options(report_file));
+        Command::Run { name, report_file, start, service } => {
+            let options = start.options(report_file);
+            return service
+                .run_group(home, Program::Replicat, &name, || replicat::run(home, &name, &options));
         }
         Command::Add { name, input, place, overrides } => {
             let trail = input.trail(home).ok_or_else(|| Error::usage("give --trail or --file"))?;

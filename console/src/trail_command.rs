@@ -36,7 +36,11 @@ pub enum Command {
     /// Takes GGSCI's commands, at a prompt or from a script
     Shell(shell::Options),
     /// Receives trails, restarts groups, purges, and serves the status page, as dirprm/mgr.prm says
-    Manager,
+    Manager {
+        /// Waits while another manager runs in this home, and takes over when that dies
+        #[arg(long)]
+        standby: bool,
+    },
     /// Prints the three programs' completions for a shell
     Completions(help_files::CompletionOptions),
     /// Writes the three programs' man pages
@@ -66,6 +70,9 @@ pub fn execute(command: Command, home: &Home, out: &mut Out) -> Result<()> {
         Command::Init(options) => init::execute(&options, home, out),
         Command::Completions(options) => help_files::completions(&options, out),
         Command::Manpages(options) => help_files::man_pages(&options, home, out),
-        Command::Manager => manager::execute(home, out),
+        Command::Manager { standby: false } => manager::execute(home, out),
+        Command::Manager { standby: true } => {
+            groups::stand_by(home, &groups::GroupName::manager(), || manager::execute(home, out))
+        }
     }
 }

@@ -10,6 +10,7 @@ use crate::text::clock;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const REMINDER: Duration = Duration::from_secs(60);
+const RETRIES: &str = "retries";
 
 pub struct Backoff {
     run: Run,
@@ -51,7 +52,10 @@ impl Backoff {
         self.run.update(|status| status.retries += 1);
         match &self.background {
             Some(work) => self.run.trouble(work, Some(reason)),
-            None => self.run.waiting(reason),
+            None => {
+                self.run.stalled(RETRIES, true);
+                self.run.waiting(reason);
+            }
         }
         // Jitter keeps groups that failed together from coming back together.
         let pause = outage.pause.mul_f64(0.75 + fastrand::f64() / 4.0);
@@ -70,7 +74,10 @@ impl Backoff {
         tracing::info!("going on after an outage of {}", clock(outage.began.elapsed()));
         match &self.background {
             Some(work) => self.run.trouble(work, None),
-            None => self.run.working(),
+            None => {
+                self.run.stalled(RETRIES, false);
+                self.run.working();
+            }
         }
     }
 

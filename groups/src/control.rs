@@ -64,7 +64,14 @@ impl Stored for Ask {
 impl Stored for Answer {
     const NAME: &'static str = "group's answer";
     const TAG: [u8; 4] = *b"CANS";
-    const VERSION: u16 = 1;
+    const VERSION: u16 = 2;
+
+    fn upgrade(version: u16, body: &[u8]) -> Result<Self> {
+        if version != 1 {
+            return Err(Self::unknown_version(version));
+        }
+        trail::codec::decode(body).or_else(|_| trail::codec::decode(&Status::completed(body)))
+    }
 }
 
 /// A task that an operator waits for.
@@ -128,7 +135,7 @@ fn exchange(home: &Home, name: &GroupName, ask: Ask, timeout: Duration) -> Resul
     };
     let bytes = round_trip().map_err(|cause| {
         Error::unreachable(format!("{name} does not answer at {}: {cause}", path.display()))
-            .hint("Run the command as the user who started the group. SIGTERM also stops a group cleanly.")
+            .hint("Run the command where the group runs, as the user who started it. SIGTERM also stops a group cleanly.")
     })?;
     Answer::from_bytes(&bytes)
 }
@@ -199,5 +206,23 @@ mod tests {
         let answers =
             [Answer::Status(Box::new(status)), Answer::Done("done".into()), Answer::Failed("no".into())];
         testkit::assert_sample("control-answers-1", &answers);
+    }
+
+    #[test]
+    fn the_status_of_version_2_is_read() {
+        let (time, heartbeat) = (Some(trail::model::UtcTime(7)), Some(Duration::from_secs(10)));
+        let senders =
+            [("dirdat/or".to_owned(), crate::Sender { address: "10.0.0.1".into(), is_connected: true })]
+                .into();
+        let status = Status {
+            heartbeat,
+            source_time: time,
+            stalled: time,
+            is_held: true,
+            senders,
+            ..Status::default()
+        };
+        testkit::assert_sample("status-2", std::slice::from_ref(&status));
+        testkit::assert_sample("control-answers-2", &[Answer::Status(Box::new(status))]);
     }
 }

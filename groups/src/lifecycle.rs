@@ -1,5 +1,6 @@
 //! How a run begins, keeps its status published, and ends.
 
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
@@ -9,6 +10,7 @@ use trail::Result;
 use crate::control::Server;
 use crate::lock::PidFile;
 use crate::report::summary;
+use crate::standby::{self, Watchdog};
 use crate::status_file::{last_status, status_file, write_status};
 use crate::{Activity, GroupLock, Home, Program, Run, RunSpec, Secrecy, State, Stop};
 
@@ -18,14 +20,21 @@ const PUBLISH_EVERY: Duration = Duration::from_secs(1);
 /// Runs `work` under the group's lock. Its end, clean or not, goes to the status, the report and `ggserr.log`,
 /// so read the parameter file inside it where the name is known beforehand.
 pub fn run<T>(home: &Home, spec: RunSpec<'_>, work: impl FnOnce(&Run) -> Result<T>) -> Result<T> {
-    let stop = Stop::on_signals()?;
+    let stop = standby::STOP.get().cloned().map_or_else(Stop::on_signals, Ok)?;
     let lock = spec.name.map(|name| GroupLock::take(home, name)).transpose()?;
+    standby::HAS_RUN.store(true, Ordering::Relaxed);
     let run = Run::new(home, &spec, stop)?;
-    // An extract tells its position only when it moves.
-    if let Some(last) =
-        spec.name.filter(|_| spec.program == Program::Extract).and_then(|name| last_status(home, name))
-    {
-        run.update(|status| status.checkpoint = last.checkpoint);
+    if let Some(mut last) = spec.name.and_then(|name| last_status(home, name)) {
+        last.senders.values_mut().for_each(|sender| sender.is_connected = false);
+        run.update(|status| {
+            // A restart must not hide that nothing arrives.
+            (status.heartbeat, status.source_time, status.senders) =
+                (last.heartbeat, last.source_time, last.senders);
+            // An extract tells its position only when it moves.
+            if spec.program == Program::Extract {
+                status.checkpoint = last.checkpoint;
+            }
+        });
     }
     let status_path = spec.name.map(|name| status_file(home, name));
     let _presence = match spec.name.zip(lock.as_ref()) {
@@ -55,12 +64,14 @@ pub fn run<T>(home: &Home, spec: RunSpec<'_>, work: impl FnOnce(&Run) -> Result<
 }
 
 fn keep_published(run: &Run, publish: impl Fn() -> Result<()>, ended: Receiver<()>) {
-    let (mut published, mut has_failed) = (Instant::now(), false);
+    let (mut published, mut has_failed, mut watchdog) = (None::<Instant>, false, Watchdog::default());
     while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
         run.tick();
-        if published.elapsed() >= PUBLISH_EVERY {
-            published = Instant::now();
-            let outcome = publish();
+        if published.is_none_or(|published| published.elapsed() >= PUBLISH_EVERY) {
+            published = Some(Instant::now());
+            // A storage that hangs holds this up too, so the process ends before its lock can be given away.
+            let fed = run.name().map_or(Ok(()), |name| watchdog.feed(run.home(), name));
+            let outcome = publish().and(fed);
             if let (Err(error), false) = (&outcome, has_failed) {
                 tracing::warn!("{}; work goes on", error.message());
             }

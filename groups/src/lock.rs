@@ -17,6 +17,12 @@ pub struct GroupLock {
 }
 
 impl GroupLock {
+    pub(crate) fn is_free(home: &Home, group: &GroupName) -> Result<bool> {
+        home.folder(Folder::Processes)?;
+        let path = home.group_file(Folder::Processes, group, "lock");
+        disk::os().try_lock(&path).doing("lock", &path).map(|guard| guard.is_some())
+    }
+
     pub fn take(home: &Home, group: &GroupName) -> Result<Self> {
         home.folder(Folder::Processes)?;
         let path = home.group_file(Folder::Processes, group, "lock");
@@ -49,13 +55,29 @@ impl PidFile {
     pub fn hold(home: &Home, group: &GroupName, _only_one: &GroupLock) -> Result<Self> {
         let path = home.group_file(Folder::Processes, group, "pid");
         let mut file = File::create(&path).doing("create", &path)?;
-        writeln!(file, "{}", std::process::id()).doing("write", &path)?;
+        writeln!(file, "{}\n{}", std::process::id(), process_space()).doing("write", &path)?;
         file.lock().doing("lock", &path)?;
         Ok(Self { _file: file })
     }
 }
 
+/// The host's boot and the container, within which a process id means something.
+fn process_space() -> String {
+    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    format!("{} {}", boot.trim(), std::fs::read_link("/proc/self/ns/pid").unwrap_or_default().display())
+}
+
 pub(crate) fn running_process(home: &Home, group: &GroupName) -> Result<Option<u32>> {
+    Ok(held_pid_file(home, group)?.and_then(|text| text.lines().next()?.parse().ok()))
+}
+
+/// Whether the group runs on another host, or in another container.
+pub(crate) fn runs_elsewhere(home: &Home, group: &GroupName) -> Result<bool> {
+    Ok(held_pid_file(home, group)?
+        .is_some_and(|text| text.lines().nth(1).is_some_and(|space| space != process_space())))
+}
+
+fn held_pid_file(home: &Home, group: &GroupName) -> Result<Option<String>> {
     let path = home.group_file(Folder::Processes, group, "pid");
     let Some(mut file) = File::open(&path).if_present("open", &path)? else { return Ok(None) };
     match file.try_lock_shared() {
@@ -64,7 +86,7 @@ pub(crate) fn running_process(home: &Home, group: &GroupName) -> Result<Option<u
         Err(TryLockError::WouldBlock) => {
             let mut text = String::new();
             file.read_to_string(&mut text).doing("read", &path)?;
-            Ok(text.trim().parse().ok())
+            Ok(Some(text))
         }
     }
 }

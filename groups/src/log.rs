@@ -23,9 +23,11 @@ const DEBUG_VARIABLE: &str = "REDOTRAIL_DEBUG";
 const OLD_REPORTS: u8 = 10;
 
 static CURRENT: Mutex<Weak<RunLog>> = Mutex::new(Weak::new());
+static AS_JSON: AtomicBool = AtomicBool::new(false);
 
 /// Call once, at the start of a program.
-pub fn init() {
+pub fn init(as_json: bool) {
+    AS_JSON.store(as_json, Ordering::Relaxed);
     let router = Router { debug: std::env::var_os(DEBUG_VARIABLE).is_some() };
     // A second call leaves the first subscriber in place.
     let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(router));
@@ -56,14 +58,36 @@ impl<S: Subscriber> Layer<S> for Router {
             log.event(level, &text.0);
         }
         if log.is_none_or(|log| level <= log.echo) {
-            let prefix = match level {
-                Level::ERROR => "error: ",
-                Level::WARN => "warning: ",
-                _ => "",
-            };
-            to_stderr(&format!("{prefix}{}", text.0));
+            print(level, &text.0, None);
         }
     }
+}
+
+/// Prints one event on standard error.
+pub fn print(level: Level, message: &str, hint: Option<&str>) {
+    if AS_JSON.load(Ordering::Relaxed) {
+        let log = locked(&CURRENT).upgrade();
+        let mut event = serde_json::json!({
+            "time": UtcTime::now().to_string(),
+            "level": level.as_str().to_lowercase(),
+            "message": message,
+        });
+        for (key, text) in [("group", log.as_ref().map(|log| log.title())), ("hint", hint)] {
+            text.into_iter().for_each(|text| event[key] = text.into());
+        }
+        // A failure to write to standard error cannot be reported.
+        let _ = io::stderr().write_all(format!("{event}\n").as_bytes());
+        return;
+    }
+    let prefix = match level {
+        Level::ERROR => "error: ",
+        Level::WARN => "warning: ",
+        _ => "",
+    };
+    to_stderr(&format!(
+        "{prefix}{message}{}",
+        hint.map(|hint| format!("\nhint: {hint}")).unwrap_or_default()
+    ));
 }
 
 /// Prints lines of diagnostics.
@@ -140,7 +164,7 @@ impl RunLog {
         if let Err(error) = (&*file).write_all(text.as_bytes()).doing("write", path)
             && !self.has_failed.swap(true, Ordering::Relaxed)
         {
-            to_stderr(&format!("warning: {}; work goes on without it", error.message()));
+            print(Level::WARN, &format!("{}; work goes on without it", error.message()), None);
         }
     }
 }

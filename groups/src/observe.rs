@@ -7,6 +7,7 @@ use trail::model::{Op, UtcTime};
 use trail::{CheckpointFile, Position, Result, disk};
 
 use crate::lock::running_process;
+use crate::standby::standbys;
 use crate::status_file::status_file;
 use crate::text::{clock, labelled, local_time, size};
 use crate::{Activity, GroupName, Home, Period, Program, State, Status, control};
@@ -29,10 +30,14 @@ pub struct Observed {
     pub pid: Option<u32>,
     /// `None` if the group has never started.
     pub status: Option<Status>,
+    /// Each as `process 7 on HOST`.
+    pub standbys: Vec<String>,
 }
 
 pub fn observe(home: &Home, program: Program, name: &GroupName) -> Result<Observed> {
-    let observed = |pid, status| Ok(Observed { program, name: name.clone(), pid, status });
+    let observed = |pid, status| {
+        Ok(Observed { program, name: name.clone(), pid, status, standbys: standbys(home, name)? })
+    };
     loop {
         let pid = running_process(home, name)?;
         // Users who may only read the home, and those of a frozen process, get what it last published.
@@ -117,6 +122,10 @@ impl Observed {
             (State::Stopped, _) => String::new(),
             _ => labelled("Current Activity", &status.reason()),
         };
+        if status.state.is_alive() || status.heartbeat.is_some() {
+            text += &labelled("End-to-End Lag", &status.end_to_end_text(UtcTime::now()));
+        }
+        text += &labelled("Standbys", &self.standbys.join(", "));
         if status.open.count > 0 {
             let oldest =
                 status.open.oldest.map(|scn| format!(", the oldest since SCN {scn}")).unwrap_or_default();
@@ -160,6 +169,10 @@ impl Observed {
             "pid": self.pid,
             "started": known.map(|status| status.started.to_string()),
             "lag_seconds": known.map(|status| status.lag(UtcTime::now()).as_secs_f64()),
+            "end_to_end_lag_seconds": status.end_to_end_lag(UtcTime::now()).map(|lag| lag.as_secs_f64()),
+            "heartbeat_seconds": status.heartbeat.map(|every| every.as_secs()),
+            "source_time": status.source_time.map(|time| time.to_string()),
+            "standbys": self.standbys,
             "checkpointed": status.checkpointed.map(|time| time.to_string()),
             "position": status.checkpoint.position.as_ref().map(position),
             "scn": status.checkpoint.scn.map(|scn| scn.0),

@@ -1,6 +1,6 @@
 //! The handle that a running extract, replicat or manager holds.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -18,7 +18,7 @@ use crate::log::RunLog;
 use crate::report::{ReportCount, summary};
 use crate::{
     Activity, Ask, Checkpointed, CollisionOrder, Discard, Folder, GroupName, Home, OpenTransactions, Period,
-    Program, Request, RunSpec, State, Status, Stop, TableCounter, locked,
+    Program, Request, RunSpec, Sender, State, Status, Stop, TableCounter, locked,
 };
 
 /// Where the values of rows must not be shown. Each level includes the one before.
@@ -43,6 +43,10 @@ struct Shared {
     stop: Stop,
     log: Arc<RunLog>,
     status: Mutex<Status>,
+    /// The last heartbeat that was read, which need not be stored to count.
+    last_heartbeat: Mutex<Option<UtcTime>>,
+    /// Since when each piece of work has been stuck.
+    stalls: Mutex<BTreeMap<String, UtcTime>>,
     counters: Mutex<Counters>,
     report_counts: Mutex<Vec<ReportCount>>,
     discards: Mutex<DiscardFile>,
@@ -78,6 +82,8 @@ impl Run {
             stop,
             log,
             status: Mutex::new(Status { state: State::Starting, started: now, ..Status::default() }),
+            last_heartbeat: Mutex::default(),
+            stalls: Mutex::default(),
             counters: Mutex::new(Counters::new(now)),
             report_counts: Mutex::default(),
             discards: Mutex::new(DiscardFile::new(discards, None)),
@@ -121,7 +127,32 @@ impl Run {
     /// All that the source has now is delivered and checkpointed.
     pub fn caught_up(&self) {
         self.set_activity(Activity::CaughtUp);
-        self.update(|status| status.lag_at_checkpoint = Duration::ZERO);
+        locked(&self.0.stalls).clear();
+        let heartbeat = *locked(&self.0.last_heartbeat);
+        self.update(|status| {
+            (status.lag_at_checkpoint, status.source_time) =
+                (Duration::ZERO, status.source_time.max(heartbeat))
+        });
+    }
+
+    /// Call for each heartbeat that is read or written.
+    pub fn saw_heartbeat(&self, time: UtcTime, every: Duration) {
+        *locked(&self.0.last_heartbeat) = Some(time);
+        self.update(|status| status.heartbeat = Some(every));
+    }
+
+    /// Says whether this piece of work is stuck. That fails the health check if it lasts.
+    pub fn stalled(&self, work: &str, is_stalled: bool) {
+        let mut stalls = locked(&self.0.stalls);
+        match is_stalled {
+            true => _ = stalls.entry(work.to_owned()).or_insert_with(UtcTime::now),
+            false => _ = stalls.remove(work),
+        }
+    }
+
+    /// For the manager. Those of trails that it has not received since its start stay.
+    pub fn receives(&self, senders: impl Iterator<Item = (String, Sender)>) {
+        self.update(|status| status.senders.extend(senders));
     }
 
     /// `reason` names what the group waits for.
@@ -133,7 +164,8 @@ impl Run {
     pub fn idle(&self, wait: &Wait) {
         match wait {
             Wait::CaughtUp | Wait::Unmarked { .. } => self.caught_up(),
-            blocked => self.waiting(blocked),
+            Wait::NoFiles { .. } => self.waiting(wait),
+            blocked => self.set_activity_of_trail(Activity::Waiting(blocked.to_string()), true),
         }
     }
 
@@ -142,6 +174,7 @@ impl Run {
         let now = UtcTime::now();
         self.update(|status| {
             if let Some(committed) = reached.commit_time {
+                status.source_time = status.source_time.max(Some(committed));
                 status.last_record_lag = now.since(committed);
                 status.lag_at_checkpoint = status.last_record_lag;
             }
@@ -275,11 +308,13 @@ impl Run {
 
     pub fn status(&self) -> Status {
         let (now, statistics) = (UtcTime::now(), locked(&self.0.counters).statistics());
+        let stalled = locked(&self.0.stalls).values().min().copied();
         self.update(|status| {
             if status.state == State::Running && status.activity == Activity::CaughtUp {
                 status.checkpointed = Some(now);
             }
-            Status { updated: now, statistics, ..status.clone() }
+            let stalled = stalled.into_iter().chain(status.troubled).min();
+            Status { updated: now, statistics, stalled, ..status.clone() }
         })
     }
 
@@ -305,7 +340,10 @@ impl Run {
     pub(crate) fn answer(&self, ask: Ask) -> Answer {
         match ask {
             Ask::Status => return Answer::Status(Box::new(self.status())),
-            Ask::Stop => self.0.stop.request(),
+            Ask::Stop => {
+                self.update(|status| status.is_held = true);
+                self.0.stop.request();
+            }
             Ask::Report => self.report(&summary(&self.status())),
             Ask::ResetLatest => locked(&self.0.counters).restart(Period::Latest, UtcTime::now()),
             Ask::Collisions(_) if self.0.program != Program::Replicat => {
@@ -336,6 +374,11 @@ impl Run {
     }
 
     fn set_activity(&self, activity: Activity) {
+        self.set_activity_of_trail(activity, false);
+    }
+
+    fn set_activity_of_trail(&self, activity: Activity, is_blocked: bool) {
+        self.stalled("trail", is_blocked);
         self.update(|status| {
             if status.state.is_alive() {
                 (status.state, status.activity) = (State::Running, activity);

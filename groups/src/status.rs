@@ -99,15 +99,63 @@ pub struct Status {
     pub statistics: Statistics,
     /// Further lines for `info`, by their label.
     pub details: BTreeMap<String, String>,
+    /// How often the source writes a heartbeat. `None` until one has been seen.
+    pub heartbeat: Option<Duration>,
+    /// The source's time up to which the group has dealt with everything.
+    pub source_time: Option<UtcTime>,
+    /// Since when it has been retrying, or waiting for something that should be there.
+    pub stalled: Option<UtcTime>,
+    /// Whether an operator has told it to stop, which its standbys respect.
+    pub is_held: bool,
+    /// The manager's: who has sent each trail.
+    pub senders: BTreeMap<String, Sender>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Sender {
+    pub address: String,
+    pub is_connected: bool,
 }
 
 impl Stored for Status {
     const NAME: &'static str = "group's status";
     const TAG: [u8; 4] = *b"STAT";
-    const VERSION: u16 = 1;
+    const VERSION: u16 = 2;
+
+    fn upgrade(version: u16, body: &[u8]) -> trail::Result<Self> {
+        if version == 1 {
+            trail::codec::decode(&Self::completed(body))
+        } else {
+            Err(Self::unknown_version(version))
+        }
+    }
 }
 
 impl Status {
+    /// Bytes that end in a status of version 1, which lacks the last five fields.
+    pub(crate) fn completed(body: &[u8]) -> Vec<u8> {
+        let (mut bytes, Self { heartbeat, source_time, stalled, is_held, senders, .. }) =
+            (body.to_vec(), Self::default());
+        trail::codec::encode(&(heartbeat, source_time, stalled, is_held, senders), &mut bytes);
+        bytes
+    }
+
+    /// The age of the newest source time that it has dealt with. `None` without heartbeats, since a quiet source
+    /// then looks like a dead one.
+    pub fn end_to_end_lag(&self, now: UtcTime) -> Option<Duration> {
+        self.heartbeat.and(self.source_time).map(|time| now.since(time))
+    }
+
+    /// That lag for people.
+    pub fn end_to_end_text(&self, now: UtcTime) -> String {
+        match self.end_to_end_lag(now).zip(self.heartbeat) {
+            Some((lag, every)) => {
+                format!("{} (a heartbeat is due every {} s)", crate::text::clock(lag), every.as_secs())
+            }
+            None => "unknown, as no heartbeat has been seen".to_owned(),
+        }
+    }
+
     /// How far the group is behind its source. Unlike the lag at the checkpoint, it grows while a group is stuck.
     pub fn lag(&self, now: UtcTime) -> Duration {
         let aside = self.troubled.map(|since| now.since(since)).unwrap_or_default();

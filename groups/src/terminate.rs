@@ -4,7 +4,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process};
 use trail::{Error, Kind, Result};
 
-use crate::lock::running_process;
+use crate::lock::{running_process, runs_elsewhere};
 use crate::status_file::{status_file, write_status};
 use crate::{Activity, Ask, GroupLock, GroupName, Home, Program, State, observe, send};
 
@@ -22,6 +22,10 @@ pub fn terminate(home: &Home, name: &GroupName, force: Force) -> Result<Option<u
         // It may have ended before its answer was out.
         let asked = send(home, name, Ask::Stop).map(drop);
         return if running_process(home, name)? == Some(pid) { asked } else { Ok(()) }.map(|()| Some(pid));
+    }
+    if runs_elsewhere(home, name)? {
+        return Err(Error::new(Kind::Io, format!("{name} runs on another host or in another container"))
+            .hint("Kill it there."));
     }
     let process = i32::try_from(pid).ok().and_then(Pid::from_raw).ok_or(Errno::INVAL);
     match process.and_then(|process| kill_process(process, Signal::KILL)) {

@@ -15,6 +15,7 @@ mod language;
 mod limits;
 mod load;
 mod login;
+mod placeholder;
 mod postgres_login;
 mod program;
 mod properties;

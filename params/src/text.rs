@@ -33,10 +33,10 @@ pub fn read_text_up_to(path: &Path, limit: u64) -> Result<String> {
     decode_text(&bytes, |line| format!("{}:{line}", path.display()))
 }
 
-/// Like [`read_text`], for a file of secrets, which nobody but its owner may read or change.
+/// Like [`read_text`], for a file of secrets, which only its owner may change, and only its group read too.
 pub fn read_private_text(path: &Path) -> Result<String> {
     let text = read_text(path)?;
-    if std::fs::metadata(path).doing("read", path)?.permissions().mode() & 0o077 != 0 {
+    if std::fs::metadata(path).doing("read", path)?.permissions().mode() & 0o037 != 0 {
         return Err(Error::usage(format!("{} holds secrets, but other users have access", path.display()))
             .hint(format!("Run: chmod 600 {}", path.display())));
     }

@@ -32,7 +32,9 @@ impl Activity {
     }
 
     pub fn working(&self) {
-        match self.waits().values().min() {
+        let waits = self.waits();
+        self.run.stalled("handlers", !waits.is_empty());
+        match waits.values().min() {
             Some(reason) => self.run.waiting(reason),
             None => self.run.working(),
         }

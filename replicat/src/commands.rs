@@ -67,7 +67,7 @@ pub fn alter(home: &Home, name: &GroupName, alteration: Alteration) -> Result<St
     if let Err(error) = load(home, name) {
         return replace_lost(home, name, alteration, error);
     }
-    let (_lock, checkpoint) = open(home, name)?;
+    let (lock, checkpoint) = open(home, name)?;
     let old = &checkpoint.placement;
     let Some(old_trail) = old.trail() else {
         return Err(Error::usage(format!("REPLICAT {name} is a SPECIALRUN, which keeps no position"))
@@ -85,6 +85,7 @@ pub fn alter(home: &Home, name: &GroupName, alteration: Alteration) -> Result<St
         overrides.accepts_gap |= unused.accepts_gap;
     }
     overrides.takes_over |= unused.takes_over;
+    groups::forget_position(home, name, &lock)?;
     let (stays, trail) = (trail.is_none() && from.is_none(), trail.unwrap_or_else(|| old_trail.clone()));
     let origin = if stays {
         let here = Origin { position: old.reading(), ..old.origin };

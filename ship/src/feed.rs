@@ -3,8 +3,8 @@
 use std::time::Instant;
 
 use tokio::sync::mpsc::Sender;
+use trail::mirror::Newest;
 use trail::mirror::{Held, Original, Piece};
-use trail::model::UtcTime;
 use trail::{Error, Position, Rba, Result, Seqno, Wait, Watcher, disk};
 
 use crate::wire::{self, CHUNK_BYTES, Request};
@@ -16,7 +16,7 @@ pub enum Item {
     Message {
         encoded: Vec<u8>,
         trail_bytes: u64,
-        commit_time: Option<UtcTime>,
+        newest: Option<Newest>,
     },
     /// The source has no more. `is_last` if this read began after the request to end; then nothing follows.
     Idle {
@@ -44,7 +44,7 @@ impl Feed {
         let destination = self.shipment.destination();
         held.map(|held| self.source.resume(&held)).transpose().map_err(|error| error.at(destination))?;
         let start = wire::encode(&Request::Start);
-        self.offer(Ok(Item::Message { encoded: start, trail_bytes: 0, commit_time: None }));
+        self.offer(Ok(Item::Message { encoded: start, trail_bytes: 0, newest: None }));
         let mut watcher = Watcher::new([self.shipment.trail.folder()]);
         let (mut announced, mut sent, mut goal) = (None, 0, None);
         while !self.items.is_closed() {
@@ -91,11 +91,7 @@ impl Feed {
             let chunk;
             (chunk, rest) = rest.split_at((*sent / 2).clamp(FIRST_CHUNK_BYTES, CHUNK_BYTES).min(rest.len()));
             let encoded = wire::encode(&Request::data(at, chunk, self.shipment.compress));
-            self.offer(Ok(Item::Message {
-                encoded,
-                trail_bytes: chunk.len() as u64,
-                commit_time: piece.commit_time,
-            }));
+            self.offer(Ok(Item::Message { encoded, trail_bytes: chunk.len() as u64, newest: piece.newest }));
             at.rba = at.rba.plus(chunk.len());
             *sent = sent.saturating_add(chunk.len());
         }

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use groups::{Backoff, Checkpointed, Run};
 use trail::disk::{self, LockGuard, hidden_sibling};
+use trail::mirror::Newest;
 use trail::mirror::Original;
-use trail::model::UtcTime;
 use trail::{Error, IoContext, Kind, Position, Result, TrailId, TrailPath, Wait, Watcher};
 
 use crate::{Ending, Hold, Role, Shipment};
@@ -148,18 +148,18 @@ impl<'a> Sender<'a> {
         self.store_hold()
     }
 
-    pub fn acknowledged(
-        &mut self,
-        end: Option<Position>,
-        bytes: u64,
-        commit_time: Option<UtcTime>,
-    ) -> Result<()> {
+    pub fn acknowledged(&mut self, end: Option<Position>, bytes: u64, newest: Option<Newest>) -> Result<()> {
         self.run.shipped(bytes);
         self.hold.acknowledged = end;
         if let Some(end) = end {
             self.run.wrote(&self.destination, end);
         }
         if matches!(self.shipment.role, Role::Main) {
+            let commit_time = newest.map(|newest| newest.commit_time);
+            if let Some((time, every)) = commit_time.zip(newest.and_then(|newest| newest.heartbeat_interval))
+            {
+                self.run.saw_heartbeat(time, every);
+            }
             self.run.checkpointed(Checkpointed { position: end, commit_time, ..Checkpointed::default() });
         }
         // Purging goes by files, so only a change of file is worth a sync.

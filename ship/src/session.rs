@@ -10,8 +10,8 @@ use tokio::net::{TcpStream, lookup_host};
 use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio::sync::watch;
 use tokio::time::{interval, timeout};
+use trail::mirror::Newest;
 use trail::mirror::{Held, Original};
-use trail::model::UtcTime;
 use trail::{Error, Position, Result, TrailPath, Wait};
 
 use crate::credentials::{HOW_TO_MAKE, is_not_tls};
@@ -33,7 +33,7 @@ enum Event {
     /// The connection's trail bytes so far.
     Sent {
         bytes: u64,
-        commit_time: Option<UtcTime>,
+        newest: Option<Newest>,
     },
     Idle {
         wait: Wait,
@@ -193,9 +193,9 @@ async fn write_requests(
                 notify(events, Event::Idle { wait, is_last });
                 continue;
             }
-            Ok(Some(Ok(Item::Message { encoded, trail_bytes, commit_time }))) => {
+            Ok(Some(Ok(Item::Message { encoded, trail_bytes, newest }))) => {
                 sent += trail_bytes;
-                notify(events, Event::Sent { bytes: sent, commit_time });
+                notify(events, Event::Sent { bytes: sent, newest });
                 encoded
             }
         };
@@ -213,7 +213,7 @@ fn notify(events: &UnboundedSender<Event>, event: Event) {
 /// Publishes progress, and decides when the work is done.
 async fn follow(sender: &mut Sender<'_>, mut happened: mpsc::UnboundedReceiver<Event>) -> Result<()> {
     let (mut sent, mut acknowledged, mut idle) = (0, None, None);
-    let mut commit_times = VecDeque::new();
+    let mut unacknowledged = VecDeque::new();
     let mut poll = interval(POLL_INTERVAL);
     while !sender.is_overdue() {
         let event = tokio::select! {
@@ -221,18 +221,18 @@ async fn follow(sender: &mut Sender<'_>, mut happened: mpsc::UnboundedReceiver<E
             _ = poll.tick() => continue,
         };
         match event {
-            Event::Sent { bytes, commit_time } => {
-                commit_times.extend(commit_time.map(|time| (bytes, time)));
+            Event::Sent { bytes, newest } => {
+                unacknowledged.extend(newest.map(|time| (bytes, time)));
                 (sent, idle) = (bytes, None);
             }
             Event::Idle { wait, is_last } => idle = Some((wait, is_last)),
             Event::Ack { bytes, .. } if acknowledged == Some(bytes) => {}
             Event::Ack { bytes, end } => {
-                let done = commit_times.partition_point(|(through, _)| *through <= bytes);
+                let done = unacknowledged.partition_point(|(through, _)| *through <= bytes);
                 sender.acknowledged(
                     end,
                     bytes.saturating_sub(acknowledged.unwrap_or(0)),
-                    commit_times.drain(..done).next_back().map(|(_, time)| time),
+                    unacknowledged.drain(..done).next_back().map(|(_, time)| time),
                 )?;
                 acknowledged = Some(bytes);
                 // A receiver whose disk is full still answers, so only stored bytes end an outage.

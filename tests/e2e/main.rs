@@ -32,6 +32,7 @@ mod redo_logs;
 mod referee;
 mod runbook;
 mod secrecy;
+mod service;
 mod shell;
 mod shipping;
 mod sites;

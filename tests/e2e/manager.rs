@@ -147,7 +147,7 @@ fn a_lag_that_grows_is_a_warning_and_fails_the_health_check() {
     site.ggsci("add replicat r1 exttrail dirdat/or\nstart r1");
     let manager = site.manager("LAGCRITICALSECONDS 1");
     let log = site.await_reply("view ggsevt", "WARNING Redotrail MANAGER:  lag for REPLICAT R1 is ");
-    wait_until("the health check", || manager.get("/health").1.starts_with("REPLICAT R1 lags by"));
+    wait_until("the health check", || manager.get("/health").1.starts_with("REPLICAT R1 has been stuck for"));
     assert!(!log.contains("ERROR"), "{log}");
 }
 

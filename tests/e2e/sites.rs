@@ -137,16 +137,19 @@ impl Manager {
     }
 
     pub fn request(&self, head: &str) -> (u16, String) {
-        let mut stream = TcpStream::connect(("127.0.0.1", self.page)).expect("the status page");
-        let mut answer = String::new();
-        write!(stream, "{head}\r\n\r\n")
-            .and_then(|()| stream.read_to_string(&mut answer))
-            .expect("an answer");
-        (
-            answer[9..12].parse().expect("a status code"),
-            answer.split_once("\r\n\r\n").expect("a body").1.to_owned(),
-        )
+        http(self.page, head)
     }
+}
+
+/// The status code and the body.
+pub fn http(port: u16, head: &str) -> (u16, String) {
+    let mut stream = TcpStream::connect(("127.0.0.1", port)).expect("the status page");
+    let mut answer = String::new();
+    write!(stream, "{head}\r\n\r\n").and_then(|()| stream.read_to_string(&mut answer)).expect("an answer");
+    (
+        answer[9..12].parse().expect("a status code"),
+        answer.split_once("\r\n\r\n").expect("a body").1.to_owned(),
+    )
 }
 
 #[track_caller]

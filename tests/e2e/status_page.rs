@@ -76,7 +76,7 @@ fn the_page_draws_the_pipeline_keeps_itself_fresh_and_needs_nothing_from_outside
     );
 
     manager.process.terminate().expect(0);
-    writeln!(wishes, "The manager does not answer").unwrap();
+    writeln!(wishes, "The server does not answer").unwrap();
     assert_has(&text(&look(2)), &["out of date"]);
     drop(wishes);
     browser.wait().expect(0);

@@ -95,7 +95,7 @@ impl KeyFile {
     fn text(&self) -> Result<String> {
         let path = &self.0;
         let Some(mut file) = File::open(path).if_present("open", path)? else { return Ok(String::new()) };
-        if file.metadata().doing("read", path)?.permissions().mode() & 0o077 != 0 {
+        if file.metadata().doing("read", path)?.permissions().mode() & 0o037 != 0 {
             return Err(Error::usage(format!("{} holds keys, but other users have access", path.display()))
                 .hint(format!("Run: chmod 600 {}", path.display())));
         }
@@ -155,7 +155,7 @@ mod tests {
         assert_eq!((keys.key("main").unwrap().expose(), first.expose().len()), (first.expose(), 32));
         assert_ne!(keys.key("other").unwrap().expose(), first.expose());
 
-        std::fs::set_permissions(keys.path(), std::fs::Permissions::from_mode(0o640)).unwrap();
+        std::fs::set_permissions(keys.path(), std::fs::Permissions::from_mode(0o644)).unwrap();
         assert!(keys.key("main").unwrap_err().to_string().contains("chmod 600"));
     }
 

@@ -1,6 +1,6 @@
 //! `LAGINFO`, `LAGCRITICAL` and `LAGREPORT`
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use groups::GroupName;
@@ -20,12 +20,14 @@ enum Level {
 pub struct LagWatch<'a> {
     settings: &'a ManagerSettings,
     levels: BTreeMap<GroupName, Level>,
+    /// The groups whose problem has been logged.
+    troubled: BTreeSet<GroupName>,
     reported: Instant,
 }
 
 impl<'a> LagWatch<'a> {
     pub fn new(settings: &'a ManagerSettings) -> Self {
-        Self { settings, levels: BTreeMap::new(), reported: Instant::now() }
+        Self { settings, levels: BTreeMap::new(), troubled: BTreeSet::new(), reported: Instant::now() }
     }
 
     /// Logs a lag when it crosses a limit, and whenever a report is due.
@@ -35,6 +37,11 @@ impl<'a> LagWatch<'a> {
             self.reported = Instant::now();
         }
         for seen in survey.groups.iter().filter(|seen| seen.observed.pid.is_some()) {
+            match seen.problem.as_ref().filter(|_| !seen.is_lag_critical) {
+                Some(problem) if self.troubled.insert(seen.group.name.clone()) => tracing::warn!("{problem}"),
+                Some(_) => {}
+                None => _ = self.troubled.remove(&seen.group.name),
+            }
             let level = match self.settings.lag_info {
                 _ if seen.is_lag_critical => Level::Critical,
                 Some(limit) if seen.lag > limit => Level::Notable,

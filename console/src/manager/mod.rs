@@ -11,7 +11,7 @@ mod web;
 use std::sync::Arc;
 use std::time::Duration;
 
-use groups::{Folder, Home, Program, Run, RunSpec};
+use groups::{Folder, Home, Program, Run, RunSpec, Sender};
 use params::{DEFAULT_PORT, ManagerSettings, Params, RemoteHost};
 use ship::{Credentials, Receiver, ReceiverOptions, TrailFolder};
 use tokio::sync::watch;
@@ -20,9 +20,10 @@ use trail::Result;
 use crate::group::Group;
 use crate::out::Out;
 use crate::shipping::{IDLE_LIMIT, MAX_CONNECTIONS};
-use survey::Survey;
+pub use survey::{Survey, Surveyor};
+pub use web::Server;
 
-const LOOK_EVERY: Duration = Duration::from_secs(1);
+pub const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// Labels of what the manager publishes about itself.
 pub const PORT_DETAIL: &str = "Port";
 pub const PAGE_DETAIL: &str = "Status Page";
@@ -47,13 +48,15 @@ pub fn execute(home: &Home, out: &mut Out) -> Result<()> {
         out.line(receiver.description())?;
         page.iter().try_for_each(|page| out.line(format!("status page at {}", page.url())))?;
 
-        let (publish, surveys) = watch::channel(Arc::new(Survey::take(home, &receiver, settings, None)));
+        let surveyor =
+            Surveyor { home, only: None, receiver: Some(&receiver), lag_critical: settings.lag_critical };
+        let (publish, surveys) = watch::channel(Arc::new(surveyor.look(None)));
         let runtime = ship::runtime()?;
         page.map(|page| page.spawn(&runtime, surveys)).transpose()?;
         run.working();
         std::thread::scope(|scope| {
             let watchers = [
-                scope.spawn(|| supervise(run, settings, &receiver, &publish)),
+                scope.spawn(|| supervise(run, settings, surveyor, &publish)),
                 scope.spawn(|| purging::purge_periodically(run, settings)),
             ];
             // The manager ends when any of its tasks does, so that it never looks healthy without one.
@@ -87,14 +90,18 @@ fn receiver_options(home: &Home, params: &Params) -> Result<ReceiverOptions> {
 fn supervise(
     run: &Run,
     settings: &ManagerSettings,
-    receiver: &Receiver,
+    surveyor: Surveyor<'_>,
     publish: &watch::Sender<Arc<Survey>>,
 ) {
     let mut survey = Arc::clone(&publish.borrow());
     let (mut restarts, mut lags) = (restarts::Restarts::new(settings), lag::LagWatch::new(settings));
     restarts.autostart(run.home(), &survey);
     while run.stop().sleep(LOOK_EVERY) {
-        let mut next = Survey::take(run.home(), receiver, settings, Some(&survey));
+        let mut next = surveyor.look(Some(&survey));
+        run.receives(next.inbound.iter().map(|inbound| {
+            let sender = Sender { address: inbound.sender.to_string(), is_connected: inbound.is_connected };
+            (inbound.trail.display().to_string(), sender)
+        }));
         restarts.review(run.home(), &mut next);
         lags.review(&next);
         next.faults.extend(run.status().troubles.into_values());

@@ -4,13 +4,13 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use groups::text::clock;
-use groups::{Home, Observed, State, Status, observe};
-use params::ManagerSettings;
+use groups::{GroupName, Home, Observed, Status, observe};
 use ship::{Hold, Inbound, Receiver};
 use trail::TrailPath;
 use trail::model::UtcTime;
 
 use crate::group::Group;
+use crate::health;
 
 pub const HISTORY: Duration = Duration::from_secs(600);
 /// Longer than a survey takes, even if several groups are frozen.
@@ -35,6 +35,8 @@ pub struct GroupState {
     pub is_task: bool,
     pub lag: Duration,
     pub is_lag_critical: bool,
+    /// What needs an operator.
+    pub problem: Option<String>,
     /// By this manager.
     pub restarts: u64,
     /// What the manager will do about an abend.
@@ -51,27 +53,44 @@ pub struct Sample {
     pub bytes_per_second: f64,
 }
 
-impl Survey {
-    pub fn take(home: &Home, receiver: &Receiver, settings: &ManagerSettings, last: Option<&Self>) -> Self {
-        let mut survey = Self {
+/// What is looked at, and by which limit it is judged.
+#[derive(Clone, Copy)]
+pub struct Surveyor<'a> {
+    pub home: &'a Home,
+    /// For a group that serves its own page.
+    pub only: Option<&'a GroupName>,
+    pub receiver: Option<&'a Receiver>,
+    pub lag_critical: Option<Duration>,
+}
+
+impl Surveyor<'_> {
+    pub fn look(self, last: Option<&Survey>) -> Survey {
+        let Self { home, only, receiver, lag_critical } = self;
+        let mut survey = Survey {
             taken: Instant::now(),
             time: UtcTime::now(),
             groups: Vec::new(),
-            inbound: receiver.inbound(),
+            inbound: receiver.map(Receiver::inbound).unwrap_or_default(),
             holds: Vec::new(),
             faults: Vec::new(),
         };
         survey.holds = survey.or_fault(Hold::all(home)).unwrap_or_default();
-        for group in survey.or_fault(Group::all(home)).unwrap_or_default() {
+        survey.holds.retain(|hold| only.is_none_or(|only| hold.group.as_deref() == Some(only.as_str())));
+        let groups = survey.or_fault(Group::all(home)).unwrap_or_default().into_iter();
+        for group in groups.filter(|group| only.is_none_or(|only| group.name == *only)) {
             let Some(observed) = survey.or_fault(observe(home, group.program, &group.name)) else { continue };
             let facts = survey.or_fault(group.facts(home));
             let lag = observed.status.as_ref().map(|status| status.lag(survey.time)).unwrap_or_default();
             let before = last.and_then(|last| last.groups.iter().find(|seen| seen.group == group));
+            let (is_task, input) =
+                facts.map_or((false, None), |facts| (facts.is_task, facts.input.map(|input| input.trail)));
             let mut seen = GroupState {
-                is_task: facts.as_ref().is_some_and(|facts| facts.is_task),
-                input: facts.and_then(|facts| facts.input).map(|input| input.trail),
-                is_lag_critical: observed.pid.is_some()
-                    && settings.lag_critical.is_some_and(|limit| lag > limit),
+                problem: survey
+                    .or_fault(health::problem(home, &observed, input.as_ref(), lag_critical))
+                    .flatten(),
+                is_task,
+                input,
+                is_lag_critical: observed.pid.is_some() && lag_critical.is_some_and(|limit| lag > limit),
                 restarts: before.map_or(0, |before| before.restarts),
                 history: before.map(|before| before.history.clone()).unwrap_or_default(),
                 plan: None,
@@ -88,20 +107,17 @@ impl Survey {
         survey.groups.sort_by_key(|seen| (seen.group.program, seen.input.is_some()));
         survey
     }
+}
 
+impl Survey {
     fn or_fault<T>(&mut self, outcome: trail::Result<T>) -> Option<T> {
         outcome.map_err(|error| self.faults.push(error.message().to_owned())).ok()
     }
 
-    /// What needs an operator. A group that was stopped on purpose does not.
     pub fn problems(&self) -> Vec<String> {
-        let of_group = |seen: &GroupState| match seen.observed.state() {
-            State::Abended => Some(format!("{} has abended", seen.group)),
-            _ => seen.is_lag_critical.then(|| format!("{} lags by {}", seen.group, clock(seen.lag))),
-        };
+        let of_group = |seen: &GroupState| seen.problem.clone();
         let age = self.taken.elapsed();
-        let stale =
-            (age > STALE_AFTER).then(|| format!("the manager last looked at its groups {} ago", clock(age)));
+        let stale = (age > STALE_AFTER).then(|| format!("the groups were last looked at {} ago", clock(age)));
         self.groups.iter().filter_map(of_group).chain(self.faults.iter().cloned()).chain(stale).collect()
     }
 }
@@ -117,7 +133,11 @@ impl GroupState {
         };
         self.history.push_back(Sample {
             taken,
-            lag_seconds: self.lag.as_secs_f64(),
+            lag_seconds: now
+                .and_then(|now| now.end_to_end_lag(UtcTime::now()))
+                .unwrap_or_default()
+                .max(self.lag)
+                .as_secs_f64(),
             operations_per_second: rate(|status| status.statistics.total().operations()),
             bytes_per_second: rate(|status| status.shipped_bytes),
         });

@@ -21,6 +21,7 @@ pub const COMMANDS: &[Command] = &[
                 "INFO [EXTRACT|REPLICAT|ER] groups [DETAIL|SHOWCH]",
                 "state and position, and why a group is idle or abended",
             ),
+            ("INFO HEARTBEATTABLE", "each group's end-to-end lag"),
             ("INFO MANAGER", "whether the manager runs, and where it listens"),
             ("INFO EXTTRAIL|RMTTRAIL trails", "how far trails have been written or shipped"),
             ("INFO TRANDATA table|SCHEMATRANDATA schema", "what the database logs"),
@@ -31,7 +32,7 @@ pub const COMMANDS: &[Command] = &[
     Command { verb: "STATUS", forms: &[("STATUS groups|MANAGER", "the state alone")], run: info::status },
     Command {
         verb: "LAG",
-        forms: &[("LAG groups", "how old the last record was when it was processed")],
+        forms: &[("LAG groups", "how old the last record was when it was processed, and the end-to-end lag")],
         run: info::lag,
     },
     Command {
@@ -105,6 +106,7 @@ pub const COMMANDS: &[Command] = &[
             ("ADD REPLICAT group SPECIALRUN", "a replicat that runs once"),
             ("ADD TRANDATA table [ALLCOLS|COLS (columns)]", "switches on supplemental logging"),
             ("ADD SCHEMATRANDATA schema [ALLCOLS]", "the same for each table that it has now"),
+            ("ADD HEARTBEATTABLE", "does nothing, as heartbeats are records of the trail"),
             ("ADD CREDENTIALSTORE", "makes an empty one"),
         ],
         run: define::add,

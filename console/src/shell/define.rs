@@ -5,6 +5,7 @@ use groups::{GroupName, Program};
 use trail::model::Scn;
 use trail::{Error, Position, Rba, Result, Seqno};
 
+use super::heartbeats;
 use super::words::Words;
 use super::{Shell, database};
 use crate::group::Group;
@@ -24,12 +25,15 @@ impl Shell<'_> {
 }
 
 pub fn add(shell: &mut Shell<'_>, words: &mut Words) -> Result<()> {
-    let objects = [&["EXTRACT", "EXTTRAIL", "RMTTRAIL", "REPLICAT"][..], &database::OBJECTS].concat();
+    let objects =
+        [&["EXTRACT", "EXTTRAIL", "RMTTRAIL", "REPLICAT"][..], &database::OBJECTS, &heartbeats::OBJECTS[..1]]
+            .concat();
     // `EXT` is short for EXTRACT, though EXTTRAIL begins alike.
     let program = match words.keyword(&objects[..1]).map_or_else(|| words.one_of(&objects), Ok)? {
         "EXTRACT" => Program::Extract,
         "REPLICAT" => Program::Replicat,
         trail @ ("EXTTRAIL" | "RMTTRAIL") => return add_trail(shell, trail, words),
+        "HEARTBEATTABLE" => return heartbeats::change(shell, words),
         object => return database::add(shell, object, words),
     };
     let group = Group { program, name: words.parsed::<GroupName>("a name for the group")? };
@@ -42,8 +46,10 @@ pub fn add(shell: &mut Shell<'_>, words: &mut Words) -> Result<()> {
 }
 
 pub fn alter(shell: &mut Shell<'_>, words: &mut Words) -> Result<()> {
-    if shell.object(words, &["CREDENTIALSTORE"])?.is_some() {
-        return database::alter(shell, words);
+    match shell.object(words, &["CREDENTIALSTORE", "HEARTBEATTABLE"])? {
+        Some("CREDENTIALSTORE") => return database::alter(shell, words),
+        Some(_) => return heartbeats::change(shell, words),
+        None => {}
     }
     let groups = shell.select(words)?.groups;
     let options = words.rest();
@@ -55,6 +61,9 @@ pub fn alter(shell: &mut Shell<'_>, words: &mut Words) -> Result<()> {
 
 pub fn delete(shell: &mut Shell<'_>, words: &mut Words) -> Result<()> {
     let is_confirmed = words.bang();
+    if shell.object(words, &heartbeats::OBJECTS)?.is_some() {
+        return heartbeats::change(shell, words);
+    }
     if shell.other_object(words, &["EXTTRAIL", "RMTTRAIL"])?.is_some() {
         let prefix = words.value("a trail's prefix")?;
         words.end()?;

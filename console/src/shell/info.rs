@@ -12,11 +12,14 @@ use crate::host_name;
 use crate::manager::{PAGE_DETAIL, PORT_DETAIL, RECEIVER_DETAIL};
 
 pub fn info(shell: &mut Shell<'_>, words: &mut Words) -> Result<()> {
-    let objects = [&["ALL", "MANAGER", "MGR", "EXTTRAIL", "RMTTRAIL"][..], &database::OBJECTS].concat();
+    let objects =
+        [&["ALL", "MANAGER", "MGR", "EXTTRAIL", "RMTTRAIL", "HEARTBEATTABLE"][..], &database::OBJECTS]
+            .concat();
     match shell.other_object(words, &objects)? {
         Some("ALL") => all(shell, words),
         Some("MANAGER" | "MGR") => manager(shell, words),
         Some("EXTTRAIL" | "RMTTRAIL") => trails(shell, words),
+        Some("HEARTBEATTABLE") => super::heartbeats::info(shell, words),
         Some(object) => database::info(shell, object, words),
         None => {
             let groups = shell.select(words)?.groups;
@@ -131,6 +134,7 @@ pub fn lag_of(shell: &mut Shell<'_>, group: &Group) -> Result<()> {
     if status.activity == Activity::CaughtUp {
         shell.out.line("At EOF, no more records to process.")?;
     }
+    shell.out.line(format!("End-to-end lag: {}.", status.end_to_end_text(trail::model::UtcTime::now())))?;
     if matches!(status.activity, Activity::Waiting(_)) || !status.troubles.is_empty() {
         shell.out.line(format!("Current activity: {}", printable(&status.reason())))?;
     }

@@ -6,6 +6,7 @@ mod control;
 mod database;
 mod define;
 mod files;
+mod heartbeats;
 mod info;
 mod prompt;
 mod select;

@@ -248,6 +248,9 @@ impl Emitter {
         if self.owner.admit(&transaction.source).map_err(|error| error.at(transaction))? {
             self.set_note(owner::NOTE, Some(&self.owner.clone()));
         }
+        if let Some(every) = transaction.heartbeat_interval() {
+            self.run.saw_heartbeat(transaction.commit_time, every);
+        }
         self.open.transaction.clone_from(transaction);
         (self.open.order, self.open.changes) = (order, 0);
         self.outputs.iter_mut().for_each(|output| output.begin(&self.open, &mut self.queue));

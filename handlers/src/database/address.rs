@@ -84,7 +84,10 @@ impl Target {
             #[cfg(feature = "postgres")]
             Address::Postgres(server) => {
                 user.into_iter().for_each(|user| _ = server.config.user(user));
-                password.into_iter().for_each(|password| _ = server.config.password(password.expose()));
+                let inherited =
+                    || std::env::var("PGPASSWORD").ok().filter(|_| server.config.get_password().is_none());
+                let password = password.map(|password| password.expose().to_owned()).or_else(inherited);
+                password.into_iter().for_each(|password| _ = server.config.password(password));
             }
             Address::Sqlite(_) => {
                 scope.no_effect("userName", "a SQLite file has no users");

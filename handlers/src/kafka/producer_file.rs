@@ -205,7 +205,6 @@ fn refuse_java_classes(file: &mut Translation, has_registry: bool) {
         "no Java class is loaded, and one could have changed the messages",
     );
     let classes = [
-        "config.providers",
         "security.providers",
         "ssl.engine.factory.class",
         "sasl.login.class",
@@ -215,6 +214,16 @@ fn refuse_java_classes(file: &mut Translation, has_registry: bool) {
     for key in classes {
         if file.text(key).is_some_and(|class| !class.is_empty()) {
             scope.refuse(key, "no Java class is loaded; give the stores and sasl.jaas.config in this file");
+        }
+    }
+    for key in scope.keys().into_iter().filter(|key| key.starts_with("config.providers")) {
+        let is_built_in = |item: &str| {
+            ["env", "file"].contains(&item.trim())
+                || item.starts_with("org.apache.kafka.common.config.provider.")
+        };
+        match file.text(key).is_none_or(|value| value.split(',').all(is_built_in)) {
+            true => scope.no_effect(key, "${env:NAME} and ${file:PATH:KEY} always work"),
+            false => scope.refuse(key, "no Java class is loaded; write ${env:NAME} or ${file:PATH:KEY}"),
         }
     }
     const TWO_PHASE: &str = "transaction.two.phase.commit.enable";

@@ -188,7 +188,7 @@ pub(super) const PARAMETERS: &[Parameter] = &[
     honoured(
         "HEARTBEAT time",
         EXTRACT,
-        "how often a quiet source gets a heartbeat record (10 seconds by default)",
+        "how often the trail gets a heartbeat record (10 seconds by default)",
         |args, params| args.duration().map(|every| params.source.heartbeat = every),
     ),
     honoured(

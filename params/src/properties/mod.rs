@@ -52,6 +52,10 @@ struct Entry {
     line: u32,
     key: String,
     value: String,
+    /// What the file has, if placeholders have made it another value. That is shown in its place.
+    written: Option<String>,
+    /// Why a placeholder has no value. It matters only if the key is read.
+    unresolved: Option<String>,
     state: RefCell<State>,
 }
 
@@ -81,7 +85,7 @@ impl Entry {
         let (state, is_flag) = (self.state.borrow(), ["true", "false"].contains(&&*self.value));
         match state.is_secret || !is_flag && names_secret(&self.key, !state.is_read) {
             true => HIDDEN.to_owned(),
-            false => without_secrets(&self.value),
+            false => without_secrets(self.written.as_ref().unwrap_or(&self.value)),
         }
     }
 }
@@ -98,7 +102,13 @@ impl Properties {
     pub fn parse(file: &Path, text: &str) -> Self {
         let entry = |syntax::Pair { line, key, value }| {
             let is_malformed = value.is_none();
-            let entry = Entry { line, key, value: value.unwrap_or_default(), state: RefCell::default() };
+            let value = value.unwrap_or_default();
+            let (value, written, unresolved) = match crate::placeholder::expand(&value, file) {
+                None => (value, None, None),
+                Some(Ok(expanded)) => (expanded, Some(value), None),
+                Some(Err(cause)) => (value, None, Some(cause)),
+            };
+            let entry = Entry { line, key, value, written, unresolved, state: RefCell::default() };
             if is_malformed {
                 entry
                     .reject("`\\u` must be followed by four hexadecimal digits; write a backslash as `\\\\`");
@@ -116,12 +126,19 @@ impl Properties {
         Self::with(file.into(), entries)
     }
 
+    /// As it is written.
+    pub(crate) fn value_in(text: &str, key: &str) -> Option<String> {
+        syntax::pairs(text).filter(|pair| pair.key == key).last()?.value
+    }
+
     /// Those that one statement of a parameter file stands for.
     pub(crate) fn of<'v>(place: &Place, pairs: impl Iterator<Item = (String, &'v str)>) -> Self {
         let entry = |(key, value): (String, &str)| Entry {
             line: place.line,
             key,
             value: value.to_owned(),
+            written: None,
+            unresolved: None,
             state: RefCell::default(),
         };
         Self::with(place.file.clone(), pairs.map(entry).collect())
@@ -253,12 +270,14 @@ impl<'a> Scope<'a> {
 
     pub fn text(&self, key: &str) -> Option<&'a str> {
         let entry = self.entry(key)?;
+        entry.unresolved.iter().for_each(|cause| entry.reject(cause));
         let mut state = entry.state.borrow_mut();
         state.is_read = true;
         state.fate.get_or_insert_with(|| match entry.value.contains("ORACLEWALLET") {
-            true => {
-                (Verdict::Refused, "GoldenGate's wallet cannot be read; write the value itself".to_owned())
-            }
+            true => (
+                Verdict::Refused,
+                "GoldenGate's wallet cannot be read; write ${env:NAME} or ${file:PATH}".to_owned(),
+            ),
             false => (Verdict::Honoured, String::new()),
         });
         Some(&entry.value)

@@ -8,7 +8,9 @@ use trail::{Error, Result};
 use super::macros::Macros;
 use super::{Char, Role, Statement, is_word_char};
 use crate::limits::{MAX_INCLUDE_DEPTH, MAX_INCLUDED_FILES, MAX_STATEMENT_CHARS, MAX_TEXT};
-use crate::{Environment, Place, read_text};
+use crate::{Environment, Place, placeholder, read_text};
+
+const LONGEST_PLACEHOLDER: usize = 1024;
 
 /// These end at a semicolon. All others end with their line.
 const SPANNING: [&str; 3] = ["TABLE", "MAP", "SEQUENCE"];
@@ -179,7 +181,7 @@ impl Scanner {
             && words.next().is_some_and(|name| name.contains('.'))
     }
 
-    /// Replaces `${NAME}` outside single quotes, or `?NAME` at the start of a value, if it comes next.
+    /// Replaces `${NAME}`, `${env:NAME}` or `${file:PATH}` outside single quotes, or `?NAME` at the start of a value, if it comes next.
     fn substitute(&mut self, previous: Option<&Char>, variables: &Environment) -> Result<bool, String> {
         let Some(&first) = self.input.last() else { return Ok(false) };
         let starts_value = previous.is_some_and(|c| c.is_blank() || c.is(',') || c.is('(') || c.is('='));
@@ -189,6 +191,12 @@ impl Scanner {
         if !(is_braced || first.is('?') && starts_value) {
             return Ok(false);
         }
+        let ahead = self.upcoming().take(LONGEST_PLACEHOLDER).take_while(|c| is_braced && *c != '\n');
+        let file = self.files.get(usize::from(first.file)).map_or(Path::new(""), |file| &file.path);
+        if let Some(found) = placeholder::at_start(&ahead.collect::<String>(), file, variables) {
+            let (value, length) = found?;
+            return self.replace(length, &value, first);
+        }
         let opening = 1 + usize::from(is_braced);
         let name: String =
             self.upcoming().skip(opening).take_while(|c| c.is_ascii_alphanumeric() || *c == '_').collect();
@@ -196,8 +204,13 @@ impl Scanner {
             return Ok(false);
         }
         let value = variables.get(&name).ok_or(format!("the environment variable {name} is not set"))?;
+        self.replace(opening + name.len() + usize::from(is_braced), &value, first)
+    }
+
+    /// Puts a value in the place of the next `length` characters.
+    fn replace(&mut self, length: usize, value: &str, first: Char) -> Result<bool, String> {
         self.count(value.chars().count())?;
-        self.input.truncate(self.input.len() - (opening + name.len() + usize::from(is_braced)));
+        self.input.truncate(self.input.len() - length);
         self.input.extend(value.chars().rev().map(|value| Char { value, role: Role::Substituted, ..first }));
         Ok(true)
     }

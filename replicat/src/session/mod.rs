@@ -191,6 +191,9 @@ impl<'a, 'run> Session<'a, 'run> {
     fn begin(&mut self, transaction: &Transaction, next_index: u64) -> Result<()> {
         let start = self.boundary.position;
         let (is_gated, shared) = (self.is_gated(transaction, start)?, &*self.delivery.shared);
+        if let Some(every) = transaction.heartbeat_interval() {
+            shared.run.saw_heartbeat(transaction.commit_time, every);
+        }
         if std::mem::take(&mut self.is_idle) {
             shared.board().wait = None;
             shared.activity.working();

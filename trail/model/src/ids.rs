@@ -61,7 +61,7 @@ impl TxId {
     }
 }
 
-/// That of snapshots and heartbeats.
+/// That of snapshots.
 impl Default for TxId {
     fn default() -> Self {
         Self::Dotted(0, 0, 0)

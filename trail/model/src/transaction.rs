@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{LogAddress, Scn, Thread, TxId, TxKey, UtcTime};
 
@@ -75,6 +76,22 @@ pub struct Transaction {
     /// Set if it holds only what a mended `TABLE` statement had missed: when that was mended. The trail may have
     /// the transaction's other changes further up, and later commits before it.
     pub refilled: Option<UtcTime>,
+}
+
+impl Transaction {
+    /// A heartbeat has no id, so its place says how many seconds lie between two.
+    #[must_use]
+    pub fn beating_every(self, interval: Duration) -> Self {
+        let seconds = u32::try_from(interval.as_millis().div_ceil(1000)).unwrap_or(u32::MAX);
+        Self { kind: TransactionKind::Heartbeat, xid: TxId::Dotted(0, 0, seconds.max(1)), ..self }
+    }
+
+    /// `None` unless it is a heartbeat. One that does not say has the default of its time.
+    #[inline]
+    pub fn heartbeat_interval(&self) -> Option<Duration> {
+        let seconds = Some(self.xid.key().2).filter(|seconds| *seconds > 0).unwrap_or(10);
+        (self.kind == TransactionKind::Heartbeat).then(|| Duration::from_secs(seconds.into()))
+    }
 }
 
 impl Clone for Transaction {

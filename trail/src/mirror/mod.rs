@@ -8,7 +8,7 @@ mod source;
 
 use bincode::{Decode, Encode};
 pub use copy::Mirror;
-pub use source::{Original, Piece};
+pub use source::{Newest, Original, Piece};
 
 use crate::disk::{Disk, SharedDisk};
 use crate::horizon::{self, Opened};

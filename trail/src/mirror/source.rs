@@ -10,13 +10,19 @@ use crate::{Error, Position, Rba, Result, Seqno, TrailId, TrailPath, Wait, codec
 const PIECE_BYTES: usize = 256 << 10;
 const NO_LIMIT: Rba = Rba(u64::MAX);
 
+/// The last transaction that begins in a piece.
+#[derive(Clone, Copy, Debug)]
+pub struct Newest {
+    pub commit_time: UtcTime,
+    pub heartbeat_interval: Option<std::time::Duration>,
+}
+
 /// Whole frames of one file. At RBA 0 the header comes first.
 #[derive(Debug, Default)]
 pub struct Piece {
     pub at: Position,
     pub bytes: Vec<u8>,
-    /// Of the last transaction that begins in it.
-    pub commit_time: Option<UtcTime>,
+    pub newest: Option<Newest>,
     /// The tables that it defines.
     pub tables: Vec<TableName>,
 }
@@ -187,7 +193,10 @@ impl Original {
             piece.bytes.extend_from_slice(self.cursor.frame());
         }
         let mut begun = Transaction::default();
-        piece.commit_time = decode_begin(&last_begin, &mut begun).ok().map(|_| begun.commit_time);
+        piece.newest = decode_begin(&last_begin, &mut begun).ok().map(|_| Newest {
+            commit_time: begun.commit_time,
+            heartbeat_interval: begun.heartbeat_interval(),
+        });
         Ok(piece)
     }
 

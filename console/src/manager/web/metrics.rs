@@ -9,7 +9,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use trail::Position;
-use trail::model::Op;
+use trail::model::{Op, UtcTime};
 
 use crate::manager::survey::{GroupState, Survey};
 
@@ -62,7 +62,38 @@ impl Metrics {
             );
         }
         self.counter("restarts", "Restarts by this manager", &own, seen.restarts);
+        self.gauge(
+            "standbys",
+            "Processes that wait to take the group over",
+            &own,
+            seen.observed.standbys.len() as f64,
+        );
+        self.gauge(
+            "group_healthy",
+            "Whether the group passes the health check",
+            &own,
+            seen.problem.is_none().into(),
+        );
         let Some(status) = &seen.observed.status else { return };
+        let now = UtcTime::now();
+        if let Some((lag, every)) = status.end_to_end_lag(now).zip(status.heartbeat) {
+            let help =
+                "The age of the newest source time that the group has dealt with; absent without heartbeats";
+            self.gauge("end_to_end_lag_seconds", help, &own, lag.as_secs_f64());
+            self.gauge(
+                "heartbeat_interval_seconds",
+                "How often its source writes a heartbeat",
+                &own,
+                every.as_secs_f64(),
+            );
+        }
+        let stalled = status.stalled.filter(|_| status.state.is_alive()).map(|since| now.since(since));
+        self.gauge(
+            "stalled_seconds",
+            "How long it has been retrying or stuck",
+            &own,
+            stalled.unwrap_or_default().as_secs_f64(),
+        );
         let is_waiting = matches!(status.activity, Activity::Waiting(_)) || !status.troubles.is_empty();
         let gauges = [
             (

@@ -74,6 +74,7 @@ impl Server {
             .route("/status.json", rendered("application/json", status))
             .route("/metrics", rendered(metrics::CONTENT_TYPE, metrics::render))
             .route("/health", get(health))
+            .route("/live", get(async || "ok\n"))
             .layer(middleware::from_fn_with_state(self.address.ip().is_loopback(), guard))
             .with_state(surveys);
         runtime.spawn(axum::serve(listener, routes).into_future());
@@ -115,6 +116,7 @@ fn status(survey: &Survey) -> String {
         object["operations_per_second"] =
             seen.history.back().map(|sample| sample.operations_per_second).into();
         object["restarts"] = seen.restarts.into();
+        object["problem"] = seen.problem.clone().into();
         object
     });
     let received = survey.inbound.iter().map(|inbound| {

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use groups::text::{clock, local_time, size};
-use groups::{Period, Status};
-use trail::model::Op;
+use groups::{Period, State, Status};
+use trail::model::{Op, UtcTime};
 
-use super::markup::{compact, css_class, escaped};
+use super::markup::{compact, css_class, escaped, readable};
 use super::pipeline;
 use super::plot::Plot;
 use crate::host_name;
@@ -56,7 +56,7 @@ pub fn render(survey: &Survey) -> String {
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <title>Redotrail on {host}</title><link rel="icon" href="data:,"><link rel="stylesheet" href="page.css">
 <script src="page.js" defer></script></head><body>
-<p id="offline" class="bad" role="alert" hidden>The manager does not answer. What you see is out of date.</p>
+<p id="offline" class="bad" role="alert" hidden>The server does not answer. What you see is out of date.</p>
 <main><header><h1>Redotrail <span>on {host}</span></h1><p class="badge {css_class}">{verdict}</p></header>
 {}{groups}
 <footer>As of {} · <a href="status.json">JSON</a> · <a href="metrics">metrics</a> · <a href="health">health</a></footer>
@@ -72,11 +72,14 @@ fn card(seen: &GroupState, survey: &Survey) -> String {
     let (name, program, state, css_class) =
         (escaped(&seen.group.name), seen.group.program.command(), seen.observed.state(), css_class(seen));
     let reason = escaped(
-        [Some(seen.observed.reason()), seen.plan.clone()]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join("\n"),
+        [
+            seen.problem.clone().filter(|_| state != State::Abended).or_else(|| Some(seen.observed.reason())),
+            seen.plan.clone(),
+        ]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join("\n"),
     );
     let is_mirror = status.statistics.tables().next().is_none() && status.shipped_bytes > 0;
     let plots = [LAG, if is_mirror { BYTES } else { CHANGES }]
@@ -94,7 +97,17 @@ fn card(seen: &GroupState, survey: &Survey) -> String {
 fn facts(seen: &GroupState, status: &Status) -> String {
     let (total, count) = (status.statistics.total(), |count: u64| (count > 0).then(|| count.to_string()));
     let bytes = |bytes: u64| (bytes > 0).then(|| size(bytes));
+    let listed = |items: &[String]| (!items.is_empty()).then(|| readable(&items.join("; ")));
     let facts = [
+        (
+            "End-to-end lag",
+            seen.observed.status.as_ref().map(|status| status.end_to_end_text(UtcTime::now())),
+        ),
+        ("Targets", listed(&status.targets).filter(|_| seen.group.program == groups::Program::Replicat)),
+        ("Standbys", listed(&seen.observed.standbys)),
+        ("Snapshot", status.details.get("Snapshot").filter(|_| status.state.is_alive()).cloned()),
+        ("Not selected", status.statistics.unselected_listing(5)),
+        ("Selected nothing", status.details.get("Selected Nothing").cloned()),
         ("Position", status.checkpoint.position.map(|at| format!("{}:{}", at.seqno, at.rba))),
         ("SCN", status.checkpoint.scn.map(|scn| scn.to_string())),
         ("Changes", count(total.operations())),
@@ -107,7 +120,7 @@ fn facts(seen: &GroupState, status: &Status) -> String {
     ];
     facts
         .into_iter()
-        .filter_map(|(label, fact)| Some(format!("<div><dt>{label}</dt><dd>{}</dd></div>", fact?)))
+        .filter_map(|(label, fact)| Some(format!("<div><dt>{label}</dt><dd>{}</dd></div>", escaped(fact?))))
         .collect()
 }
 

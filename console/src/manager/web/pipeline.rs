@@ -5,7 +5,7 @@ use std::path::Path;
 use groups::Program;
 use trail::Position;
 
-use super::markup::{css_class, escaped, shortened};
+use super::markup::{css_class, escaped, shortened, target_name};
 use crate::manager::survey::{GroupState, Survey};
 
 const NODE_WIDTH: usize = 164;
@@ -96,7 +96,10 @@ impl Pipeline {
             format!("{}, {}", seen.group.program.command(), seen.observed.state().to_string().to_lowercase());
         let from = match &seen.input {
             Some(trail) => Some(self.trail(trail.path(), None)),
-            None => (!status.source.is_empty()).then(|| self.outside(&status.source, "source")),
+            None => (!status.source.is_empty()).then(|| match status.source.split_once(' ') {
+                Some((kind @ ("PostgreSQL" | "Oracle"), place)) => self.outside(kind, place),
+                _ => self.outside(&status.source, "source"),
+            }),
         };
         let own =
             self.add(Node { shape: Shape::Group, title: name.to_owned(), note, css_class: css_class(seen) });
@@ -110,7 +113,8 @@ impl Pipeline {
             ends.push(self.trail(Path::new(output), Some(*end)));
         }
         if seen.group.program == Program::Replicat {
-            ends.extend(status.targets.iter().map(|target| self.outside(target, "target")));
+            let names = status.targets.iter().map(|target| target_name(target));
+            ends.extend(names.map(|(kind, place)| self.outside(&kind, &place)));
         }
         self.edges.extend(ends.into_iter().map(|end| (own, end)));
     }
@@ -173,8 +177,13 @@ impl Pipeline {
                 Shape::Trail => ("trail", 1),
                 Shape::Outside => ("outside", NODE_HEIGHT / 2),
             };
+            let whole = if node.shape == Shape::Outside {
+                format!("{}: {}", node.title, node.note)
+            } else {
+                node.title.clone()
+            };
             let [title, note] = [&node.title, &node.note].map(|text| escaped(shortened(text, LINE_CHARS)));
-            let (middle, css_class, whole) = (NODE_WIDTH / 2, node.css_class, escaped(&node.title));
+            let (middle, css_class, whole) = (NODE_WIDTH / 2, node.css_class, escaped(whole));
             svg += &format!(
                 r#"<g class="node {class} {css_class}" transform="translate({x} {y})"><title>{whole}</title>
 <rect width="{NODE_WIDTH}" height="{NODE_HEIGHT}" rx="{radius}"/><text x="{middle}" y="23">{title}</text><text class="note" x="{middle}" y="39">{note}</text></g>"#

@@ -36,6 +36,7 @@ pub(super) struct Mining {
     end: Option<Scn>,
     /// How many changes had been written when the position was last stored, and when that was.
     stored: (u64, Instant),
+    last_heartbeat: Instant,
     warned: Instant,
 }
 
@@ -50,6 +51,7 @@ impl Mining {
             window,
             end: None,
             stored: (0, now),
+            last_heartbeat: now,
             warned: now,
         }
     }
@@ -315,16 +317,17 @@ impl Live<'_> {
 
     /// A quiet source gets a heartbeat, and with it a new position, before the old one ages out of the archive.
     fn write_heartbeat_if_due(&mut self, out: &mut Emitter) -> Result<()> {
-        if self.state.stored.0 != out.written()
-            || self.is_quiet(out)
-            || self.state.reached.scn < self.state.progress.highest
-        {
+        let is_idle = self.state.stored.0 == out.written() && !self.is_quiet(out);
+        // A busy one gets them too, so that its readers know that they may expect some.
+        let is_due = is_idle || self.state.last_heartbeat.elapsed() >= self.settings.heartbeat;
+        if !is_due || self.state.reached.scn < self.state.progress.highest {
             return Ok(());
         }
+        self.state.last_heartbeat = Instant::now();
         let (kind, commit_scn, commit_time) =
             (TransactionKind::Heartbeat, self.state.reached.scn, self.state.progress.time);
         let heartbeat = Transaction { kind, commit_scn, commit_time, ..self.miner.blank_transaction() };
-        out.write(&heartbeat, Order::Unordered, |_| Ok(()))?;
+        out.write(&heartbeat.beating_every(self.settings.heartbeat), Order::Unordered, |_| Ok(()))?;
         self.checkpoint(out)
     }
 

@@ -83,7 +83,7 @@ pub fn plan<'a>(job: &'a Job<'a>) -> Result<Option<Plan<'a>>> {
             has_started: false,
             is_admitted: false,
             must_save: false,
-            last_written: Instant::now(),
+            last_heartbeat: Instant::now(),
         }))
     };
     Ok(Some(Plan { method: METHOD, description, open: Box::new(open) }))
@@ -173,7 +173,7 @@ struct Capture<'a> {
     saved: (Lsn, Instant),
     confirmed: Lsn,
     must_save: bool,
-    last_written: Instant,
+    last_heartbeat: Instant,
 }
 
 impl Source for Capture<'_> {

@@ -94,11 +94,13 @@ impl Capture<'_> {
         let Some(goal) = link.watch.goal.take_if(|goal| goal.position <= self.progress.position) else {
             return Ok(None);
         };
-        if self.last_written.elapsed() >= self.job.params.source.heartbeat {
+        if self.last_heartbeat.elapsed() >= self.job.params.source.heartbeat {
             let heartbeat =
                 self.transaction_at(link, TransactionKind::Heartbeat, (self.progress.position, goal.time));
-            out.write(&heartbeat, Order::Unordered, |_| Ok(()))?;
-            (self.last_written, self.must_save) = (Instant::now(), true);
+            out.write(&heartbeat.beating_every(self.job.params.source.heartbeat), Order::Unordered, |_| {
+                Ok(())
+            })?;
+            (self.last_heartbeat, self.must_save) = (Instant::now(), true);
         }
         if link.snapshot.is_some() {
             return Ok(None);

@@ -1,6 +1,6 @@
 //! Reads the stream, a transaction at a time.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use extract::{Emitter, Losses, Order, Poll};
 use groups::text::size;
@@ -43,8 +43,7 @@ impl Capture<'_> {
         stream.confirm(self.confirmed);
         let halt =
             snapshot.iter().map(|snapshot| snapshot.position).chain(*reopens_at).min().unwrap_or(Lsn::NEVER);
-        let (mut transaction, written) =
-            (Transaction { source: source.clone(), ..Transaction::default() }, out.written());
+        let mut transaction = Transaction { source: source.clone(), ..Transaction::default() };
         let poll = loop {
             if !stream.poll(if stream.is_in_backlog { BACKLOG.1 } else { Duration::ZERO })? {
                 stream.is_in_backlog = false;
@@ -91,9 +90,6 @@ impl Capture<'_> {
                 break Poll::More;
             }
         };
-        if out.written() != written {
-            self.last_written = Instant::now();
-        }
         Ok(poll)
     }
 

@@ -1,0 +1,41 @@
+# What differs between the groups. pod.yaml has the rest.
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: redotrail-extract}
+spec:
+  selector: {matchLabels: {redotrail/group: extract}}
+  template:
+    metadata: {labels: {redotrail/group: extract}}
+    spec:
+      containers:
+        - name: group
+          command: [extract, paramfile, dirprm/extract.prm, --standby, --status-page, "0.0.0.0:9809"]
+          env: [{name: GROUP, value: shop}]
+          volumeMounts: [{name: secrets, mountPath: /run/secrets, readOnly: true}]
+      volumes: [{name: secrets, secret: {secretName: redotrail-source, defaultMode: 288}}] # 0440
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: redotrail-share1}
+spec:
+  selector: {matchLabels: {redotrail/group: share1}}
+  template:
+    metadata: {labels: {redotrail/group: share1}}
+    spec:
+      containers:
+        - name: group
+          command: [replicat, paramfile, dirprm/replicat.prm, --standby, --status-page, "0.0.0.0:9809"]
+          env: [{name: GROUP, value: share1}, {name: SHARE, value: "1"}]
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: redotrail-share2}
+spec:
+  selector: {matchLabels: {redotrail/group: share2}}
+  template:
+    metadata: {labels: {redotrail/group: share2}}
+    spec:
+      containers:
+        - name: group
+          command: [replicat, paramfile, dirprm/replicat.prm, --standby, --status-page, "0.0.0.0:9809"]
+          env: [{name: GROUP, value: share2}, {name: SHARE, value: "2"}]
