@@ -37,6 +37,8 @@ services:
       KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
       KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
       KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
+      KAFKA_LOG_DIRS: /var/lib/kafka/data
+    volumes: ["topics:/var/lib/kafka/data"]
 
   extract:
     <<: *group
@@ -52,7 +54,7 @@ services:
     environment: {GROUP: kafka, SHARE: 1, SHARES: 1, TOPIC_PREFIX: shop, KAFKA_BOOTSTRAP: "kafka:9092"}
     ports: ["127.0.0.1:9811:9809"]
 
-volumes: {database: {}, home: {}}
+volumes: {database: {}, home: {}, topics: {}}
 
 secrets:
   password: {file: ./password}

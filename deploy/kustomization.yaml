@@ -15,4 +15,3 @@ configMapGenerator:
       - SOURCE_USER=redotrail
       - KAFKA_BOOTSTRAP=kafka.example.com:9092
       - TOPIC_PREFIX=shop
-      - SHARES=2

@@ -12,8 +12,9 @@ use crate::group::Group;
 use crate::purge::is_same_trail;
 
 /// Where no `LAGCRITICAL` is set.
-pub const DEFAULT_LIMIT: Duration = Duration::from_secs(300);
+const DEFAULT_LIMIT: Duration = Duration::from_secs(300);
 /// A running group publishes its status each second.
+const FRESH: Duration = Duration::from_secs(3);
 const SILENCE: Duration = Duration::from_secs(30);
 
 /// `input` is the trail that the group reads, and `limit` is `LAGCRITICAL`.
@@ -39,6 +40,7 @@ pub fn problem(
         format!("{group} has been stuck for {}: {reason}", clock(stalled))
     } else if let Some(lag) = behind {
         let cause = match input.filter(|_| state.is_alive() && status.activity == Activity::CaughtUp) {
+            Some(_) if now.since(status.updated) > FRESH => "its process does not answer".to_owned(),
             Some(trail) if status.troubles.is_empty() => upstream(home, trail)?,
             _ => reason,
         };
@@ -51,7 +53,7 @@ pub fn problem(
 }
 
 /// Why a trail gets nothing, as far as this home can tell.
-pub fn upstream(home: &Home, trail: &TrailPath) -> Result<String> {
+fn upstream(home: &Home, trail: &TrailPath) -> Result<String> {
     let is_it = |path: &str| is_same_trail(&home.path(Path::new(path)), trail.path());
     for group in Group::all(home)?.into_iter().filter(|group| group.program == Program::Extract) {
         let seen = observe(home, group.program, &group.name)?;
@@ -73,7 +75,7 @@ pub fn upstream(home: &Home, trail: &TrailPath) -> Result<String> {
         }
         Some(sender) if sender.is_connected => {
             format!(
-                "the extract writes nothing; the sender of {trail} at {} is connected, and has nothing newer",
+                "the extract writes nothing, unless the sender of {trail} at {}, which is connected, is frozen or cut off",
                 sender.address
             )
         }

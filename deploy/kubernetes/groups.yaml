@@ -1,4 +1,5 @@
 # What differs between the groups. pod.yaml has the rest.
+# Never change SHARE or SHARES of a group that has run: rows would be lost. docs/tasks/containers.md has the safe way.
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: redotrail-extract}
@@ -25,7 +26,7 @@ spec:
       containers:
         - name: group
           command: [replicat, paramfile, dirprm/replicat.prm, --standby, --status-page, "0.0.0.0:9809"]
-          env: [{name: GROUP, value: share1}, {name: SHARE, value: "1"}]
+          env: [{name: GROUP, value: share1}, {name: SHARE, value: "1"}, {name: SHARES, value: "2"}]
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -38,4 +39,4 @@ spec:
       containers:
         - name: group
           command: [replicat, paramfile, dirprm/replicat.prm, --standby, --status-page, "0.0.0.0:9809"]
-          env: [{name: GROUP, value: share2}, {name: SHARE, value: "2"}]
+          env: [{name: GROUP, value: share2}, {name: SHARE, value: "2"}, {name: SHARES, value: "2"}]

@@ -5,6 +5,8 @@ metadata: {name: each}
 spec:
   # One runs the group, and the other stands by.
   replicas: 2
+  # A pod that dies on its parameters must not replace one that works.
+  minReadySeconds: 30
   template:
     metadata:
       labels: {app.kubernetes.io/name: redotrail}
@@ -28,6 +30,7 @@ spec:
           ports: [{name: status, containerPort: 9809}]
           # /health also fails for another stage's fault, which no restart of this one mends.
           livenessProbe: {httpGet: {path: /live, port: status}, periodSeconds: 10, failureThreshold: 6}
+          readinessProbe: {httpGet: {path: /live, port: status}, periodSeconds: 5}
           resources: {requests: {cpu: 250m, memory: 256Mi}, limits: {memory: 1Gi}}
           securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
           volumeMounts:

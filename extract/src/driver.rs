@@ -15,6 +15,9 @@ pub fn drive(job: &Job<'_>, plan: Plan<'_>) -> Result<()> {
     let (run, outbound) = (job.run, job.outbound()?);
     let (mut out, begin) = job.open_trails(&outbound)?;
     out.claim(plan.method)?;
+    if !job.params.extract.source_files.is_empty() {
+        run.expects_no_heartbeats();
+    }
     run.describe(&plan.description, job.params.extract.outputs.iter().map(|output| &output.trail));
     let source = &mut *(plan.open)(&mut out, begin)?;
     outbound.ship_during(|| {

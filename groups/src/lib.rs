@@ -40,9 +40,9 @@ pub use lock::GroupLock;
 pub use name::{GroupName, Program, RunSpec};
 pub use observe::{Detail, Observed, observe};
 pub use run::{Run, Secrecy};
-pub use standby::{FROZEN_LIMIT, stand_by};
+pub use standby::stand_by;
 pub use status::{Activity, Checkpointed, OpenTransactions, Sender, State, Status};
-pub use status_file::{forget, forget_position};
+pub use status_file::{forget, forget_heartbeats, forget_position};
 pub use stop::Stop;
 pub use terminate::{Force, leave_stopped, terminate};
 

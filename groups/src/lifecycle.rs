@@ -24,7 +24,9 @@ pub fn run<T>(home: &Home, spec: RunSpec<'_>, work: impl FnOnce(&Run) -> Result<
     let lock = spec.name.map(|name| GroupLock::take(home, name)).transpose()?;
     standby::HAS_RUN.store(true, Ordering::Relaxed);
     let run = Run::new(home, &spec, stop)?;
+    let mut was_held = false;
     if let Some(mut last) = spec.name.and_then(|name| last_status(home, name)) {
+        was_held = last.is_held;
         last.senders.values_mut().for_each(|sender| sender.is_connected = false);
         run.update(|status| {
             // A restart must not hide that nothing arrives.
@@ -58,6 +60,10 @@ pub fn run<T>(home: &Home, spec: RunSpec<'_>, work: impl FnOnce(&Run) -> Result<
     let outcome = outcome
         .map_err(|error| if run.has_handled(Secrecy::Masked) { error.without_values() } else { error });
 
+    // A run to the trail's end does not undo an operator's STOP.
+    if was_held && outcome.is_ok() && !run.should_stop() {
+        run.update(|status| status.is_held = true);
+    }
     record_end(&run, outcome.as_ref().err());
     let published = publish();
     outcome.and_then(|value| published.map(|()| value))

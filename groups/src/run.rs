@@ -141,6 +141,11 @@ impl Run {
         self.update(|status| status.heartbeat = Some(every));
     }
 
+    /// For an extract of files, which may have read a database in an earlier run.
+    pub fn expects_no_heartbeats(&self) {
+        self.update(|status| status.heartbeat = None);
+    }
+
     /// Says whether this piece of work is stuck. That fails the health check if it lasts.
     pub fn stalled(&self, work: &str, is_stalled: bool) {
         let mut stalls = locked(&self.0.stalls);
@@ -164,7 +169,6 @@ impl Run {
     pub fn idle(&self, wait: &Wait) {
         match wait {
             Wait::CaughtUp | Wait::Unmarked { .. } => self.caught_up(),
-            Wait::NoFiles { .. } => self.waiting(wait),
             blocked => self.set_activity_of_trail(Activity::Waiting(blocked.to_string()), true),
         }
     }

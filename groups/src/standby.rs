@@ -19,7 +19,7 @@ use crate::{Folder, GroupLock, GroupName, Home, State, Stop};
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 /// Far below the 90 seconds after which an NFS server gives a silent host's locks away.
-pub const FROZEN_LIMIT: Duration = Duration::from_secs(10);
+const FROZEN_LIMIT: Duration = Duration::from_secs(10);
 
 /// Set in a process that has stood by. Its run takes it over, so that no signal is lost in between.
 pub(crate) static STOP: OnceLock<Stop> = OnceLock::new();
@@ -30,19 +30,17 @@ pub(crate) static HAS_RUN: AtomicBool = AtomicBool::new(false);
 pub fn stand_by(home: &Home, name: &GroupName, mut run: impl FnMut() -> Result<()>) -> Result<()> {
     let stop = Stop::on_signals()?;
     let stop = STOP.get_or_init(|| stop);
-    // An operator's STOP holds for the standbys that it finds, and not for one that is started afterwards.
-    let held_run =
-        || last_status(home, name).filter(|it| it.state == State::Stopped && it.is_held).map(|it| it.started);
-    let (earlier, mut sign, mut was_held) = (held_run(), None, false);
+    let is_held = || last_status(home, name).is_some_and(|last| last.state == State::Stopped && last.is_held);
+    let (mut sign, mut was_held) = (None, false);
     loop {
-        let is_held = held_run().is_some_and(|run| Some(run) != earlier);
-        if is_held && !was_held {
-            tracing::info!(
-                "an operator has stopped {name}, so this standby waits until it has been started again"
+        // The lock comes first, since a process publishes its end before it lets go.
+        let (is_free, is_held) = (GroupLock::is_free(home, name)?, is_held());
+        if !std::mem::replace(&mut was_held, is_held) && is_held {
+            tracing::warn!(
+                "an operator has stopped {name}, so standbys wait until START, or a run without --standby"
             );
         }
-        was_held = is_held;
-        if !is_held && GroupLock::is_free(home, name)? && held_run().is_none_or(|run| Some(run) == earlier) {
+        if is_free && !is_held {
             if sign.take().is_some() {
                 tracing::info!("taking {name} over");
             }

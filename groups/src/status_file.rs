@@ -29,11 +29,14 @@ pub fn forget(home: &Home, name: &GroupName, _stopped: &GroupLock) -> Result<()>
     std::fs::remove_file(&path).if_present("remove", &path).map(drop)
 }
 
-/// Drops the position that earlier runs published, and what they knew of their source. For `alter`.
+/// Drops the position that earlier runs published. For `alter`.
 pub fn forget_position(home: &Home, name: &GroupName, _stopped: &GroupLock) -> Result<()> {
     let Some(status) = last_status(home, name) else { return Ok(()) };
-    write_status(
-        &status_file(home, name),
-        &Status { checkpoint: Checkpointed::default(), heartbeat: None, source_time: None, ..status },
-    )
+    write_status(&status_file(home, name), &Status { checkpoint: Checkpointed::default(), ..status })
+}
+
+/// For a group that is given another trail, which may have none.
+pub fn forget_heartbeats(home: &Home, name: &GroupName, _stopped: &GroupLock) -> Result<()> {
+    let Some(status) = last_status(home, name) else { return Ok(()) };
+    write_status(&status_file(home, name), &Status { heartbeat: None, source_time: None, ..status })
 }

@@ -278,7 +278,7 @@ impl Context<'_> {
         if index == places.len() - 1 {
             scope.note(key, &format!("it does not exist, so {} is read", path.display()));
         }
-        Properties::read(path).inspect_err(|error| scope.reject(key, error.message()))
+        Properties::read_in(path, scope.environment()).inspect_err(|error| scope.reject(key, error.message()))
     }
 }
 

@@ -8,7 +8,7 @@ use regex::Regex;
 use crate::{Environment, Properties, read_text};
 
 static PLACEHOLDER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\$\{(env|file):([^}\n]*)(\})?").expect("the pattern is constant"));
+    LazyLock::new(|| Regex::new(r"(?i)\$\{(env|file):([^}\n]*)(\})?").expect("the pattern is constant"));
 
 /// The value of the placeholder at the start of `text`, and that placeholder's length in characters.
 pub(crate) fn at_start(
@@ -20,11 +20,15 @@ pub(crate) fn at_start(
     Some(value_of(&parts, file, environment).map(|value| (value, parts[0].chars().count())))
 }
 
+pub(crate) fn begins(text: &str) -> bool {
+    PLACEHOLDER.find(text).is_some_and(|found| found.start() == 0)
+}
+
 /// `None` if it has no placeholder. What one gives is not searched for more.
-pub(crate) fn expand(text: &str, file: &Path) -> Option<Result<String, String>> {
+pub(crate) fn expand(text: &str, file: &Path, environment: &Environment) -> Option<Result<String, String>> {
     let (mut expanded, mut copied) = (String::new(), 0);
     for parts in PLACEHOLDER.captures_iter(text) {
-        match value_of(&parts, file, &Environment::default()) {
+        match value_of(&parts, file, environment) {
             Ok(value) => expanded.extend([&text[copied..parts.get_match().start()], &value]),
             Err(cause) => return Some(Err(cause)),
         }
@@ -38,10 +42,13 @@ fn value_of(parts: &regex::Captures<'_>, file: &Path, environment: &Environment)
     if parts.get(3).is_none() {
         return Err(format!("${{{kind}: has no closing brace"));
     }
-    if kind == "env" {
-        return environment.get(name).ok_or_else(|| format!("the environment variable {name} is not set"));
+    if kind.eq_ignore_ascii_case("env") {
+        return environment
+            .get(name)
+            .filter(|value| !value.is_empty())
+            .ok_or_else(|| format!("the environment variable {name} is not set, or empty"));
     }
-    let home = file.parent().filter(|folder| folder.ends_with("dirprm")).and_then(Path::parent);
+    let home = file.ancestors().find(|folder| folder.ends_with("dirprm")).and_then(Path::parent);
     let path = |name: &str| home.unwrap_or(Path::new("")).join(name);
     let read = |name: &str| read_text(&path(name)).map_err(|error| error.message().to_owned());
     match name.rsplit_once(':') {

@@ -85,7 +85,9 @@ pub fn alter(home: &Home, name: &GroupName, alteration: Alteration) -> Result<St
         overrides.accepts_gap |= unused.accepts_gap;
     }
     overrides.takes_over |= unused.takes_over;
-    groups::forget_position(home, name, &lock)?;
+    if trail.is_some() {
+        groups::forget_heartbeats(home, name, &lock)?;
+    }
     let (stays, trail) = (trail.is_none() && from.is_none(), trail.unwrap_or_else(|| old_trail.clone()));
     let origin = if stays {
         let here = Origin { position: old.reading(), ..old.origin };

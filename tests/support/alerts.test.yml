@@ -17,6 +17,8 @@ tests:
       - {series: 'redotrail_standbys{group="OK"}', values: 0x30}
       - {series: 'redotrail_group_healthy{group="F"}', values: 1 1 stale}
       - {series: 'redotrail_group_healthy{group="OK"}', values: 1x30}
+      - {series: 'up{job="redotrail",group="G"}', values: 0x30}
+      - {series: 'up{job="other",group="OK"}', values: 0x30}
     promql_expr_test:
       - expr: count by (alertname, group) (ALERTS{alertstate="firing"})
         eval_time: 20m
@@ -27,3 +29,4 @@ tests:
           - {labels: '{alertname="RedotrailDiscards",group="D"}', value: 1}
           - {labels: '{alertname="RedotrailStandbyGone",group="E"}', value: 1}
           - {labels: '{alertname="RedotrailSilent",group="F"}', value: 1}
+          - {labels: '{alertname="RedotrailDown",group="G"}', value: 1}

@@ -71,7 +71,7 @@ impl<'a> Restarts<'a> {
             let rule = self.settings.autorestart.iter().find(|rule| matches(&rule.groups, group));
             let Some(rule) = rule.filter(|_| !self.launches.contains_key(&group.name)) else { continue };
             let history = self.histories.entry(group.name.clone()).or_default();
-            if seen.observed.state() != State::Abended || !seen.observed.standbys.is_empty() {
+            if seen.observed.state() != State::Abended {
                 (history.abended, history.is_given_up) = (None, false);
                 continue;
             }

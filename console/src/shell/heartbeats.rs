@@ -9,8 +9,7 @@ use super::words::Words;
 use crate::group::Group;
 
 pub const OBJECTS: [&str; 2] = ["HEARTBEATTABLE", "HEARTBEATENTRY"];
-const NO_TABLE: &str =
-    "No table is needed: an extract of a database writes a heartbeat into its trail every 10 seconds.";
+const NO_TABLE: &str = "No table is needed: an extract of a database writes a heartbeat into its trail, by default every 10 seconds.";
 
 /// For `ADD`, `ALTER` and `DELETE`.
 pub fn change(shell: &mut Shell<'_>, words: &mut Words) -> Result<()> {

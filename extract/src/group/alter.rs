@@ -62,6 +62,7 @@ pub fn alter(home: &Home, name: &GroupName, alteration: Alteration) -> Result<St
             checkpoint.position(begin.unwrap_or_default())?;
             checkpoint.check_source(home)?;
             if is_moved {
+                groups::forget_heartbeats(home, name, stopped)?;
                 checkpoint.restored.clone_from(&before.epochs);
                 reply += "\nIt goes on after the last transaction that it has read, and stops if that trail lacks it.";
             } else {

@@ -84,8 +84,9 @@ impl Target {
             #[cfg(feature = "postgres")]
             Address::Postgres(server) => {
                 user.into_iter().for_each(|user| _ = server.config.user(user));
-                let inherited =
-                    || std::env::var("PGPASSWORD").ok().filter(|_| server.config.get_password().is_none());
+                let inherited = || {
+                    scope.environment().get("PGPASSWORD").filter(|_| server.config.get_password().is_none())
+                };
                 let password = password.map(|password| password.expose().to_owned()).or_else(inherited);
                 password.into_iter().for_each(|password| _ = server.config.password(password));
             }

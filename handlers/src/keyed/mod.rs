@@ -36,6 +36,8 @@ use crate::{
 
 /// A commit comes when the rows in memory take so much. MongoDB refuses a transaction that strains its cache.
 const COMMIT_BYTES: usize = 4 << 20;
+/// In one request, so that large rows after small ones are noticed in time.
+const FETCHED_ROWS: usize = 100;
 /// After a refused row, this many are applied one by one before queueing resumes.
 const UNQUEUED_ROWS: u32 = 1000;
 /// After this, operators are told of a job and a stop ends it.
@@ -155,7 +157,17 @@ impl Keyed {
         queue.iter().flatten().for_each(|step| by_table.entry(step.table.0).or_default().push(step));
         for (table, steps) in by_table {
             let (plan, before) = (&mut self.plans[table], self.rows.bytes);
-            self.rows.fetch(&mut *self.store, steps.iter().flat_map(|step| step.addresses(plan)))?;
+            for part in steps.chunks(FETCHED_ROWS) {
+                self.rows.fetch(&mut *self.store, part.iter().flat_map(|step| step.addresses(plan)))?;
+                // All of the queue must go into one commit, so the loop must deliver it again, one by one.
+                if self.rows.bytes - before > 4 * COMMIT_BYTES && steps.len() > Pager::default().rows {
+                    self.blame = Some(Blame::Stretch(steps[0].position..=steps[steps.len() - 1].position));
+                    return Err(Error::data(format!(
+                        "the rows of {} are too large for one commit",
+                        plan.name
+                    )));
+                }
+            }
             // An insert reads nothing, but shows how large the rows are.
             let written = steps.iter().filter_map(|step| step.new.as_ref()).map(|new| size_of(&new.fields));
             plan.pager.adapt(steps.len(), (self.rows.bytes - before).max(written.sum()));

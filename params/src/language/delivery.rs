@@ -201,7 +201,7 @@ impl Params {
     /// Those of a replicat's handlers. A database in `TARGETDB` has one, a mirror named `targetdb`.
     pub fn handler_properties(&self) -> Result<Properties> {
         let database = match &self.replicat.target {
-            Some(Target::Handlers(file)) => return Properties::read(file),
+            Some(Target::Handlers(file)) => return Properties::read_in(file, &self.environment),
             Some(Target::Postgres(database)) => database,
             None => return Err(Error::usage("the file names no target")),
         };

@@ -14,7 +14,7 @@ use trail::{Error, Result};
 use crate::finding::suggestion;
 use crate::limits::MAX_PROPERTIES;
 use crate::secret::{HIDDEN, names_secret, without_secrets};
-use crate::{Finding, Findings, Place, Secret, Verdict, parse_duration, parse_size, read_text};
+use crate::{Environment, Finding, Findings, Place, Secret, Verdict, parse_duration, parse_size, read_text};
 
 const NO_JVM: &str = "it tunes the Java virtual machine or its logging, and none runs here";
 /// Keys, or with a final point their beginnings, that matter only to GoldenGate's Java adapter.
@@ -37,6 +37,7 @@ const JVM_KEYS: [&str; 14] = [
 
 #[derive(Clone)]
 pub struct Properties {
+    environment: Environment,
     file: Arc<Path>,
     entries: Vec<Entry>,
     /// The last entry of each key, in lower case.
@@ -96,14 +97,23 @@ fn after_prefix<'a>(key: &'a str, prefix: &str) -> Option<&'a str> {
 
 impl Properties {
     pub fn read(path: &Path) -> Result<Self> {
-        Ok(Self::parse(path, &read_text(path)?))
+        Self::read_in(path, &Environment::default())
+    }
+
+    /// With the variables that a parameter file has set.
+    pub fn read_in(path: &Path, environment: &Environment) -> Result<Self> {
+        Ok(Self::parse_in(path, &read_text(path)?, environment))
     }
 
     pub fn parse(file: &Path, text: &str) -> Self {
+        Self::parse_in(file, text, &Environment::default())
+    }
+
+    fn parse_in(file: &Path, text: &str, environment: &Environment) -> Self {
         let entry = |syntax::Pair { line, key, value }| {
             let is_malformed = value.is_none();
             let value = value.unwrap_or_default();
-            let (value, written, unresolved) = match crate::placeholder::expand(&value, file) {
+            let (value, written, unresolved) = match crate::placeholder::expand(&value, file, environment) {
                 None => (value, None, None),
                 Some(Ok(expanded)) => (expanded, Some(value), None),
                 Some(Err(cause)) => (value, None, Some(cause)),
@@ -123,7 +133,7 @@ impl Properties {
             excess.state.borrow_mut().is_secret = true;
             entries.push(excess);
         }
-        Self::with(file.into(), entries)
+        Self { environment: environment.clone(), ..Self::with(file.into(), entries) }
     }
 
     /// As it is written.
@@ -147,7 +157,7 @@ impl Properties {
     fn with(file: Arc<Path>, entries: Vec<Entry>) -> Self {
         let last = entries.iter().map(|entry| entry.key.to_ascii_lowercase()).zip(0..).collect();
         let (known, prefixes, missing) = Default::default();
-        Self { file, entries, last, known, prefixes, missing }
+        Self { environment: Environment::default(), file, entries, last, known, prefixes, missing }
     }
 
     pub fn file(&self) -> &Path {
@@ -246,6 +256,10 @@ impl<'a> Scope<'a> {
     #[must_use]
     pub fn scope(&self, prefix: &str) -> Self {
         self.properties.scope(&self.full_key(prefix))
+    }
+
+    pub fn environment(&self) -> &'a Environment {
+        &self.properties.environment
     }
 
     pub fn full_key(&self, key: &str) -> String {

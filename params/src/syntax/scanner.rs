@@ -185,6 +185,14 @@ impl Scanner {
     fn substitute(&mut self, previous: Option<&Char>, variables: &Environment) -> Result<bool, String> {
         let Some(&first) = self.input.last() else { return Ok(false) };
         let starts_value = previous.is_some_and(|c| c.is_blank() || c.is(',') || c.is('(') || c.is('='));
+        if first.value == '$'
+            && first.role == Role::Quoted(b'\'')
+            && placeholder::begins(&self.upcoming().take(7).collect::<String>())
+        {
+            return Err(
+                "a placeholder is not replaced within single quotes; write double quotes or none".to_owned()
+            );
+        }
         let is_braced = first.value == '$'
             && matches!(first.role, Role::Plain | Role::Quoted(b'"'))
             && self.upcoming().nth(1) == Some('{');

@@ -69,6 +69,11 @@ impl Statement {
         }
         let mut is_secret = vec![false; self.text.len()];
         secrets.into_iter().for_each(|secret| is_secret[secret].fill(true));
+        // A password whose line was wrapped has become a statement of its own.
+        if self.is_substituted(0) {
+            is_secret.fill(true);
+            HIDDEN.clone_into(&mut finding.name);
+        }
         let hide = |range: Range<usize>| {
             let mut shown = String::new();
             for (at, c) in self.text[range.clone()].char_indices() {

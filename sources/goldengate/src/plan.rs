@@ -32,8 +32,8 @@ pub fn list(names: &[String]) -> Result<Vec<PathBuf>> {
 /// Takes a job with a `SOURCEFILE` that GoldenGate has written.
 pub fn plan<'a>(job: &'a Job<'a>) -> Result<Option<Plan<'a>>> {
     let names = &job.params.extract.source_files;
-    await_first_file(job)?;
-    let mut is_ours = false;
+    // No other source may claim the trail for a file that has not come.
+    let mut is_ours = !await_first_file(job)?;
     for path in list(names)? {
         is_ours = is_ours || is_trail_file(&path)?;
     }
@@ -53,15 +53,19 @@ pub fn plan<'a>(job: &'a Job<'a>) -> Result<Option<Plan<'a>>> {
     Ok(Some(Plan { method: METHOD, description: names.join(", "), open: Box::new(open) }))
 }
 
-/// Only a file can tell what a name of two letters stands for, as GoldenGate's prefixes have.
-fn await_first_file(job: &Job<'_>) -> Result<()> {
-    let [name] = &job.params.extract.source_files[..] else { return Ok(()) };
+/// Only a file can tell what a name of two letters stands for, as GoldenGate's prefixes have. `false` if a
+/// stop has ended the wait.
+fn await_first_file(job: &Job<'_>) -> Result<bool> {
+    let [name] = &job.params.extract.source_files[..] else { return Ok(true) };
     let stem = Path::new(name).file_name().unwrap_or_default().as_encoded_bytes();
     if job.options.until_end || stem.len() > 2 || !stem.iter().all(u8::is_ascii_alphanumeric) {
-        return Ok(());
+        return Ok(true);
     }
     let mut watcher = SourceFiles(std::slice::from_ref(name)).watcher();
-    while !Path::new(name).exists() && !job.run.should_stop() {
+    while !Path::new(name).exists() {
+        if job.run.should_stop() {
+            return Ok(false);
+        }
         let (looked, files) = (Instant::now(), list(std::slice::from_ref(name))?);
         // Whatever is wrong with the file, its source will say.
         if files.first().is_some_and(|first| !matches!(FileHeader::of_file(first), Ok(None))) {
@@ -70,7 +74,7 @@ fn await_first_file(job: &Job<'_>) -> Result<()> {
         job.run.waiting(format!("waiting for {name}, or for the first file of a trail with that prefix"));
         watcher.wait(looked);
     }
-    Ok(())
+    Ok(true)
 }
 
 fn refuse_settings(job: &Job<'_>) -> Result<()> {

@@ -17,6 +17,7 @@ pub enum Verdict {
 #[derive(Default)]
 pub struct Repeats {
     search: Option<Reader>,
+    has_doubt: bool,
 }
 
 impl Repeats {
@@ -34,8 +35,13 @@ impl Repeats {
         self.search.is_some()
     }
 
+    /// Whether no repeat of this run was unproven before.
+    pub fn is_first_doubt(&mut self) -> bool {
+        !std::mem::replace(&mut self.has_doubt, true)
+    }
+
     pub fn end_run(&mut self) {
-        self.search = None;
+        (self.search, self.has_doubt) = (None, false);
     }
 }
 

@@ -8,8 +8,11 @@ use foldhash::HashMap;
 use trail::model::TableDef;
 use trail::{Error, Result, Stored};
 
+const NOTE: &str = "shape ";
+
 #[derive(Debug, PartialEq, Encode, Decode)]
 struct Shape {
+    table: String,
     columns: Vec<String>,
     key: Vec<String>,
 }
@@ -23,7 +26,11 @@ impl Stored for Shape {
 impl Shape {
     fn of(table: &TableDef) -> Self {
         let columns: Vec<_> = table.columns.iter().map(|column| column.name.clone()).collect();
-        Self { key: table.key.iter().map(|index| columns[*index].clone()).collect(), columns }
+        Self {
+            table: table.name.to_string(),
+            key: table.key.iter().map(|index| columns[*index].clone()).collect(),
+            columns,
+        }
     }
 }
 
@@ -38,12 +45,25 @@ pub struct Shapes {
 }
 
 impl Shapes {
-    /// Gives what is wrong with this definition after the table's last one.
-    pub fn check(&mut self, table: &Arc<TableDef>, out: &Emitter) -> Result<Option<Error>> {
+    /// For a group that an `alter` has moved forward. Other tables may be altered further on.
+    pub fn carry_over(out: &mut Emitter) -> Result<()> {
+        for shape in out.forgotten_notes::<Shape>(NOTE)? {
+            out.set_note(&format!("{NOTE}{}", shape.table), Some(&shape));
+        }
+        Ok(())
+    }
+
+    /// Gives what is wrong with this definition after the table's last one, unless that `is_accepted`.
+    pub fn check(
+        &mut self,
+        table: &Arc<TableDef>,
+        is_accepted: bool,
+        out: &Emitter,
+    ) -> Result<Option<Error>> {
         if self.current.contains(&Arc::as_ptr(table).addr()) {
             return Ok(None);
         }
-        let (key, now) = (format!("shape {}", table.name), Shape::of(table));
+        let (key, now) = (format!("{NOTE}{}", table.name), Shape::of(table));
         let then = match self.last.get(&key) {
             Some(last) => Some(Shape::of(last)),
             None => out.note::<Shape>(&key)?,
@@ -53,7 +73,9 @@ impl Shapes {
                 Some(column) => Some(format!("the column {column} is gone")),
                 None => (then.key != now.key).then(|| "the key is another".to_owned()),
             });
-        if let Some(change) = change {
+        if let Some(change) = change.as_ref().filter(|_| is_accepted) {
+            tracing::warn!("{}: {change}; going on as told", table.name);
+        } else if let Some(change) = change {
             return Ok(Some(
                 Error::data(format!("{change}, and the trail does not say what was done to the table"))
                     .hint("Let the replicats catch up, and alter their targets as the source was altered."),

@@ -81,6 +81,11 @@ impl<'a> Trail<'a> {
             }
             _ => {}
         }
+        if let (Some((former, _)), Begin::Scn(scn)) = (&this.former, begin)
+            && former.scn() <= Some(scn)
+        {
+            Shapes::carry_over(out)?;
+        }
         let has_passed_any = this.read.passed.scn().is_some();
         if matches!(begin, Begin::Scn(_) | Begin::Time(_)) && !has_passed_any {
             this.oldest = this.reader.files.first_from(Seqno(0)).filter(|oldest| oldest.0 > 0);
@@ -143,7 +148,8 @@ impl<'a> Trail<'a> {
                      load the targets anew.",
                 ));
             }
-            _ if !is_first => {}
+            Verdict::Repeated if !is_first => {}
+            Verdict::Unknown if !self.repeats.is_first_doubt() => {}
             Verdict::Repeated => {
                 tracing::info!("{place}: GoldenGate has written transactions again, from {transaction} on")
             }
@@ -185,8 +191,9 @@ impl<'a> Trail<'a> {
     }
 
     fn write(&mut self, transaction: &Transaction, out: &mut Emitter) -> Result<()> {
-        let Self { job, reader, selections, is_selected, shapes, .. } = self;
+        let Self { job, reader, selections, is_selected, shapes, begin, .. } = self;
         let scn = transaction.commit_scn;
+        let is_start = *begin == Begin::Scn(scn);
         let wants = |name: &TableName| {
             is_selected.get(name).copied().unwrap_or_else(|| {
                 let verdict = selections.iter().any(|selection| selection.selects(name));
@@ -198,7 +205,7 @@ impl<'a> Trail<'a> {
         out.write(transaction, Order::Log, |out| {
             reader.changes(transaction, wants, own_fault, |Found { table, change, .. }| {
                 let has_row = change.before.or(change.after).is_some();
-                match has_row.then(|| shapes.check(table, out)).transpose()?.flatten() {
+                match has_row.then(|| shapes.check(table, is_start, out)).transpose()?.flatten() {
                     Some(fault) => {
                         Err(way_on(job, fault, "with this transaction,", just_before(transaction)))
                     }

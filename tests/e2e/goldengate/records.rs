@@ -107,16 +107,22 @@ fn an_added_column_passes_and_one_that_is_gone_stops_the_group() {
     let (site, mut file) = (Site::new(), items_file(0));
     insert(&mut file, 1, 3, 1);
     file.define(1, "APP.ITEMS", &[ITEMS[0], ITEMS[1], ("MORE", 64, 0, 1, 9, 0)]);
+    file.define(2, "APP.OTHER", &ITEMS);
+    let other =
+        |file: &OggFile, scn| OggRecord { table: (2, ""), ..record(5, scn, file.image(&[(0, scaled(2))])) };
     insert(&mut file, 2, 3, 2);
+    file.push(&other(&file, 3));
     site.put(0, &file);
     site.mine(0);
     file.define(1, "APP.ITEMS", &ITEMS);
     insert(&mut file, 5, 3, 3);
+    file.define(2, "APP.OTHER", &ITEMS[..1]);
+    file.push(&other(&file, 7));
     site.put(0, &file);
     site.mine(1).says(&["APP.ITEMS: the column MORE is gone", "--after-scn 4"]);
     site.ok("extract alter ogg --after-scn 4");
-    site.mine(0);
-    assert_eq!(site.ids(), [1, 2, 3]);
+    site.mine(1).says(&["APP.OTHER: the column NOTE is gone"]);
+    assert_eq!(site.ids(), [1, 2, 2, 3]);
 }
 
 #[test]

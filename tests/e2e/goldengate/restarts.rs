@@ -112,8 +112,13 @@ fn a_beginning_before_the_oldest_file_and_what_an_alter_skips_are_named() {
 fn an_extract_waits_for_the_first_file_of_a_prefix() {
     let (site, mut file) = (Site::new(), items_file(0));
     site.write("gg/.keep", "");
-    let running = site.spawn("extract run ogg");
-    wait_until("it to wait", || site.ok("extract info ogg").stdout.contains("first file of a trail"));
+    let start = || {
+        let running = site.spawn("extract run ogg");
+        wait_until("it to wait", || site.ok("extract info ogg").stdout.contains("first file of a trail"));
+        running
+    };
+    start().terminate().expect(0);
+    let running = start();
     insert(&mut file, 1, 3, 1);
     site.put(0, &file);
     wait_until("the change", || site.run("trail dump dirdat/or").stdout.contains("ID=1"));

@@ -189,7 +189,12 @@ fn promtool_passes_the_alerts_and_the_dashboard_asks_only_for_what_is_served() {
     let served = Served::start(&home, "replicat run rep");
     // Its heartbeat is years old.
     served.await_health(503, "behind the source: nothing new arrives in dirdat/or");
-    let (metrics, asked) = (served.get("/metrics").1, read("alerts.yml") + &read("dashboard.json"));
+    let metrics = served.get("/metrics").1;
+    served.process.terminate().expect(0);
+    home.ok("replicat alter rep --begin now");
+    let served = Served::start(&home, "replicat run rep");
+    served.await_health(503, "behind the source: nothing new");
+    let asked = read("alerts.yml") + &read("dashboard.json");
     for name in asked
         .split(|c: char| !c.is_ascii_alphabetic() && c != '_')
         .filter(|word| word.starts_with("redotrail_"))

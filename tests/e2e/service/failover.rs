@@ -143,6 +143,10 @@ fn a_standby_respects_an_operators_stop_and_takes_over_after_sigterm() {
         standby.process.stderr().contains("an operator has stopped R1")
     });
     site.ggsci("alter r1, extseqno 0");
+    site.ok("replicat run r1 --until-end");
+    let late = site.spawn("replicat run r1 --standby");
+    wait_until("a later standby to hold back", || late.stderr().contains("an operator has stopped R1"));
+    late.terminate().expect(0);
     commit_rows(&mut trail, 3..6);
     let started = site.spawn("replicat run r1");
     site.await_reply("info r1", &format!("Process ID           {}", started.id()));

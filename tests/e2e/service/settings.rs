@@ -38,6 +38,20 @@ fn a_placeholder_gives_its_value_shows_none_and_is_an_error_if_unset() {
 
     home.write("dirprm/rep.prm", "REPLICAT rep\nTARGETDB ${env:PLACE}, USERID redotrail, PASSWORD ${file:secrets/none}\nMAP a.*, TARGET a.*;");
     run(&[]).expect(2).says(&["rep.prm:2", "cannot read secrets/none"]);
+    for (password, refusal) in
+        [("'${file:secrets/password}'", "within single quotes"), ("\n${file:secrets/password}", "rep.prm:3")]
+    {
+        home.write("dirprm/rep.prm", format!("REPLICAT rep\nTARGETDB ${{ENV:PLACE}}, USERID redotrail, PASSWORD {password}\nMAP a.*, TARGET a.*;"));
+        let said = run(&[]).expect(2).says(&[refusal]).stderr;
+        assert!(!said.to_lowercase().contains("test-secret") && !said.contains("TEST"), "{said}");
+    }
+    let library = "TARGETDB LIBFILE libggjava.so SET property=dirprm/rep.props";
+    home.write(
+        "dirprm/rep.prm",
+        format!("REPLICAT rep\nSETENV (PGPASSWORD = \"test-secret\")\n{library}\nMAP *.*, TARGET *.*;"),
+    );
+    run(&[("PGPASSWORD", "wrong")]).expect(0);
+    run(&[("PLACE", "")]).expect(2).says(&["not set, or empty"]);
 }
 
 #[test]

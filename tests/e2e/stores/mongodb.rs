@@ -97,3 +97,44 @@ fn an_outage_is_waited_out_and_a_wrong_password_stops_the_group_unshown() {
     assert!(!(said + &site.read(&format!("dirrpt/{}.rpt", site.name))).contains("hunter2"));
     services("stop mongodb outage");
 }
+
+#[test]
+fn large_rows_after_many_small_ones_are_committed_in_parts() {
+    if !testkit::has_conda() {
+        return;
+    }
+    let (site, mut trail) = Site::new(Store::MongoDb, "");
+    let notes = table("APP.T(ID NUMBER(9) KEY, N NUMBER(5), NOTE CLOB)");
+    let note = |id: u32| if id < 1500 { "a".to_owned() } else { "b".repeat(1 << 20) };
+    trail.commit(&Vec::from_iter((0..1560).map(|id| insert(&notes, &format!("{id}|0|{}", note(id))))));
+    site.deliver(0);
+    trail.commit(&Vec::from_iter(
+        (0..1560).map(|id| testkit::update(&notes, &id.to_string(), &format!("{id}|1"))),
+    ));
+    assert!(!site.deliver(0).stderr.contains("trying again"));
+    let count = format!("client['{}']['T'].count_documents({{'N': 1}})", site.name);
+    assert_eq!(ask_mongodb(&Store::MongoDb.url(), &count), 1560);
+}
+
+#[test]
+fn a_load_is_delivered_again_only_into_a_table_that_was_emptied() {
+    if !testkit::has_conda() {
+        return;
+    }
+    let (site, mut trail) = Site::new(Store::MongoDb, "");
+    site.parameters("HANDLECOLLISIONS\nGROUPTRANSOPS 1");
+    trail.snapshot(&[testkit::read(&table("APP.T(ID NUMBER(9) KEY, V NUMBER(5))"), "1|7")]);
+    trail.commit(&[testkit::ddl(
+        &table("APP.T(ID NUMBER(9) KEY, W NUMBER(5))"),
+        "alter table t rename column v to w",
+    )]);
+    site.deliver(0);
+    site.ok(&format!("replicat alter {} --extseqno 0 --extrba 0", site.name));
+    site.run(&format!("replicat run {} --until-end --no-filter-duplicates", site.name))
+        .expect(2)
+        .says(&["older than the DDL"]);
+    assert_eq!(site.rows(&["V", "W"]), ["T 1=NULL|7"]);
+    ask_mongodb(&Store::MongoDb.url(), &format!("client['{}']['T'].drop()", site.name));
+    site.ok(&format!("replicat run {} --until-end --no-filter-duplicates", site.name));
+    assert_eq!(site.rows(&["V", "W"]), ["T 1=NULL|7"]);
+}

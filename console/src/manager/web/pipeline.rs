@@ -97,7 +97,9 @@ impl Pipeline {
         let from = match &seen.input {
             Some(trail) => Some(self.trail(trail.path(), None)),
             None => (!status.source.is_empty()).then(|| match status.source.split_once(' ') {
-                Some((kind @ ("PostgreSQL" | "Oracle"), place)) => self.outside(kind, place),
+                Some((kind @ ("PostgreSQL" | "Oracle"), place)) => {
+                    self.outside(kind, place.trim_start_matches("at "))
+                }
                 _ => self.outside(&status.source, "source"),
             }),
         };
