@@ -2,6 +2,7 @@
 
 use std::fs::{File, TryLockError};
 use std::io::{Read, Write};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use trail::disk::{self, LockGuard};
@@ -18,14 +19,12 @@ pub struct GroupLock {
 
 impl GroupLock {
     pub(crate) fn is_free(home: &Home, group: &GroupName) -> Result<bool> {
-        home.folder(Folder::Processes)?;
-        let path = home.group_file(Folder::Processes, group, "lock");
+        let path = lock_file(home, group)?;
         disk::os().try_lock(&path).doing("lock", &path).map(|guard| guard.is_some())
     }
 
     pub fn take(home: &Home, group: &GroupName) -> Result<Self> {
-        home.folder(Folder::Processes)?;
-        let path = home.group_file(Folder::Processes, group, "lock");
+        let path = lock_file(home, group)?;
         let started = Instant::now();
         // A process that has just shown as ended may hold the lock a moment longer.
         while started.elapsed() < HANDOVER {
@@ -44,6 +43,11 @@ impl GroupLock {
                 .hint("Try again when that has ended."),
         })
     }
+}
+
+fn lock_file(home: &Home, group: &GroupName) -> Result<PathBuf> {
+    home.folder(Folder::Processes)?;
+    Ok(home.group_file(Folder::Processes, group, "lock"))
 }
 
 /// Shows that the group runs. It is separate from [`GroupLock`], so that a status check never keeps a group from starting.

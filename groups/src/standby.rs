@@ -44,9 +44,10 @@ pub fn stand_by(home: &Home, name: &GroupName, mut run: impl FnMut() -> Result<(
             if sign.take().is_some() {
                 tracing::info!("taking {name} over");
             }
-            let existed = home.groups()?.iter().any(|(_, known)| known == name);
+            let exists = || home.groups().map(|groups| groups.iter().any(|(_, known)| known == name));
+            let existed = exists()?;
             let outcome = run();
-            let is_added_meanwhile = !existed && home.groups()?.iter().any(|(_, known)| known == name);
+            let is_added_meanwhile = !existed && exists()?;
             let has_lost =
                 !HAS_RUN.load(Ordering::Relaxed) && (is_added_meanwhile || !GroupLock::is_free(home, name)?);
             if outcome.is_ok() || !has_lost {

@@ -32,7 +32,7 @@ mod handler_table;
 mod hbase;
 #[cfg(feature = "hdfs")]
 mod hdfs;
-#[cfg(any(feature = "hbase", feature = "iceberg"))]
+#[cfg(any(feature = "hbase", feature = "iceberg", feature = "kafka"))]
 mod https;
 #[cfg(feature = "iceberg")]
 mod iceberg;

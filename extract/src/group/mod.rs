@@ -63,8 +63,8 @@ pub enum Begin {
 }
 
 impl Begin {
-    /// Whether a pump that has passed over all before this transaction begins with it.
-    pub(crate) fn admits(self, transaction: &Transaction) -> bool {
+    /// Whether a reader of trails that has passed over all before this transaction begins with it.
+    pub fn admits(self, transaction: &Transaction) -> bool {
         match self {
             Self::Now(time) | Self::Time(time) => transaction.commit_time >= time,
             Self::Scn(scn) => transaction.commit_scn >= scn,

@@ -165,9 +165,8 @@ impl Registry {
             .provider(TlsProvider::NativeTls)
             .root_certs(roots)
             .client_cert(identity.transpose()?);
-        let config = Agent::config_builder().tls_config(tls.build()).timeout_global(Some(TIMEOUT));
         // Credentials go to the named hosts alone.
-        let config = config.http_status_as_error(false).max_redirects(0).proxy(None);
+        let config = crate::https::client(TIMEOUT).tls_config(tls.build()).proxy(None);
         Ok(Self { agent: config.build().into(), access: settings.access.clone() })
     }
 

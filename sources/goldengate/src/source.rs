@@ -99,11 +99,8 @@ impl<'a> Trail<'a> {
     }
 
     fn admits(&self, transaction: &Transaction) -> bool {
-        match self.begin {
-            Begin::Scn(scn) => transaction.commit_scn >= scn,
-            Begin::Time(time) => transaction.commit_time >= time,
-            Begin::Resume | Begin::Now(_) | Begin::Position(_) => true,
-        }
+        // BEGIN NOW has no effect on files.
+        matches!(self.begin, Begin::Now(_)) || self.begin.admits(transaction)
     }
 
     /// Fails if something before this transaction was wanted and cannot be read.
