@@ -88,7 +88,7 @@ fn no_harm_to_a_checkpoint_makes_a_replicat_repeat_or_skip() {
     other.ok(RUN);
     trail.commit(&inserts(13..=13));
     // Each start takes a process, so the short form tries every 16th byte.
-    let stride = if std::env::var_os("REDOTRAIL_LONG").is_some() { 1 } else { 16 };
+    let stride = if testkit::is_long() { 1 } else { 16 };
     // With it, the handler would get over a state that is foreign or gone.
     fs::remove_file(site.path("out/r1/.R1.files.receipt")).unwrap();
     let paths = ["dirchk/R1.cpr", "dirchk/R1.files.files"];

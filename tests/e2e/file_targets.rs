@@ -57,7 +57,7 @@ pub fn kill_under_load(
     short_form: usize,
     mut between: impl FnMut(usize),
 ) {
-    let kills = if std::env::var_os("REDOTRAIL_LONG").is_some() { 100 } else { short_form };
+    let kills = if testkit::is_long() { 100 } else { short_form };
     let (mut workload, mut random) = (Workload::shop(4), fastrand::Rng::with_seed(4));
     let state = || std::fs::read(home.path("dirchk/REP.h.files")).ok();
     for kill in 0..kills {

@@ -18,7 +18,9 @@ mod weather;
 mod world;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::path::Path;
+use std::sync::{Mutex, OnceLock};
 use std::time::Instant;
 
 use testkit::{repository, seeds};
@@ -48,7 +50,7 @@ fn assert_kept(seed: u64, outcome: &Outcome) {
 #[test]
 fn no_seed_breaks_a_promise() {
     let (seeds, began) = (seeds(0..300), Instant::now());
-    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let threads = cores();
     let share = |first| {
         let (mut strikes, mut broken) = (Strikes::default(), Vec::new());
         for seed in seeds.clone().skip(first).step_by(threads) {
@@ -110,6 +112,23 @@ fn syncs_in_source(folder: &Path, found: &mut BTreeSet<String>) {
     }
 }
 
+/// Tries the seeds on all cores, until one gives something.
+fn search(seeds: Range<u64>, attempt: impl Fn(u64) -> Option<String> + Sync) -> Option<(u64, String)> {
+    let (seeds, found) = (Mutex::new(seeds), OnceLock::new());
+    let next = || seeds.lock().unwrap().next().filter(|_| found.get().is_none());
+    let work = || {
+        std::iter::from_fn(next)
+            .filter_map(|seed| Some((seed, attempt(seed)?)))
+            .for_each(|it| _ = found.set(it))
+    };
+    std::thread::scope(|scope| (0..cores()).for_each(|_| _ = scope.spawn(work)));
+    found.into_inner()
+}
+
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
 #[test]
 fn leaving_out_any_one_sync_breaks_a_promise() {
     const SEEDS: u64 = 20_000;
@@ -129,9 +148,7 @@ fn leaving_out_any_one_sync_breaks_a_promise() {
     let mut needless = Vec::new();
     for (line, (site, role)) in reached {
         let aim = |is_left_out| Some(Aim { site, role, is_left_out });
-        let Some((seed, broken)) =
-            (0..SEEDS).find_map(|seed| Some((seed, simulate(seed, aim(true)).broken?)))
-        else {
+        let Some((seed, broken)) = search(0..SEEDS, |seed| simulate(seed, aim(true)).broken) else {
             needless.push(line);
             continue;
         };

@@ -25,16 +25,19 @@ fn a_thousand_columns_work_with_and_without_a_key(site: &Site) {
     site.home.ok("replicat compare rep");
 }
 
-/// More than a transaction of PostgreSQL's can make, with its usual number of locks.
+/// A transaction of PostgreSQL's has too few locks to make the 5,000 of the long form.
 #[test]
-fn one_transaction_may_bring_five_thousand_tables() {
-    let site = Site::postgres("shared");
+fn one_transaction_may_bring_any_number_of_tables() {
+    let (site, count) = (Site::postgres("shared"), if testkit::is_long() { 5000 } else { 450 });
     let first_row = |number| insert(&table(&format!("APP.T{number}(ID NUMBER(5) KEY, V CLOB)")), "1|a");
-    site.trail().commit(&(0..5000).map(first_row).collect::<Vec<_>>());
+    site.trail().commit(&(0..count).map(first_row).collect::<Vec<_>>());
     site.configure("", MIRROR);
     site.deliver(0);
-    assert_eq!(site.sql("SELECT count(*) FROM pg_tables WHERE schemaname = 'app'"), ["5000"]);
-    assert_eq!(site.sql("SELECT * FROM t0 UNION ALL SELECT * FROM t4999"), ["1|a"; 2]);
+    assert_eq!(site.sql("SELECT count(*) FROM pg_tables WHERE schemaname = 'app'"), [count.to_string()]);
+    assert_eq!(site.sql(&format!("SELECT * FROM t0 UNION ALL SELECT * FROM t{}", count - 1)), ["1|a"; 2]);
+    let most_at_once = "SELECT count(*) FROM pg_class WHERE relnamespace = 'app'::regnamespace AND relkind = 'r' \
+        GROUP BY xmin::text ORDER BY 1 DESC LIMIT 1";
+    assert_eq!(site.sql(most_at_once), ["200"]);
 }
 
 #[test]

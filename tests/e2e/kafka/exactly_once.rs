@@ -35,7 +35,7 @@ fn add_load(trail: &mut TestTrail, random: &mut fastrand::Rng, last: &mut i64) {
 /// `REDOTRAIL_LONG=1` makes it 100 kills and four restarts.
 #[test]
 fn kills_and_a_broker_restart_leave_each_change_once_and_in_order_for_its_key() {
-    let kills = if std::env::var_os("REDOTRAIL_LONG").is_some() { 100 } else { 8 };
+    let kills = if testkit::is_long() { 100 } else { 8 };
     let own = Own(Broker { settings: services("start kafka restarts") });
     let site = Site::named(&own.0, &unique("t"), "keyMappingTemplate=${columnValue[NOTE]}");
     site.broker.create(&site.name, 3, &[]);

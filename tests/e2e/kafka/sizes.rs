@@ -83,7 +83,7 @@ fn with_compression_the_broker_judges_and_reperror_takes_what_it_refuses() {
 /// `REDOTRAIL_LONG=1` makes it ten million rows.
 #[test]
 fn a_transaction_that_outlasts_kafkas_timeout_is_committed_in_parts() {
-    let is_long = std::env::var_os("REDOTRAIL_LONG").is_some();
+    let is_long = testkit::is_long();
     // How many rows outlast the timeout depends on the machine.
     let sizes: &[usize] = if is_long { &[10_000_000] } else { &[5000, 25_000, 125_000] };
     assert!(sizes.iter().any(|rows| is_delivered_in_parts(*rows, is_long)));

@@ -6,6 +6,4 @@ mod refusals;
 mod stages;
 mod volume;
 
-fn is_long() -> bool {
-    std::env::var_os("REDOTRAIL_LONG").is_some()
-}
+use testkit::is_long;

@@ -28,7 +28,7 @@ pub use test_trail::{TestTrail, transaction, write_transaction};
 use trail::Stored;
 
 /// Long enough for a loaded machine. Only a failing test ever waits this long.
-const DEADLINE: Duration = Duration::from_secs(120);
+const DEADLINE: Duration = Duration::from_secs(300);
 
 /// The root of the checkout.
 pub fn repository() -> &'static Path {
@@ -72,6 +72,11 @@ pub fn assert_sample<T: Stored>(name: &str, records: &[T]) {
         found.push(T::from_bytes(record).unwrap_or_else(|error| panic!("{name}: {error}")).to_bytes());
     }
     assert_eq!(found, expected, "{name}");
+}
+
+/// Whether tests take their full sizes, as in `make soak`.
+pub fn is_long() -> bool {
+    std::env::var_os("REDOTRAIL_LONG").is_some()
 }
 
 /// Those that `REDOTRAIL_SEEDS` names, or else the `usual` ones.

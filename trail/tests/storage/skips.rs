@@ -63,7 +63,7 @@ fn lost_by_skipping(disk: &SimDisk, keys: &KeyFile, whole: &[String], case: &str
 fn after_any_flipped_byte_cut_or_hole_all_arrives_but_what_was_named() {
     let (files, whole, keys) = (written().files(), expected(), KeyFile::default());
     let trail = series().list(&*disk_with(&files).observer()).unwrap();
-    let stride = if std::env::var_os("REDOTRAIL_LONG").is_some() { 1 } else { 13 };
+    let stride = if testkit::is_long() { 1 } else { 13 };
     let mut losses = BTreeSet::new();
     for (index, (_, path)) in trail.iter().enumerate() {
         // Damage that no mark follows is a torn tail, which is the writer's to mend.

@@ -8,7 +8,8 @@ use crate::database::connection::Connection;
 use crate::database::relation::{Features, Index, Link, Relation, TargetColumn};
 
 /// The type that decides what a column keeps is a domain's base type, and for `money` a decimal. That takes a
-/// fraction only where the locale is known to read a point.
+/// fraction only where the locale is known to read a point. The last subquery keeps the server from planning it anew
+/// for each table.
 const COLUMNS: &str = "SELECT attname, format_type(atttypid, atttypmod), \
     (SELECT count(*) FROM pg_index WHERE indrelid = attrelid AND indisprimary AND attnum = ANY(indkey)), \
     CASE WHEN type <> 'money'::regtype THEN format_type(type, modifier) \
@@ -20,7 +21,7 @@ const COLUMNS: &str = "SELECT attname, format_type(atttypid, atttypmod), \
       SELECT type, modifier FROM base ORDER BY depth DESC LIMIT 1) AS base \
     JOIN pg_type t ON t.oid = type JOIN pg_namespace n ON n.oid = t.typnamespace \
     LEFT JOIN pg_type e ON e.oid = t.typelem AND e.typarray = t.oid \
-    WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
+    WHERE attrelid = (SELECT to_regclass($1)) AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
 /// The lowest bit of `tgtype` marks a trigger for each row.
 const KIND: &str = "SELECT (relkind NOT IN ('r', 'p') OR relhasrules OR EXISTS (SELECT FROM pg_trigger \
         WHERE tgrelid = ANY (c.oid || ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = c.oid)) \
