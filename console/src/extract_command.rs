@@ -64,6 +64,9 @@ pub enum Command {
         /// Goes back to where the group was before the last alter
         #[arg(long, conflicts_with_all = ["Input", "Place", "etrollover"])]
         undo: bool,
+        /// Lets it start with other @RANGE shares, once all that share its source stand at one position
+        #[arg(long, conflicts_with_all = ["Input", "Place", "etrollover", "undo"])]
+        forget_shares: bool,
     },
     /// Runs a group in the foreground, with dirprm/NAME.prm
     Run {
@@ -270,6 +273,9 @@ pub fn execute(command: Command, home: &Home, out: &mut Out) -> Result<()> {
             added
         }
         Command::Alter { name, undo: true, .. } => group::undo_alter(home, &name)?,
+        Command::Alter { name, forget_shares: true, .. } => {
+            groups::forget_shares(home, Program::Extract, &name)?
+        }
         Command::Alter { name, input, place, etrollover, .. } => group::alter(
             home,
             &name,

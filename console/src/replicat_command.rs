@@ -51,6 +51,9 @@ pub enum Command {
         /// Goes back to where the group was before the last alter
         #[arg(long, conflicts_with_all = ["Input", "Place", "Overrides"])]
         undo: bool,
+        /// Lets it start with other @RANGE shares, once all that share its source stand at one position
+        #[arg(long, conflicts_with_all = ["Input", "Place", "Overrides", "undo"])]
+        forget_shares: bool,
     },
     /// Runs a group in the foreground, with dirprm/NAME.prm
     Run {
@@ -165,6 +168,9 @@ pub fn execute(command: Command, home: &Home, out: &mut Out) -> Result<()> {
             replicat::add(home, &name, trail, place.from()?.unwrap_or(From::First), overrides.given())?
         }
         Command::Alter { name, undo: true, .. } => replicat::undo_alter(home, &name)?,
+        Command::Alter { name, forget_shares: true, .. } => {
+            groups::forget_shares(home, Program::Replicat, &name)?
+        }
         Command::Alter { name, input, place, overrides, .. } => replicat::alter(
             home,
             &name,

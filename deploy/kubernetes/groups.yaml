@@ -1,5 +1,5 @@
 # What differs between the groups. pod.yaml has the rest.
-# Never change SHARE or SHARES of a group that has run: rows would be lost. docs/tasks/containers.md has the safe way.
+# A group that has run refuses another SHARE or SHARES. docs/tasks/containers.md says how to change them.
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: redotrail-extract}

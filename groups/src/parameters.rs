@@ -5,7 +5,7 @@ use std::path::Path;
 use params::Params;
 use trail::{Error, Result};
 
-use crate::{GroupName, Home, Program, Run};
+use crate::{GroupName, Home, Program, Run, shares};
 
 impl From<Program> for params::Program {
     fn from(program: Program) -> Self {
@@ -38,10 +38,13 @@ impl Home {
 }
 
 impl Run {
-    /// Fails with all that the file refuses. Otherwise it reports the parameters in force, and applies
-    /// `REPORTCOUNT` and `DISCARDFILE`.
+    /// Fails with all that the file refuses, or for a change of `@RANGE` shares. Otherwise it reports the parameters
+    /// in force, and applies `REPORTCOUNT` and `DISCARDFILE`.
     pub fn take_up(&self, params: &Params) -> Result<()> {
         params.check()?;
+        if let Some(name) = self.name().filter(|_| !params.replicat.special_run) {
+            shares::keep(self.disk().clone(), self.home(), (self.program(), name), params)?;
+        }
         self.report(&params.findings.in_force());
         params.findings.log_notices();
         if let Some(count) = params.report_count {

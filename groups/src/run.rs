@@ -274,6 +274,10 @@ impl Run {
         self.name().map(|name| self.home().path(format!("dirchk/{name}.heirs")))
     }
 
+    pub(crate) fn program(&self) -> Program {
+        self.0.program
+    }
+
     /// Says that such rows pass through this run.
     #[inline]
     pub fn handles(&self, secrecy: Secrecy) {

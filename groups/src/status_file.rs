@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use trail::disk::{self, hidden_sibling};
 use trail::{CheckpointFile, IoContext, Result, Stored};
 
-use crate::{Checkpointed, Folder, GroupLock, GroupName, Home, Status};
+use crate::{Checkpointed, Folder, GroupLock, GroupName, Home, Status, shares};
 
 pub(crate) fn status_file(home: &Home, name: &GroupName) -> PathBuf {
     home.group_file(Folder::Processes, name, "status")
@@ -23,8 +23,9 @@ pub(crate) fn last_status(home: &Home, name: &GroupName) -> Option<Status> {
     CheckpointFile::new(disk::os(), status_file(home, name)).load().ok().flatten()
 }
 
-/// Drops what earlier runs left of their status. For `add` and `delete`.
+/// Drops what earlier runs left of their status and their shares. For `add` and `delete`.
 pub fn forget(home: &Home, name: &GroupName, _stopped: &GroupLock) -> Result<()> {
+    shares::remove(home, name)?;
     let path = status_file(home, name);
     std::fs::remove_file(&path).if_present("remove", &path).map(drop)
 }

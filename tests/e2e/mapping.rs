@@ -42,6 +42,83 @@ fn replicats_share_a_trail_by_key_and_map_its_columns() {
 }
 
 #[test]
+fn new_shares_are_refused_until_their_groups_are_brought_to_one_position() {
+    let (home, orders) = (Sandbox::default(), table("APP.ORDERS(ID NUMBER(9) KEY)"));
+    let mut trail = TestTrail::open(home.path("dirdat/or"));
+    let mut commit = |ids: std::ops::Range<u64>| {
+        trail.commit(&Vec::from_iter(ids.map(|id| insert(&orders, &id.to_string()))))
+    };
+    let run = |share: u32, total: u32| {
+        let map = format!("MAP app.*, TARGET app.*, FILTER (@RANGE ({share}, {total}));");
+        home.write(
+            &format!("dirprm/r{share}.prm"),
+            format!("REPLICAT r{share}\nTARGETDB LIBFILE libggjava.so\n{map}\n"),
+        );
+        let keys = [
+            "list=out",
+            ".out.type=filewriter",
+            ".out.format=json",
+            &format!(".out.pathMappingTemplate=out/{share}"),
+        ];
+        home.write(
+            &format!("dirprm/r{share}.properties"),
+            keys.map(|key| format!("gg.handler{key}\n")).concat(),
+        );
+        home.run(&format!("replicat run r{share} --until-end"))
+    };
+    commit(0..30);
+    for share in [1, 2] {
+        home.ok(&format!("replicat add r{share} --trail dirdat/or"));
+        run(share, 2).expect(0);
+    }
+    commit(30..60);
+    run(1, 2).expect(0);
+    run(2, 3).expect(2).says(&[
+        "has run with @RANGE (2, 2), and is now to take @RANGE (2, 3)",
+        "replicat alter r2 --forget-shares",
+    ]);
+
+    run(2, 2).expect(0);
+    let info: serde_json::Value = serde_json::from_str(&home.ok("replicat info r2 --json").stdout).unwrap();
+    home.ok(&format!(
+        "replicat add r3 --trail dirdat/or --pos {}",
+        info["position"]["pos"].as_str().unwrap()
+    ));
+    home.ok("replicat alter r1 --forget-shares");
+    home.ok("replicat alter r2 --forget-shares");
+    commit(60..90);
+    let mut ids = Vec::new();
+    for share in [1, 2, 3] {
+        run(share, 3).expect(0);
+        for file in home.list(&format!("out/{share}")) {
+            let records = testkit::json_lines(&home.read(&format!("out/{share}/{file}")));
+            ids.extend(records.iter().map(|record| record["after"]["ID"].as_u64().unwrap()));
+        }
+    }
+    ids.sort_unstable();
+    assert_eq!(ids, Vec::from_iter(0..90));
+    run(1, 2).expect(2);
+}
+
+#[test]
+fn a_pump_keeps_its_share_too() {
+    let (home, orders) = (Sandbox::default(), table("APP.ORDERS(ID NUMBER(9) KEY)"));
+    TestTrail::open(home.path("dirdat/or")).commit(&[insert(&orders, "1")]);
+    home.ok("extract add pump --source-trail dirdat/or");
+    let run = |clause: &str| {
+        home.write("dirprm/pump.prm", format!("EXTRACT pump\nEXTTRAIL dirdat/pp\nTABLE app.*{clause};\n"));
+        home.run("extract run pump --until-end")
+    };
+    run("").expect(0);
+    run(", FILTER (@RANGE (1, 2))")
+        .expect(2)
+        .says(&["has run with all rows", "extract alter pump --forget-shares"]);
+    home.ok("extract alter pump --forget-shares");
+    run(", FILTER (@RANGE (1, 2))").expect(0);
+    home.run("replicat alter pump --forget-shares").expect(2).says(&["REPLICAT PUMP does not exist"]);
+}
+
+#[test]
 fn a_record_that_fails_stops_the_group_or_is_discarded_with_its_position_and_cause() {
     let (home, t) = (Sandbox::default(), table("APP.T(ID NUMBER KEY, CARD VARCHAR2(9), N NUMBER)"));
     TestTrail::open(home.path("dirdat/or")).commit(&[
