@@ -6,7 +6,7 @@ use bincode::{BorrowDecode, Encode};
 use trail::model::{Row, RowId, TxKey};
 use trail::{Error, Result, codec};
 
-use super::store::Store;
+use super::cache::Cache;
 use super::totals::Totals;
 
 #[derive(Clone, Copy, Debug, Encode, BorrowDecode)]
@@ -34,7 +34,7 @@ pub(super) fn meant(versions: &[Version<'_>], row_id: Option<RowId>, xid: TxKey)
 
 /// The parts of the view that read and write one key.
 pub(super) struct Entry<'a> {
-    pub store: &'a Store,
+    pub store: &'a mut Cache,
     pub totals: &'a mut Totals,
     pub value: &'a mut Vec<u8>,
     pub new_value: &'a mut Vec<u8>,
@@ -58,7 +58,7 @@ impl Entry<'_> {
 }
 
 pub(super) fn read_versions<'a>(
-    store: &Store,
+    store: &mut Cache,
     key: &[u8],
     value: &'a mut Vec<u8>,
 ) -> Result<Vec<Version<'a>>> {
@@ -74,7 +74,7 @@ pub(super) fn read_versions<'a>(
 }
 
 pub(super) fn write_versions(
-    store: &Store,
+    store: &mut Cache,
     totals: &mut Totals,
     key: &[u8],
     versions: &[Version<'_>],

@@ -4,6 +4,7 @@
 //! position, and a start replays what lies between the two. A note in the trail says for each table since when
 //! all its changes have been written there, so the store can be rebuilt and never draws on a filtered stretch.
 
+mod cache;
 mod entry;
 mod layout;
 mod policy;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bincode::{Decode, Encode};
+use cache::Cache;
 use foldhash::HashMap;
 use params::{FullRows, Selection};
 use policy::{Enforce, MissPolicy, Replay};
@@ -127,7 +129,7 @@ impl Completer {
             Store::remove(&*disk, &path)?;
         }
         Store::settle_log(&*disk, &path)?;
-        let view = View::open(Store::open(&path, cache_bytes)?)?;
+        let view = View::open(Cache::open(&path, cache_bytes)?)?;
         let (selection, (plans, began, is_spoilt, misses, notes)) = (selection.clone(), Default::default());
         let mut completer = Self {
             selection,
@@ -254,7 +256,7 @@ impl Completer {
     ) -> Result<Option<Change<'a>>> {
         let Some((id, options)) = self.plan(&source.name, target)? else { return Ok(None) };
         if self.began.is_none() {
-            self.view.store.begin()?;
+            self.view.store.begin();
             self.began = Some(self.view.totals);
         }
         let subject = Subject { id, def: target, keeps_lobs: options.keeps_lobs, xid: transaction.xid.key() };

@@ -63,25 +63,31 @@ impl Store {
         file.sync().doing("sync", log)
     }
 
-    /// Says whether there is a value.
-    pub fn get(&self, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
+    /// Leaves `value` empty if there is none.
+    pub fn get(&self, key: &[u8], value: &mut Vec<u8>) -> Result<()> {
         value.clear();
         let copy = |row: &rusqlite::Row| {
             value.extend_from_slice(row.get_ref(0)?.as_blob()?);
             Ok(())
         };
         let statement = self.connection.prepare_cached("SELECT value FROM entries WHERE key = ?");
-        Ok(self
-            .checked(statement.and_then(|mut statement| statement.query_row([key], copy).optional()))?
-            .is_some())
+        let found =
+            self.checked(statement.and_then(|mut statement| statement.query_row([key], copy).optional()))?;
+        if found.is_some() && value.is_empty() {
+            Err(unusable(&self.path, "a value is empty"))
+        } else {
+            Ok(())
+        }
     }
 
-    pub fn put(&self, key: &[u8], value: &[u8]) -> Result<()> {
-        self.run("INSERT OR REPLACE INTO entries VALUES (?, ?)", [key, value]).map(drop)
-    }
-
-    pub fn delete(&self, key: &[u8]) -> Result<()> {
-        self.run("DELETE FROM entries WHERE key = ?", [key]).map(drop)
+    /// An empty value removes its key.
+    pub fn write<'a>(&self, mut entries: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Result<()> {
+        let prepare = |sql| self.checked(self.connection.prepare_cached(sql));
+        let mut put = prepare("INSERT OR REPLACE INTO entries VALUES (?, ?)")?;
+        let mut delete = prepare("DELETE FROM entries WHERE key = ?")?;
+        self.checked(entries.try_for_each(|(key, value)| {
+            if value.is_empty() { delete.execute([key]) } else { put.execute([key, value]) }.map(drop)
+        }))
     }
 
     /// Returns how many there were.
@@ -97,7 +103,6 @@ impl Store {
         )
     }
 
-    /// Begins changes that can be taken back together, however many they are.
     pub fn begin(&self) -> Result<()> {
         self.run("SAVEPOINT source", []).map(drop)
     }

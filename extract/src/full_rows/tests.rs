@@ -3,6 +3,7 @@ use std::sync::Arc;
 use testkit::{TestChange, insert, row, table, update};
 use trail::model::{Change, RowId, Scn, TableDef};
 
+use super::cache::Cache;
 use super::policy::Replay;
 use super::store::Store;
 use super::view::{Subject, TableId, View};
@@ -23,7 +24,7 @@ fn the_sample_of_version_1_is_read() {
     let folder = tempfile::tempdir().unwrap();
     let sample = testkit::repository().join("tests/data/formats/row-store-1");
     std::fs::copy(sample, folder.path().join("rows")).unwrap();
-    let mut view = View::open(Store::open(&folder.path().join("rows"), 1 << 20).unwrap()).unwrap();
+    let mut view = View::open(Cache::open(&folder.path().join("rows"), 1 << 20).unwrap()).unwrap();
     follow(&mut view, &update(&notes(), "1", "1|<absent>|5"), Some('B'), 2);
     assert_eq!((view.totals.rows, view.after), (1, row(&notes(), "1|hi|5")));
 }
@@ -52,7 +53,7 @@ fn the_trails_note_of_version_1_is_read() {
 #[test]
 fn a_change_is_never_completed_from_another_row_that_had_its_key() {
     let (folder, t) = (tempfile::tempdir().unwrap(), notes());
-    let mut view = View::open(Store::open(&folder.path().join("rows"), 1 << 20).unwrap()).unwrap();
+    let mut view = View::open(Cache::open(&folder.path().join("rows"), 1 << 20).unwrap()).unwrap();
 
     // Row B takes the key of row C, which was never seen.
     follow(&mut view, &insert(&t, "1|b|0"), Some('B'), 1);

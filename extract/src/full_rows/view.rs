@@ -12,11 +12,11 @@ use trail::model::{
 };
 use trail::{Position, Result, Stored};
 
+use super::cache::Cache;
 use super::entry::{Entry, Version, meant, read_versions, write_versions};
 use super::layout::Layout;
 use super::policy::MissPolicy;
 use super::shape::{Shape, is_stored};
-use super::store::Store;
 use super::totals::Totals;
 
 const TOTALS_KEY: [u8; 8] = [0; 8];
@@ -35,7 +35,7 @@ pub(super) struct Subject<'a> {
 }
 
 pub(super) struct View {
-    pub store: Store,
+    pub store: Cache,
     pub totals: Totals,
     shapes: HashMap<TableId, Shape>,
     /// The completed images of the last update or delete.
@@ -60,7 +60,7 @@ fn spread<'a>(row: Option<Row<'a>>, width: usize, arena: &'a bumpalo::Bump) -> &
 }
 
 impl View {
-    pub fn open(store: Store) -> Result<Self> {
+    pub fn open(store: Cache) -> Result<Self> {
         let (totals, shapes, before, after, key, new_key, value, new_value, packed, arena) =
             Default::default();
         let mut view =
@@ -80,7 +80,7 @@ impl View {
         self.store.commit()
     }
 
-    /// Takes back all since [`Store::begin`], when the totals were these.
+    /// Takes back all since [`Cache::begin`], when the totals were these.
     pub fn take_back(&mut self, totals: Totals) -> Result<()> {
         self.totals = totals;
         self.shapes.clear();
