@@ -3,10 +3,12 @@
 //! That time has several readings in the hour that clocks repeat, and where the server's zone is known only by
 //! its offset. Commits come in order and none lies in the future, which mostly leaves one.
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
 use bincode::{Decode, Encode};
+use jiff::civil::Date;
 use jiff::tz::{Offset, TimeZone};
 use trail::model::{DateTime, UtcTime, Zone};
 use trail::{Error, Result, Stored};
@@ -62,6 +64,8 @@ pub(crate) struct CommitClock {
     first_pass_until: UtcTime,
     /// The last time that was read, with its readings from the earliest on.
     last: (Option<DateTime>, Vec<UtcTime>),
+    /// That time's day, with [`steady_offsets`]. An inferred zone is one of hundreds, too many to ask each second.
+    day: Option<(Date, Option<Vec<Offset>>)>,
 }
 
 impl CommitClock {
@@ -79,6 +83,7 @@ impl CommitClock {
             inferred_from: None,
             first_pass_until: UtcTime::default(),
             last: Default::default(),
+            day: None,
         })
     }
 
@@ -151,7 +156,7 @@ impl CommitClock {
         if self.zones.is_empty() {
             self.zones = fixed.collect();
         }
-        (self.inferred_from, self.last) = (Some((earlier, present)), Default::default());
+        (self.inferred_from, self.last, self.day) = (Some((earlier, present)), Default::default(), None);
     }
 
     /// All that was committed before the last sighting has been read, or is not wanted.
@@ -203,12 +208,19 @@ impl CommitClock {
     pub fn readings(&mut self, time: DateTime) -> &[UtcTime] {
         let (last, readings) = &mut self.last;
         if last.replace(time) != Some(time) {
-            let offsets = self.zones.iter().filter_map(|zone| time.offsets_in(zone));
-            let offsets = offsets.flat_map(|(first, second)| [Some(first), second]).flatten();
             readings.clear();
-            readings.extend(
-                offsets.filter_map(|offset| offset.to_timestamp(time.to_civil()?).ok()).map(UtcTime::from),
-            );
+            let Some(civil) = time.to_civil() else { return readings };
+            self.day.take_if(|(day, _)| *day != civil.date());
+            let (_, steady) =
+                self.day.get_or_insert_with(|| (civil.date(), steady_offsets(&self.zones, civil.date())));
+            let mut read = |offset: Offset| readings.extend(offset.to_timestamp(civil).map(UtcTime::from));
+            match steady {
+                Some(offsets) => offsets.iter().copied().for_each(read),
+                None => {
+                    let offsets = self.zones.iter().filter_map(|zone| time.offsets_in(zone));
+                    offsets.flat_map(|(first, second)| [Some(first), second]).flatten().for_each(&mut read);
+                }
+            }
             readings.sort_unstable();
             readings.dedup();
         }
@@ -285,4 +297,41 @@ pub(crate) fn zone_name(zone: &TimeZone) -> String {
 
 fn offset_name(seconds: i64) -> String {
     if seconds == 0 { String::new() } else { Zone::Offset((seconds / 60) as i16).to_string() }
+}
+
+/// The offsets that the zones have on that day, unless one of them changes its own within two days of it.
+fn steady_offsets(zones: &[TimeZone], day: Date) -> Option<Vec<Offset>> {
+    let (midnight, margin) = (Offset::UTC.to_timestamp(day.into()).ok()?, Duration::from_hours(48));
+    let (from, to) =
+        (midnight.checked_sub(margin).ok()?, midnight.checked_add(margin + Duration::from_hours(24)).ok()?);
+    let steady = |zone: &TimeZone| {
+        zone.following(from).next().is_none_or(|next| next.timestamp() > to).then(|| zone.to_offset(from))
+    };
+    Some(zones.iter().map(steady).collect::<Option<BTreeSet<_>>>()?.into_iter().collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn steady_offsets_are_those_of_each_hour_of_their_day() {
+        // Samoa skipped a whole day in 2011.
+        let zones = ["Europe/Berlin", "Africa/Lagos", "Pacific/Apia", "Australia/Lord_Howe"]
+            .map(|name| TimeZone::get(name).unwrap());
+        let mut steady_days = 0;
+        for day in jiff::civil::date(2011, 1, 1).series(jiff::Span::new().days(1)).take(400) {
+            let Some(steady) = steady_offsets(&zones, day) else { continue };
+            steady_days += 1;
+            for time in (0..24).map(|hour| DateTime::from(day.at(hour, 59, 59, 0))) {
+                let found = BTreeSet::from_iter(zones.iter().map(|zone| time.offsets_in(zone).unwrap()));
+                assert_eq!(
+                    Vec::from_iter(found),
+                    Vec::from_iter(steady.iter().map(|offset| (*offset, None))),
+                    "{day}"
+                );
+            }
+        }
+        assert!((360..385).contains(&steady_days), "{steady_days}");
+    }
 }

@@ -9,7 +9,7 @@ use super::database::Architecture;
 use super::driver::{Bind, Binds, Datum};
 use super::errors;
 use super::logs::Log;
-use super::session::{DATE_FORMAT, Record, Session};
+use super::session::{DATE_FORMAT, Session};
 use crate::logminer::{Field, Fields, Raw, Row};
 
 const FIELDS: [Field; 20] = [
@@ -117,9 +117,9 @@ impl LogMiner {
         };
         let sql =
             format!("SELECT {} FROM V$LOGMNR_CONTENTS WHERE {condition}", FIELDS.map(select).join(", "));
-        self.session.each(&sql, binds, fetch_rows, |Record(data)| {
+        self.session.scan(&sql, binds, fetch_rows, |data| {
             let mut fields = Fields::default();
-            for (field, datum) in FIELDS.into_iter().zip(&data) {
+            for (field, datum) in FIELDS.into_iter().zip(&*data) {
                 fields.set(field, if let Datum::Text(text) = datum { Raw::Text(text) } else { Raw::Null });
             }
             visit(&fields.row()?)

@@ -8,8 +8,7 @@ mod client;
 mod database;
 mod dictionary;
 mod doctor;
-#[cfg_attr(not(feature = "oracle"), allow(dead_code, reason = "no driver reads or makes its values"))]
-mod driver;
+pub mod driver;
 mod errors;
 mod logminer;
 mod logs;
@@ -17,6 +16,8 @@ mod mining;
 mod progress;
 pub(crate) mod redo_dictionary;
 mod session;
+#[cfg(any(test, feature = "simulation"))]
+pub mod simulated;
 mod snapshot;
 mod stored_order;
 mod strangers;
@@ -27,7 +28,7 @@ mod trandata;
 use database::Database;
 use dictionary::Listed;
 pub use doctor::doctor;
-pub(crate) use driver::Connector;
+use driver::Connector;
 use errors::Class;
 use groups::Home;
 use logminer::LogMiner;
@@ -143,7 +144,8 @@ struct Live<'a> {
     until_end: bool,
 }
 
-pub(crate) fn plan<'a>(job: &'a Job<'a>, connector: Arc<dyn Connector + 'a>) -> Result<Plan<'a>> {
+/// Takes a job whose source is the database that `connector` leads to.
+pub fn plan<'a>(job: &'a Job<'a>, connector: Arc<dyn Connector + 'a>) -> Result<Plan<'a>> {
     let (params, description) = (job.params, connector.describe());
     let connector = Arc::new(driver::Limited(connector, params.source.mining.call_timeout));
     let script = Script::read(&params.extract.table_defs)?;

@@ -82,9 +82,20 @@ impl Session {
         fetch_rows: u32,
         mut visit: impl FnMut(Record) -> Result<ControlFlow<()>>,
     ) -> Result<bool> {
+        self.scan(sql, binds, fetch_rows, |data| visit(Record(data.iter_mut().map(Datum::take).collect())))
+    }
+
+    /// Like [`Session::each`], for rows that are not kept.
+    pub fn scan(
+        &mut self,
+        sql: &str,
+        binds: Binds<'_>,
+        fetch_rows: u32,
+        mut visit: impl FnMut(&mut [Datum<'_>]) -> Result<ControlFlow<()>>,
+    ) -> Result<bool> {
         let mut outcome = Ok(ControlFlow::Continue(()));
-        let mut each = |data| {
-            outcome = visit(Record(data));
+        let mut each = |data: &mut [Datum<'_>]| {
+            outcome = visit(data);
             *outcome.as_ref().unwrap_or(&ControlFlow::Break(()))
         };
         self.connection.query(sql, binds, fetch_rows, &mut each).map_err(explain)?;
@@ -115,7 +126,7 @@ impl Session {
     }
 }
 
-pub(crate) struct Record(pub Vec<Datum>);
+pub(crate) struct Record(pub Vec<Datum<'static>>);
 
 impl Record {
     /// Empty for NULL.

@@ -147,6 +147,8 @@ impl<'a> Fields<'a> {
     fn number<T: TryFrom<u64>>(&self, field: Field) -> Result<Option<T>> {
         let number = match self.0[field as usize] {
             Raw::Number(number) => Some(number),
+            // The drivers give every number so.
+            Raw::Text(text) if let Ok(number) = text.parse() => Some(number),
             Raw::Text(text) if !text.trim_ascii().is_empty() => whole_number(text.trim_ascii()),
             _ => return Ok(None),
         };

@@ -59,9 +59,9 @@ impl Connection for oracledb::Connection {
 
     fn query(&mut self, sql: &str, binds: Binds<'_>, fetch_rows: u32, visit: Visit<'_>) -> Result<()> {
         let mut rows = guarded(|| prepare(self, sql, fetch_rows)?.query_named(&named(binds)))?;
-        let data = |mut row: Row| (0..row.columns().len()).map(|index| datum(&mut row, index)).collect();
-        while let Some(data) = guarded(|| rows.next().map(|row| data(row?)).transpose())? {
-            if visit(data).is_break() {
+        let mut data = Vec::new();
+        while guarded(|| rows.next().map(|row| read(row?, &mut data)).transpose())?.is_some() {
+            if visit(&mut data).is_break() {
                 break;
             }
         }
@@ -86,9 +86,14 @@ fn named<'a>(binds: Binds<'a>) -> Vec<(&'a str, &'a dyn ToDbValue)> {
     binds.iter().map(|(name, bind)| (*name, value(bind))).collect()
 }
 
+fn read(mut row: Row, data: &mut Vec<Datum<'_>>) -> Result<(), oracledb::Error> {
+    data.clear();
+    (0..row.columns().len()).try_for_each(|index| datum(&mut row, index).map(|datum| data.push(datum)))
+}
+
 /// LOBs come whole, as LONG and LONG RAW.
-fn datum(row: &mut Row, index: usize) -> Result<Datum, oracledb::Error> {
-    let text = |value: &dyn ToString| Datum::Text(value.to_string());
+fn datum(row: &mut Row, index: usize) -> Result<Datum<'static>, oracledb::Error> {
+    let text = |value: &dyn ToString| Datum::text(value.to_string());
     let value = match row.columns()[index].db_type() {
         oracledb::DB_TYPE_RAW | oracledb::DB_TYPE_LONG_RAW | oracledb::DB_TYPE_BLOB => {
             row.take::<Option<_>>(index)?.map(Datum::Bytes)
@@ -96,7 +101,7 @@ fn datum(row: &mut Row, index: usize) -> Result<Datum, oracledb::Error> {
         oracledb::DB_TYPE_BINARY_FLOAT => row.get::<Option<f32>>(index)?.map(|value| text(&value)),
         oracledb::DB_TYPE_BINARY_DOUBLE => row.get::<Option<f64>>(index)?.map(|value| text(&value)),
         oracledb::DB_TYPE_BOOLEAN => row.get::<Option<bool>>(index)?.map(|value| text(&value)),
-        _ => row.take::<Option<_>>(index)?.map(Datum::Text),
+        _ => row.take::<Option<_>>(index)?.map(Datum::text),
     };
     Ok(value.unwrap_or(Datum::Null))
 }

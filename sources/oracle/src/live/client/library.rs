@@ -47,9 +47,13 @@ impl Connection for oracle::Connection {
 
     fn query(&mut self, sql: &str, binds: Binds<'_>, fetch_rows: u32, visit: Visit<'_>) -> Result<()> {
         let mut statement = self.statement(sql).fetch_array_size(fetch_rows).build().map_err(failed)?;
+        let mut data = Vec::new();
         for row in statement.query_named(&named(binds)).map_err(failed)? {
-            let data = row.and_then(|row| row.sql_values().iter().map(datum).collect()).map_err(failed)?;
-            if visit(data).is_break() {
+            data.clear();
+            for value in row.map_err(failed)?.sql_values() {
+                data.push(datum(value).map_err(failed)?);
+            }
+            if visit(&mut data).is_break() {
                 break;
             }
         }
@@ -78,11 +82,11 @@ impl ToSql for Bind<'_> {
     }
 }
 
-fn datum(value: &SqlValue<'_>) -> oracle::Result<Datum> {
+fn datum(value: &SqlValue<'_>) -> oracle::Result<Datum<'static>> {
     match value.oracle_type()? {
         _ if value.is_null()? => Ok(Datum::Null),
         OracleType::Raw(_) | OracleType::LongRaw | OracleType::BLOB => value.get().map(Datum::Bytes),
-        _ => value.get().map(Datum::Text),
+        _ => value.get().map(Datum::text),
     }
 }
 

@@ -105,7 +105,7 @@ impl<'a> TableReader<'a> {
                 return Ok(true);
             };
             let text = |column: &usize| match &data[1 + column] {
-                Datum::Text(text) => text.clone(),
+                Datum::Text(text) => text.to_string(),
                 Datum::Bytes(bytes) => hex::encode(bytes),
                 Datum::Null => String::new(),
             };

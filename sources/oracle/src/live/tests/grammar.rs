@@ -1,18 +1,11 @@
 //! All the SQL that the other tests send to the simulation goes before an independent grammar.
 
-use std::fs::File;
-use std::io::Write;
 use std::process::Command;
 
-const RECORD: &str = "REDOTRAIL_STATEMENTS";
+use super::simulated::RECORD;
+
 /// They are in Oracle's SQL Language Reference, and not in the grammar.
 const MISSING_FROM_GRAMMAR: [&str; 1] = ["ALTER SYSTEM ARCHIVE LOG CURRENT"];
-
-pub fn record(sql: &str) {
-    if let Some(path) = std::env::var_os(RECORD) {
-        File::options().append(true).open(path).unwrap().write_all(format!("{sql}\0").as_bytes()).unwrap();
-    }
-}
 
 #[test]
 fn every_statement_is_valid_pl_sql() {

@@ -10,7 +10,6 @@ mod reload;
 mod replay;
 mod scenarios;
 mod seeded;
-pub(crate) mod simulated;
 mod strangers;
 mod times;
 mod workload;
@@ -26,7 +25,7 @@ use groups::{Home, Program, RunSpec};
 use params::Params;
 use trail::Result;
 
-use super::Connector;
+use super::{Connector, simulated};
 
 impl Connector for &dyn Connector {
     fn connect(&self) -> Result<Box<dyn super::driver::Connection>> {

@@ -1,14 +1,11 @@
 //! Applies a trail to empty tables, as strictly as a database would.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use trail::model::{Op, Row, Scn, TableDef, TransactionKind, UtcTime, Value};
 use trail::{Event, Reader, Start, TrailPath, disk};
 
-/// Rows by table and by ID, without their NULLs.
-pub type Contents = BTreeMap<String, BTreeMap<u32, Values>>;
-pub type Values = BTreeMap<String, String>;
+pub use super::simulated::tables::{Contents, Values};
 
 #[derive(Default)]
 pub struct Replay {

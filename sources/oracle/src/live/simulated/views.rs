@@ -88,7 +88,7 @@ impl State {
     }
 
     /// Like Oracle, it refuses a bind that the statement lacks, and a placeholder with no bind.
-    pub fn select(&self, sql: &str, binds: Binds<'_>) -> Vec<Vec<Datum>> {
+    pub fn select(&self, sql: &str, binds: Binds<'_>) -> Vec<Vec<Datum<'static>>> {
         let mut statement = self.sqlite.prepare(&translate(sql)).unwrap_or_else(|error| panic!("{error}"));
         assert_eq!(statement.parameter_count(), binds.len(), "{sql}");
         for (name, bind) in binds {
@@ -107,9 +107,9 @@ impl State {
         let datum = |value| match value {
             Value::Null => Datum::Null,
             Value::Text(text) if text.is_empty() => Datum::Null,
-            Value::Text(text) => Datum::Text(text),
-            Value::Integer(number) => Datum::Text(number.to_string()),
-            Value::Real(number) => Datum::Text(number.to_string()),
+            Value::Text(text) => Datum::text(text),
+            Value::Integer(number) => Datum::text(number.to_string()),
+            Value::Real(number) => Datum::text(number.to_string()),
             Value::Blob(bytes) => Datum::Bytes(bytes),
         };
         statement

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::live::tests::replay::Values;
+/// Rows by table and by ID, without their NULLs.
+pub type Contents = BTreeMap<String, BTreeMap<u32, Values>>;
+pub type Values = BTreeMap<String, String>;
 
 pub const OWNER: &str = "RT";
 

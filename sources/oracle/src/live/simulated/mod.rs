@@ -1,12 +1,16 @@
 //! A simulated Oracle database. It is written from the project's reference, so it proves extract's logic
 //! and the form of its SQL, and nothing about how a real server behaves.
 
+#![allow(clippy::unwrap_used, reason = "only tests and the benchmark run it")]
+
 pub mod engine;
 pub mod redo;
 pub mod tables;
 pub mod views;
 
 use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Write;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -17,6 +21,9 @@ use trail::{Error, Result};
 use views::CONTAINER;
 
 use crate::live::driver::{Bind, Binds, Connection, Connector, Visit};
+
+/// The variable that names a file for all statements.
+pub const RECORD: &str = "REDOTRAIL_STATEMENTS";
 
 pub enum Fault {
     Error(&'static str),
@@ -126,6 +133,12 @@ pub struct Client {
     /// Its SCNs, and whether it uses the online catalog.
     range: Option<(u64, u64, bool)>,
     has_formats: bool,
+}
+
+fn record(sql: &str) {
+    if let Some(path) = std::env::var_os(RECORD) {
+        File::options().append(true).open(path).unwrap().write_all(format!("{sql}\0").as_bytes()).unwrap();
+    }
 }
 
 fn refuse<T>(message: &str) -> Result<T> {
@@ -258,7 +271,7 @@ impl Connection for Client {
         database.meddle(sql)?;
         let mut state = database.state();
         state.statements.push(sql.to_owned());
-        super::grammar::record(sql);
+        record(sql);
         match (sql.strip_prefix("ALTER SESSION SET "), binds) {
             (Some("CONTAINER = \"FOREIGN\""), _) => return refuse("ORA-01031: insufficient privileges"),
             (Some(setting), _) => match setting.strip_prefix("CONTAINER = ") {
@@ -283,7 +296,7 @@ impl Connection for Client {
         assert!(self.has_formats, "the session's formats are not pinned");
         let (mut state, is_mining) = (self.database.state(), sql.contains("V$LOGMNR_CONTENTS"));
         state.statements.push(sql.to_owned());
-        super::grammar::record(sql);
+        record(sql);
         if state.denied.iter().any(|object| object.contains('$') && sql.contains(&format!("{object} "))) {
             return refuse("ORA-00942: table or view does not exist");
         }
@@ -316,14 +329,14 @@ impl Connection for Client {
         // Whatever commits after a reading of the SCN gets a higher one.
         state.engine.scn += u64::from(sql.contains("CURRENT_SCN"));
         drop(state);
-        for (index, row) in rows.into_iter().enumerate() {
+        for (index, mut row) in rows.into_iter().enumerate() {
             if index % 10 == 9 && (is_mining || sql.contains("AS OF SCN")) {
                 self.database.meddle("FETCH")?;
             }
             if is_mining {
                 self.check_not_overwritten()?;
             }
-            if visit(row).is_break() {
+            if visit(&mut row).is_break() {
                 break;
             }
         }

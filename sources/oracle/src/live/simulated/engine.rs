@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::redo::{Log, ONLINE_GROUPS, PLACEHOLDER, Record, TABLE};
-use super::tables::{OWNER, Table, Type, row_id};
-use crate::live::tests::replay::{Contents, Values};
+use super::tables::{Contents, OWNER, Table, Type, Values, row_id};
 
 /// A CLOB longer than this is written in pieces.
 const INLINE_CHARACTERS: usize = 60;
