@@ -117,8 +117,11 @@ pub fn decompress(bytes: &[u8]) -> Result<Vec<u8>> {
 }
 
 pub fn encode(message: &impl Stored) -> Vec<u8> {
-    let record = message.to_bytes();
-    [&(record.len() as u32).to_be_bytes()[..], &record].concat()
+    let mut encoded = vec![0; 4];
+    message.append_to(&mut encoded);
+    let length = (encoded.len() - 4) as u32;
+    encoded[..4].copy_from_slice(&length.to_be_bytes());
+    encoded
 }
 
 pub async fn write(stream: &mut (impl AsyncWrite + Unpin), encoded: &[u8]) -> Result<()> {

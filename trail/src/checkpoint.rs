@@ -32,10 +32,16 @@ pub trait Stored: Encode + for<'a> BorrowDecode<'a, ()> {
     }
 
     fn to_bytes(&self) -> Vec<u8> {
-        let mut bytes = [&MAGIC[..], &Self::TAG, &Self::VERSION.to_le_bytes()].concat();
-        codec::encode(self, &mut bytes);
-        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        let mut bytes = Vec::new();
+        self.append_to(&mut bytes);
         bytes
+    }
+
+    fn append_to(&self, out: &mut Vec<u8>) {
+        let start = out.len();
+        out.extend([&MAGIC[..], &Self::TAG, &Self::VERSION.to_le_bytes()].concat());
+        codec::encode(self, out);
+        out.extend(crc32fast::hash(&out[start..]).to_le_bytes());
     }
 
     fn from_bytes(bytes: &[u8]) -> Result<Self> {

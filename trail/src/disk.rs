@@ -87,7 +87,7 @@ pub trait DiskFile: Send {
     fn stamp(&self) -> io::Result<Stamp>;
 
     /// Lets the disk work while the caller does, so that the next sync has less to wait for. It promises nothing.
-    fn start_writing_back(&self, _offset: u64, _len: usize) {}
+    fn start_writing_back(&self, _written: std::ops::Range<u64>) {}
 }
 
 pub(crate) fn random_bytes<const N: usize>() -> Result<[u8; N]> {
@@ -188,7 +188,12 @@ impl DiskFile for File {
     }
 
     #[expect(unsafe_code, reason = "neither std nor rustix has sync_file_range")]
-    fn start_writing_back(&self, offset: u64, len: usize) {
+    fn start_writing_back(&self, written: std::ops::Range<u64>) {
+        const PAGE_BYTES: u64 = 4096;
+        // The last page is left out, since the next write goes on in it.
+        let [offset, end] = [written.start, written.end].map(|at| at - at % PAGE_BYTES);
+        // A length of 0 would mean the rest of the file.
+        let len @ 1.. = end - offset else { return };
         // Without a flag to wait, it takes no error from the file: a failed write still fails the next sync.
         // SAFETY: the call is given no pointer, and the descriptor is open.
         unsafe {

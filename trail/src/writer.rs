@@ -20,7 +20,6 @@ use crate::{
 };
 
 const FLUSH_BYTES: usize = 512 << 10;
-const PAGE_BYTES: u64 = 4096;
 const SYNCS_BETWEEN_CHECKPOINTS: u32 = 1000;
 
 #[derive(Clone, Copy, Debug)]
@@ -127,10 +126,9 @@ impl OpenFile {
         self.digest = self.digest.with(self.framer.append(&mut self.buffer, at, kind, write_body)?);
         let size = self.end().rba.0 - at.0;
         if self.buffer.len() >= FLUSH_BYTES {
-            // The last page is left out, since the next write goes on in it.
-            let [start, end] = [self.buffer_at, self.end().rba].map(|rba| rba.0 - rba.0 % PAGE_BYTES);
+            let written = self.buffer_at.0..self.end().rba.0;
             self.flush()?;
-            self.file.start_writing_back(start, (end - start) as usize);
+            self.file.start_writing_back(written);
         }
         Ok(size)
     }

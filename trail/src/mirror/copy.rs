@@ -72,6 +72,7 @@ impl OpenFile {
             whole += head.len + OVERHEAD_BYTES;
         }
         self.file.write_at(self.end.0, &bytes[..whole]).doing("write", &self.path)?;
+        self.file.start_writing_back(self.end.0..self.end.plus(whole).0);
         self.end = self.end.plus(whole);
         Ok(whole)
     }
@@ -175,6 +176,14 @@ impl Mirror {
         if self.pending.is_empty() {
             self.pending_at = at;
         }
+        let bytes = match &mut self.file {
+            Some(file) if self.pending.is_empty() && at.rba > Rba(0) => {
+                let whole = file.append(bytes)?;
+                self.pending_at = file.end();
+                &bytes[whole..]
+            }
+            _ => bytes,
+        };
         self.pending.extend_from_slice(bytes);
         if self.pending_at.rba == Rba(0) {
             let Some(header) = Header::parse(&self.pending)? else { return Ok(()) };

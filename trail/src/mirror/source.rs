@@ -170,6 +170,7 @@ impl Original {
         }
         let limit = if self.durable.seqno == piece.at.seqno { self.durable.rba } else { NO_LIMIT };
         let mut last_begin = Vec::new();
+        piece.bytes.reserve(limit.0.saturating_sub(piece.at.rba.0).min(2 * PIECE_BYTES as u64) as usize);
         while piece.bytes.len() < PIECE_BYTES && !self.is_sealed {
             let at = self.cursor.position();
             match self.cursor.next_stored(limit)? {
