@@ -1,7 +1,18 @@
 //! JSON written straight into the output.
 
 pub(super) fn string(text: &str, out: &mut Vec<u8>) {
-    serde_json::to_writer(out, text).expect("a vector takes all that is written");
+    if needs_escapes(text.as_bytes()) {
+        return serde_json::to_writer(out, text).expect("a vector takes all that is written");
+    }
+    out.push(b'"');
+    out.extend_from_slice(text.as_bytes());
+    out.push(b'"');
+}
+
+/// With no early end, so that the compiler tests many bytes at once.
+#[inline]
+fn needs_escapes(text: &[u8]) -> bool {
+    text.iter().fold(false, |found, byte| found | matches!(byte, 0..0x20 | b'"' | b'\\'))
 }
 
 /// A string whose content `write` appends.
@@ -10,7 +21,7 @@ pub(super) fn quoted<T>(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>) -> T
     out.push(b'"');
     let start = out.len();
     let result = write(out);
-    if out[start..].iter().fold(false, |found, byte| found | matches!(byte, 0..0x20 | b'"' | b'\\')) {
+    if needs_escapes(&out[start..]) {
         let raw = out.split_off(start);
         out.pop();
         string(&String::from_utf8_lossy(&raw), out);
@@ -64,5 +75,18 @@ pub(super) fn indent(start: usize, out: &mut Vec<u8>) {
         }
         in_string ^= byte == b'"' && !is_escaped;
         is_escaped = byte == b'\\' && !is_escaped;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_string_is_what_serde_json_makes_of_it() {
+        for text in ('\0'..'\u{100}').chain(['🎁']).flat_map(|it| [it.to_string(), format!("{:40}{it}.", "")])
+        {
+            let mut out = Vec::new();
+            super::string(&text, &mut out);
+            assert_eq!(out, serde_json::to_vec(&text).unwrap());
+        }
     }
 }

@@ -11,7 +11,7 @@ const COMMIT_EVERY: Duration = Duration::from_secs(1);
 
 /// Unless `GROUPTRANSOPS` is set, a group has at least this many operations, and takes at least that many
 /// times as long as the last commit did. A slow commit then does not set the speed of a backlog.
-const USUAL_GROUP: (u64, u32) = (1000, 9);
+const USUAL_GROUP: (u64, u32) = (1000, 40);
 
 pub struct Grouping {
     clock: SharedDisk,
