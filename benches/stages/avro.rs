@@ -58,7 +58,7 @@ pub fn encode(bench: &Bench) -> Result<Vec<Comparison>> {
     let mut sides: Vec<_> =
         names.into_iter().zip(samples).map(|(name, samples)| Side::new(name, samples)).collect();
     sides[1..].sort_by(|one, other| other.median().total_cmp(&one.median()));
-    Ok(vec![Comparison { unit: "records/s", target: Target::AtLeast(3.0), sides }])
+    Ok(vec![Comparison { unit: "records/s", target: Target::AtLeast(4.0), sides }])
 }
 
 fn passes<T>(

@@ -101,7 +101,7 @@ impl Race<'_> {
     fn prepare(&self, name: &str) -> Result<BaseConsumer> {
         self.kafka.create_topic(&topic(name, "items"))?;
         self.kafka.create_topic(&topic(name, "marks"))?;
-        self.kafka.settle()?;
+        self.home.settle()?;
         self.kafka.consumer(&topic(name, "marks"), &[])
     }
 

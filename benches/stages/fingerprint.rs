@@ -41,7 +41,7 @@ impl Fingerprint {
     }
 
     fn add_change(&mut self, transaction: &Transaction, change: &Change<'_>) {
-        let images = [change.before, change.after].map(|image| image.map(Row::as_bytes));
+        let images = [change.before, change.after].map(|image| image.map(logged_bytes));
         self.add((transaction.xid.key(), transaction.commit_scn, change.op, images));
     }
 
@@ -111,6 +111,13 @@ impl Fingerprint {
         }
         self.add_texts(&op, images);
     }
+}
+
+/// A source may leave out the absent cells at a row's end.
+fn logged_bytes(row: Row<'_>) -> &[u8] {
+    let spare =
+        row.cells().fold(0, |spare, cell| if cell.is_absent() { spare + cell.as_bytes().len() } else { 0 });
+    &row.as_bytes()[..row.as_bytes().len() - spare]
 }
 
 fn texts(row: &RowBuf) -> Vec<String> {

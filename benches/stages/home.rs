@@ -71,6 +71,11 @@ impl Home {
         Ok(fs::File::open(folder)?.sync_all()?)
     }
 
+    /// Pages that are left for the kernel to write, as a broker's are, must not fall into the next run.
+    pub fn settle(&self) -> Result {
+        output_of(self.tool("sync").args(["--file-system", "."])).map(drop)
+    }
+
     /// One of our programs, with its arguments.
     pub fn command(&self, line: &str) -> Command {
         let mut words = line.split(' ');

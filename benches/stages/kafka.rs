@@ -119,11 +119,6 @@ impl<'a> Kafka<'a> {
         }
     }
 
-    /// The broker leaves its pages for the kernel to write, which must not fall into the next run.
-    pub fn settle(&self) -> Result {
-        crate::home::output_of(self.home.tool("sync").args(["--file-system", "."])).map(drop)
-    }
-
     /// Sends `rows` records after as many for its warm-up, and gives the rate that it reports for the later ones.
     fn perf_test(&self, topic: &str, rows: usize) -> Result<Sample> {
         self.create_topic(topic)?;
@@ -144,7 +139,7 @@ impl<'a> Kafka<'a> {
             "1000",
         ]);
         java.arg("--command-property").args(PEER_PROPERTIES);
-        self.settle()?;
+        self.home.settle()?;
         let (sample, printed) = (measure::program(self.home, &java)?, self.home.read("stdout")?);
         let summary = printed.lines().find_map(|line| line.split_once(" steady state records sent, "));
         let rate = summary.and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
@@ -161,8 +156,8 @@ pub fn deliver(bench: &Bench) -> Result<Vec<Comparison>> {
     let ours = |run| {
         let group = format!("kafka{run}");
         kafka.add_replicat(&group, "dirdat")?;
-        kafka.settle()?;
-        let sample = measure::program(home, &home.command(&format!("replicat run {group} --until-end")))?;
+        home.settle()?;
+        let sample = measure::replicat(home, &group)?;
         match run {
             0 => kafka.fingerprint(&group)?.expect(bench.inputs.values)?,
             _ => kafka.expect_messages(&group, rows)?,
@@ -172,7 +167,7 @@ pub fn deliver(bench: &Bench) -> Result<Vec<Comparison>> {
     let samples = in_turn(bench.runs, ours, |run| kafka.perf_test(&format!("peer{run}"), rows))?;
     kafka.expect_messages("peer0", 2 * rows)?;
     let names = ["replicat to Kafka, avro_op, exactly once", "kafka-producer-perf-test, with transactions"];
-    Ok(vec![Comparison::new("records/s", Target::AtLeast(1.0), names, samples)])
+    Ok(vec![Comparison::new("records/s", Target::AtLeast(1.2), names, samples)])
 }
 
 /// Lines of the same sizes as our messages. The tool takes only text.

@@ -17,7 +17,7 @@ pub fn parquet_and_iceberg(bench: &Bench) -> Result<Vec<Comparison>> {
     let deliver = |group: &str, folder: &str, properties: &[&str]| {
         home.empty(folder)?;
         home.add_mapping_replicat(group, "dirdat", properties, "BENCH.*, TARGET BENCH.*")?;
-        measure::program(home, &home.command(&format!("replicat run {group} --until-end")))
+        measure::replicat(home, group)
     };
     let iceberg = |group: &str, cache: &str| -> Result<Sample> {
         let sample = deliver(group, "lake", &["type=iceberg", "warehouseLocation=lake", cache])?;

@@ -44,7 +44,7 @@ pub fn commit_to_consumer(bench: &Bench) -> Result<Vec<Comparison>> {
         let name = format!("commit to consumer, p99 at {rate} transactions/s");
         Ok(Comparison::new(
             "ms",
-            Target::AtMost(3.0),
+            Target::AtMost(2.0),
             [&name, "p99 of one sync plus p99 of one Kafka transaction"],
             samples,
         ))

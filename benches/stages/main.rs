@@ -5,6 +5,8 @@ mod avro;
 mod connect;
 mod debezium;
 mod fingerprint;
+mod full_rows;
+mod growth;
 mod home;
 mod idle;
 mod inputs;
@@ -12,15 +14,19 @@ mod java;
 mod kafka;
 mod lake;
 mod latency;
+mod live;
 mod measure;
 mod mining;
 mod mirror;
 mod others;
 mod parsing;
 mod postgres;
+mod production;
 mod publisher;
 mod results;
+mod scaling;
 mod shipping;
+mod site;
 mod trails;
 
 use home::Home;
@@ -37,12 +43,21 @@ struct Bench {
     runs: usize,
 }
 
+impl Bench {
+    /// For stages that take long, or have no peer.
+    fn few_runs(&self) -> usize {
+        self.runs.min(3)
+    }
+}
+
 type Stage = fn(&Bench) -> Result<Vec<Comparison>>;
 
-const STAGES: [(&str, Stage); 16] = [
+const STAGES: [(&str, Stage); 21] = [
     ("parse", parsing::parse),
+    ("live", live::logminer),
     ("jsonl", mining::json_lines),
     ("redo", mining::redo_logs),
+    ("fullrows", full_rows::complete),
     ("write", trails::write),
     ("verify", trails::verify),
     ("ship", shipping::ship),
@@ -53,6 +68,9 @@ const STAGES: [(&str, Stage); 16] = [
     ("kafka", kafka::deliver),
     ("latency", latency::commit_to_consumer),
     ("debezium", debezium::race),
+    ("production", production::each_stage),
+    ("scaling", scaling::over_cores),
+    ("growth", growth::tenfold),
     ("idle", idle::groups),
     ("scanner", mining::scanner),
     ("others", others::without_peers),

@@ -61,6 +61,11 @@ pub fn program(home: &Home, program: &Command) -> Result<Sample> {
     Ok(Sample { value, cpu_seconds: Some(usage[0] + usage[1]), peak_mib: Some(usage[2] / 1024.0) })
 }
 
+/// A replicat, to the end of its trail.
+pub fn replicat(home: &Home, group: &str) -> Result<Sample> {
+    program(home, &home.command(&format!("replicat run {group} --until-end")))
+}
+
 /// Work in this process. Its memory is what it adds to the inputs that are loaded already.
 pub fn work(work: impl FnOnce() -> Result) -> Result<Sample> {
     // This resets the peak.

@@ -29,7 +29,7 @@ pub fn redo_logs(bench: &Bench) -> Result<Vec<Comparison>> {
     let samples = in_turn(bench.runs, ours, |_| read_check_and_write(bench))?;
     let names =
         ["extract mine, redo logs to a synced trail", "reading and checking the logs, writing as many bytes"];
-    Ok(vec![Comparison::new("s", Target::AtMost(3.0), names, samples)])
+    Ok(vec![Comparison::new("s", Target::AtMost(2.0), names, samples)])
 }
 
 /// What the hand-written scanner of JSON lines gains. It leaves a line that has a float to `serde_json`.

@@ -8,11 +8,8 @@ use crate::publisher::{PUBLICATION, Publisher, write_statements_and_rows};
 use crate::results::{Comparison, Target};
 use crate::{Bench, Result};
 
-/// The subscription's runs are long.
-const MOST_RUNS: usize = 3;
-
 pub fn mixed_changes(bench: &Bench) -> Result<Vec<Comparison>> {
-    let (home, changes, runs) = (&bench.home, bench.inputs.rows, bench.runs.min(MOST_RUNS));
+    let (home, changes, runs) = (&bench.home, bench.inputs.rows, bench.few_runs());
     let postgres = Postgres::start(home)?;
     write_statements_and_rows(bench)?;
     let (mut ours, mut copies, mut subscriptions) = (Vec::new(), Vec::new(), Vec::new());
@@ -21,7 +18,7 @@ pub fn mixed_changes(bench: &Bench) -> Result<Vec<Comparison>> {
         let (group, table) = (format!("mixed{run}"), format!("mixed{run}.items"));
         home.add_replicat(&group, "dirdat", &["type=mirror", &format!("url={}", postgres.url())])?;
         postgres.ask("CHECKPOINT")?;
-        ours.push(measure::program(home, &home.command(&format!("replicat run {group} --until-end")))?);
+        ours.push(measure::replicat(home, &group)?);
 
         postgres.ask(&format!("CREATE TABLE copied (LIKE {table} INCLUDING ALL); CHECKPOINT"))?;
         copies.push(measure::program(home, &postgres.psql(r"\copy copied from changes.tsv"))?);

@@ -1,39 +1,29 @@
 //! Stages that have no peer, for sizing. They take the first part of the workload.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, BufWriter};
+use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use trail::model::RowList;
-use workload::Options;
 
 use crate::fingerprint::Fingerprint;
 use crate::home::output_of;
-use crate::inputs::{self, Packed, open_trail};
+use crate::inputs::{Packed, open_trail};
 use crate::measure::{self, Sample};
 use crate::results::Comparison;
-use crate::{Bench, Result, mining};
-
-const MOST_RUNS: usize = 3;
+use crate::{Bench, Result};
 
 /// A stage's name, and what measures the run with that number.
-type Named<'a> = (&'a str, &'a dyn Fn(usize) -> Result<Sample>);
+pub type Named<'a> = (&'a str, &'a dyn Fn(usize) -> Result<Sample>);
 
 pub fn without_peers(bench: &Bench) -> Result<Vec<Comparison>> {
     let Bench { home, inputs, .. } = bench;
     let mut trail = open_trail(home, "sample")?;
     Packed::new(&inputs.sample, &mut RowList::default()).write(&inputs.table, &mut trail)?;
     trail.close()?;
-    write_key_only_export(bench)?;
-    let (mut exact, mut values) = (Fingerprint::default(), Fingerprint::default());
-    for committed in &inputs.sample {
-        exact.add_exactly(committed);
-        values.add_values(committed);
-    }
-    let stages: [Named; 5] = [
-        ("extract mine --full-rows, from keys only", &|_| {
-            mining::mine(bench, "lean.jsonl --tables tables.sql --full-rows", exact)
-        }),
+    let mut values = Fingerprint::default();
+    inputs.sample.iter().for_each(|committed| values.add_values(committed));
+    let stages: [Named; 4] = [
         ("trail dump --json", &|_| {
             let (sample, mut found) = (
                 measure::program(home, &home.command("trail dump sample/or --json"))?,
@@ -49,27 +39,17 @@ pub fn without_peers(bench: &Bench) -> Result<Vec<Comparison>> {
             mirror(bench, &format!("lite{run}"), &format!("sqlite:mirror{run}.db"))
         }),
     ];
-    let measured = |(name, stage): Named| {
-        let rates = (0..bench.runs.min(MOST_RUNS)).map(|run| Ok(stage(run)?.rate_of(inputs.sample_rows())));
-        Ok(Comparison::alone("changes/s", name, rates.collect::<Result<_>>()?))
-    };
-    stages.into_iter().map(measured).collect()
+    stages.into_iter().map(|stage| rate(bench, inputs.sample_rows(), stage)).collect()
 }
 
-/// The sample again, from a database that logs only the key and what an update sets.
-fn write_key_only_export(bench: &Bench) -> Result {
-    let mut workload = inputs::workload(Options { key_logging: true, ..Options::default() });
-    let mut export = BufWriter::new(File::create(bench.home.path("lean.jsonl"))?);
-    for (changes, transaction_rows) in bench.inputs.phases(bench.inputs.sample_rows()) {
-        workload.set_transaction_rows(transaction_rows);
-        workload.run(changes, &mut export, &mut drop)?;
-    }
-    Ok(export.into_inner()?.sync_all()?)
+pub fn rate(bench: &Bench, changes: usize, (name, stage): Named) -> Result<Comparison> {
+    let rates = (0..bench.few_runs()).map(|run| Ok(stage(run)?.rate_of(changes)));
+    Ok(Comparison::alone("changes/s", name, rates.collect::<Result<_>>()?))
 }
 
 fn deliver(bench: &Bench, group: &str, properties: &[&str]) -> Result<Sample> {
     bench.home.add_replicat(group, "sample", properties)?;
-    measure::program(&bench.home, &bench.home.command(&format!("replicat run {group} --until-end")))
+    measure::replicat(&bench.home, group)
 }
 
 type ReadFile = fn(&Path, &mut Fingerprint) -> Result;

@@ -41,7 +41,7 @@ pub fn parse(bench: &Bench) -> Result<Vec<Comparison>> {
     };
     let samples = in_turn(bench.runs, ours, |_| Ok(peer.round()?.rate_of(statements.len())))?;
     let names = ["SQL_REDO parsing, one thread", DEBEZIUM];
-    Ok(vec![Comparison::new("statements/s", Target::AtLeast(10.0), names, samples)])
+    Ok(vec![Comparison::new("statements/s", Target::AtLeast(15.0), names, samples)])
 }
 
 /// Each of its rounds parses the sample's statements once.

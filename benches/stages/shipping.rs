@@ -26,7 +26,7 @@ pub fn ship(bench: &Bench) -> Result<Vec<Comparison>> {
         |_| checked(copy_plainly(home)?, "plain"),
     )?;
     let names = ["shipping on loopback, TLS on", "a plain TCP copy with the same syncs"];
-    Ok(vec![Comparison::new("s", Target::AtMost(2.0), names, samples)])
+    Ok(vec![Comparison::new("s", Target::AtMost(1.5), names, samples)])
 }
 
 fn ship_once(home: &Home) -> Result<Sample> {

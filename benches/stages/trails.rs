@@ -39,7 +39,7 @@ pub fn write(bench: &Bench) -> Result<Vec<Comparison>> {
         theirs.push(write_plainly(home, &syncs)?);
     }
     let names = ["trail writing", "write and fdatasync of the same bytes"];
-    Ok(vec![Comparison::new("s", Target::AtMost(2.0), names, (ours, theirs))])
+    Ok(vec![Comparison::new("s", Target::AtMost(1.25), names, (ours, theirs))])
 }
 
 fn write_plainly(home: &Home, syncs: &[Position]) -> Result<Sample> {
@@ -73,7 +73,7 @@ pub fn verify(bench: &Bench) -> Result<Vec<Comparison>> {
     let samples =
         in_turn(bench.runs, ours, |_| measure::work(|| checksum_of(&files).map(|crc| _ = black_box(crc))))?;
     let names = ["trail verify", "reading the same files through crc32fast"];
-    Ok(vec![Comparison::new("s", Target::AtMost(3.0), names, samples)])
+    Ok(vec![Comparison::new("s", Target::AtMost(2.0), names, samples)])
 }
 
 pub fn checksum_of(files: &[PathBuf]) -> Result<u32> {

@@ -4,13 +4,14 @@ use std::fmt::Write as _;
 use std::io::{self, Write};
 
 use crate::record::Xid;
-use trail::model::{DateTime, LogAddress, Op, Row, RowId, Scn, TableDef, UtcTime, Value};
+use trail::model::{DateTime, LogAddress, Op, Row, RowBuf, RowId, Scn, TableDef, UtcTime, Value};
 
 use crate::{Action, RowChange, Step};
 
 pub(crate) const USER: &str = "APP";
 /// LogMiner continues a longer statement in further rows.
 const SQL_REDO_BYTES: usize = 4000;
+const NO_ROW_ID: &str = "AAAAAAAAAAAAAAAAAA";
 const ROWS_A_SECOND: u64 = 50;
 const ROWS_A_LOG: u64 = 1 << 20;
 /// 2024-05-01 10:00:00 UTC
@@ -20,21 +21,45 @@ const START_SCN: u64 = 4_100_000;
 #[derive(Clone, Copy)]
 pub(crate) enum Record<'a> {
     Start,
-    Change { object: usize, change: &'a RowChange, set: &'a [usize] },
-    Undo { object: usize, change: &'a RowChange, set: &'a [usize] },
+    Change {
+        object: usize,
+        change: &'a RowChange,
+        set: &'a [usize],
+    },
+    Undo {
+        object: usize,
+        change: &'a RowChange,
+        set: &'a [usize],
+    },
+    /// The update by which LogMiner gives the LOB of an insert.
+    Lob {
+        object: usize,
+        change: &'a RowChange,
+        column: usize,
+    },
     Commit,
     Rollback,
 }
 
-impl From<Record<'_>> for Action {
-    fn from(record: Record<'_>) -> Self {
-        match record {
-            Record::Start => Self::Begin,
-            Record::Change { change, set, .. } => Self::Change { change: change.clone(), set: set.to_vec() },
-            Record::Undo { .. } => Self::Undo,
-            Record::Commit => Self::Commit,
-            Record::Rollback => Self::Rollback,
-        }
+impl Record<'_> {
+    fn action(self) -> Option<Action> {
+        Some(match self {
+            Self::Start => Action::Begin,
+            Self::Change { change, set, .. } => Action::Change { change: change.clone(), set: set.to_vec() },
+            Self::Undo { .. } => Action::Undo,
+            Self::Lob { .. } => return None,
+            Self::Commit => Action::Commit,
+            Self::Rollback => Action::Rollback,
+        })
+    }
+
+    /// The record that must follow it.
+    fn lob(self) -> Option<Self> {
+        let Self::Change { object, change: change @ RowChange { op: Op::Insert, .. }, .. } = self else {
+            return None;
+        };
+        let column = change.table.columns.iter().position(|column| column.data_type.is_lob())?;
+        Some(Self::Lob { object, change, column })
     }
 }
 
@@ -67,9 +92,9 @@ impl Redo {
         self.sql.clear();
         let (operation, code) = statement(record, &mut self.sql);
         let (scn, address) = (self.scn(), self.address());
-        let time = self.time();
+        let (time, lob) = (self.time(), record.lob());
         if let Some(steps) = &mut self.steps {
-            steps.push(Step { xid, scn, time, action: record.into() });
+            steps.extend(record.action().map(|action| Step { xid, scn, time, action }));
         }
         let time = time.to_timestamp().strftime("%F %T");
         let Xid { usn, slot, sequence } = xid;
@@ -85,14 +110,18 @@ impl Redo {
                 r#"{{"SCN":{scn},"TIMESTAMP":"{time}","XID":"{usn_raw:04X}{slot_raw:04X}{sequence_raw:08X}","OPERATION":"{operation}","OPERATION_CODE":{code},"#
             )?;
             match record {
-                Record::Change { object, change, .. } | Record::Undo { object, change, .. } => write!(
+                Record::Change { object, change, .. }
+                | Record::Undo { object, change, .. }
+                | Record::Lob { object, change, .. } => write!(
                     line,
                     r#""SEG_OWNER":"{}","TABLE_NAME":"{}","DATA_OBJ#":{object},"ROW_ID":"{}","#,
-                    change.table.name.owner, change.table.name.name, change.row_id
+                    change.table.name.owner,
+                    change.table.name.name,
+                    if lob.is_some() { &NO_ROW_ID as &dyn std::fmt::Display } else { &change.row_id }
                 )?,
                 _ => write!(
                     line,
-                    r#""SEG_OWNER":null,"TABLE_NAME":null,"DATA_OBJ#":0,"ROW_ID":"AAAAAAAAAAAAAAAAAA","#
+                    r#""SEG_OWNER":null,"TABLE_NAME":null,"DATA_OBJ#":0,"ROW_ID":"{NO_ROW_ID}","#
                 )?,
             }
             write!(
@@ -105,7 +134,8 @@ impl Redo {
         }
         self.records += 1;
         self.bytes += line.len() as u64;
-        out.write_all(line)
+        out.write_all(line)?;
+        lob.map_or(Ok(()), |lob| self.write(xid, lob, out))
     }
 }
 
@@ -129,6 +159,19 @@ fn statement(record: Record<'_>, sql: &mut String) -> (&'static str, u8) {
         Record::Start => return control("set transaction read write;", ("START", 6)),
         Record::Commit => return control("commit;", ("COMMIT", 7)),
         Record::Rollback => return control("rollback;", ("ROLLBACK", 36)),
+        Record::Lob { change: RowChange { table, after, .. }, column, .. } => {
+            let (name, row) = (&table.name, after.as_ref().map(RowBuf::as_row).unwrap_or_default());
+            push(
+                sql,
+                format_args!(
+                    r#"update "{}"."{}" set "{}" = "#,
+                    name.owner, name.name, table.columns[column].name
+                ),
+            );
+            literal(row.get(column), sql);
+            push(sql, format_args!(r#" where "ID" = '{}';"#, row.get(0)));
+            return ("UPDATE", 3);
+        }
         Record::Change { change, set, .. } => (change, set, false),
         Record::Undo { change, set, .. } => (change, set, true),
     };
@@ -172,7 +215,11 @@ fn insert_lists(table: &TableDef, row: Row<'_>, sql: &mut String) {
     }
     for (index, cell) in row.cells().enumerate() {
         sql.push_str(if index == 0 { ") values (" } else { "," });
-        literal(cell.value(), sql);
+        if table.columns[index].data_type.is_lob() {
+            sql.push_str("EMPTY_CLOB()")
+        } else {
+            literal(cell.value(), sql)
+        }
     }
     sql.push(')');
 }

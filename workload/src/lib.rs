@@ -22,6 +22,11 @@ pub enum Shape {
     Shop,
     /// `BENCH.ITEMS`: ten columns of about 200 bytes a row; 30% inserts, 60% updates and 10% deletes.
     Bench { transaction_rows: u32 },
+    /// `BENCH.T0` to `BENCH.T199`, with that mix. Ten have 200 columns, ten a CLOB, and the others 6 to 30 columns.
+    /// The first tables and the latest rows get most changes, and one transaction in 500 has 1,000.
+    Production,
+    /// So many tables of six columns, which are all as busy.
+    Tables(u32),
 }
 
 #[derive(Clone, Copy, Debug, Default)]

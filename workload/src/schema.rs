@@ -45,9 +45,13 @@ enum Recipe {
     Words(usize),
     /// Null, a remark, or now and then nearly 4,000 bytes.
     Note,
+    /// Mostly null.
+    Remark,
     Date,
     Timestamp,
     Token,
+    /// A CLOB that lies in its row.
+    Document,
 }
 
 pub(crate) struct Table {
@@ -100,14 +104,42 @@ pub(crate) fn tables(shape: Shape) -> Vec<Table> {
                 ("CHANGED", Timestamp),
             ],
         )],
+        Shape::Production => (0..200)
+            .map(|number| match number % 20 {
+                5 => numbered(number, 200, false),
+                10 => numbered(number, 8, true),
+                _ => numbered(number, 6 + number as usize * 7 % 25, false),
+            })
+            .collect(),
+        Shape::Tables(count) => (0..count).map(|number| numbered(number, 6, false)).collect(),
     }
 }
 
+fn numbered(number: u32, width: usize, has_lob: bool) -> Table {
+    use Recipe::*;
+    let usual = [
+        ("REFERENCE", Count { below: 100_000_000 }),
+        ("STATUS", Choice(STATUSES)),
+        ("AMOUNT", Money),
+        ("CHANGED", Timestamp),
+        ("TITLE", Words(3)),
+        ("REMARK", Remark),
+        ("QUANTITY", Count { below: 1000 }),
+        ("DUE", Date),
+    ];
+    let others = (1..width).zip(usual.iter().cycle()).map(|(place, (name, recipe))| match place {
+        3 if has_lob => ("BODY".to_owned(), Document),
+        _ => (format!("{name}_{place}"), *recipe),
+    });
+    let columns: Vec<_> = std::iter::once(("ID".to_owned(), Key)).chain(others).collect();
+    Table::new(TableName::new("BENCH", format!("T{number}")), &columns)
+}
+
 impl Table {
-    fn new(name: TableName, columns: &[(&str, Recipe)]) -> Self {
-        let column = |(name, recipe): &(&str, Recipe)| Column {
+    fn new<Name: AsRef<str>>(name: TableName, columns: &[(Name, Recipe)]) -> Self {
+        let column = |(name, recipe): &(Name, Recipe)| Column {
             nullable: !matches!(recipe, Recipe::Key),
-            ..Column::new(*name, recipe.data_type())
+            ..Column::new(name.as_ref(), recipe.data_type())
         };
         Self {
             definition: Arc::new(TableDef {
@@ -144,6 +176,9 @@ impl Table {
                 1..40 => row.push(Value::Text(pick(REMARKS, random))),
                 _ => row.push(Value::Null),
             },
+            Recipe::Remark if random.u8(..4) == 0 => row.push(Value::Text(pick(REMARKS, random))),
+            Recipe::Remark => row.push(Value::Null),
+            Recipe::Document => row.push(Value::Text(&words(random.usize(20..280), random))),
             Recipe::Date => row.push(Value::Date(time(0, random))),
             Recipe::Timestamp => row.push(Value::Timestamp(time(random.u32(..1_000_000) * 1000, random))),
             Recipe::Token => row.push(Value::Bytes(&random.u64(..).to_le_bytes())),
@@ -157,7 +192,8 @@ impl Recipe {
         match self {
             Self::Key | Self::Count { .. } => DataType::Number { precision: Some(10), scale: Some(0) },
             Self::Money => DataType::Number { precision: Some(12), scale: Some(2) },
-            Self::Choice(_) => text(40),
+            Self::Choice(_) | Self::Remark => text(40),
+            Self::Document => DataType::Clob { national: false },
             Self::Words(count) => text(10 * count as u32),
             Self::Note => text(4000),
             Self::Date => DataType::Date,

@@ -167,8 +167,9 @@ impl Workload {
     fn begin(&mut self, at_most: usize, rows: &mut dyn Write) -> io::Result<Session> {
         let size = match self.options.shape {
             Shape::Bench { transaction_rows } => transaction_rows.max(1) as usize,
-            Shape::Shop if self.random.u8(..25) == 0 => self.random.usize(10..30),
-            Shape::Shop => self.random.usize(1..=6),
+            Shape::Production if self.random.u16(..500) == 0 => 1000,
+            _ if self.random.u8(..25) == 0 => self.random.usize(10..30),
+            _ => self.random.usize(1..=6),
         };
         // No two open transactions may share an undo slot.
         let number = self.transactions;
@@ -185,7 +186,10 @@ impl Workload {
             3..9 => Op::Update,
             _ => Op::Delete,
         };
-        let table = self.random.usize(..self.tables.len());
+        let table = match self.options.shape {
+            Shape::Production => skewed(self.tables.len(), &mut self.random),
+            _ => self.random.usize(..self.tables.len()),
+        };
         let existing = if wanted == Op::Insert { None } else { self.lock_a_row(table, session) };
         let locked = existing.unwrap_or_else(|| {
             let row_id = row_id(FIRST_OBJECT + table, self.keys[table]);
@@ -201,14 +205,21 @@ impl Workload {
                 Some(self.new_row(*table, previous.as_ref().map(RowBuf::as_row).unwrap_or_default(), &set));
         }
         let is_partial = self.options.key_logging && op == Op::Update;
-        let logged = |row: &RowBuf| if is_partial { key_and(&set, row.as_row()) } else { row.clone() };
+        let columns = &self.tables[*table].definition.columns;
+        // A LOB is logged only where it gets a value.
+        let logged = |row: &RowBuf, is_new: bool| {
+            only(row.as_row(), |column| match columns[column].data_type.is_lob() {
+                true => is_new && set.contains(&column),
+                false => !is_partial || column == 0 || set.contains(&column),
+            })
+        };
         let change = RowChange {
             table: Arc::clone(&self.tables[*table].definition),
             op,
             scn: self.redo.scn(),
             row_id: *row_id,
-            before: previous.as_ref().map(logged),
-            after: row.as_ref().map(logged),
+            before: previous.as_ref().map(|row| logged(row, false)),
+            after: row.as_ref().map(|row| logged(row, true)),
         };
         let record = Record::Change { object: FIRST_OBJECT + *table, change: &change, set: &set };
         self.redo.write(session.xid, record, rows)?;
@@ -225,7 +236,11 @@ impl Workload {
                 return Some(own);
             }
         }
-        let (row_id, row) = unlocked.swap_remove(self.random.choice(0..unlocked.len())?);
+        let index = match self.options.shape {
+            Shape::Production => unlocked.len().checked_sub(1 + skewed(unlocked.len(), &mut self.random)),
+            _ => self.random.choice(0..unlocked.len()),
+        };
+        let (row_id, row) = unlocked.swap_remove(index?);
         session.locked.push(Locked { table, row_id, row: Some(row) });
         Some(session.locked.len() - 1)
     }
@@ -237,6 +252,10 @@ impl Workload {
         }
         let mut set = vec![self.random.usize(1..width), self.random.usize(1..width)];
         set.extend((self.options.key_changes && self.random.u8(..10) == 0).then_some(0));
+        // An update that changes only a LOB would join the row's insert, if that is of the same transaction.
+        // So it sets the timestamp after the LOB too.
+        let is_lob = |column: &usize| self.tables[table].definition.columns[*column].data_type.is_lob();
+        set.extend(set.iter().copied().find(is_lob).map(|lob| lob + 1));
         set.sort_unstable();
         set.dedup();
         set
@@ -280,11 +299,15 @@ impl Workload {
     }
 }
 
-/// The row with only its key, which is its first column, and `columns`.
-fn key_and(columns: &[usize], row: Row<'_>) -> RowBuf {
+/// A number below `count`. Nearly half are in its first tenth.
+fn skewed(count: usize, random: &mut Rng) -> usize {
+    (count as f64 * random.f64().powi(3)) as usize
+}
+
+fn only(row: Row<'_>, is_logged: impl Fn(usize) -> bool) -> RowBuf {
     let mut logged = RowBuf::default();
     for (column, cell) in row.cells().enumerate() {
-        logged.push_cell(if column == 0 || columns.contains(&column) { cell } else { Cell::ABSENT });
+        logged.push_cell(if is_logged(column) { cell } else { Cell::ABSENT });
     }
     logged
 }
@@ -322,6 +345,21 @@ mod tests {
         for sign in [r#""ROLLBACK":1"#, r#""OPERATION":"ROLLBACK""#, r#""CSF":1"#, "IS NULL"] {
             assert!(export.rows.contains(sign), "{sign}");
         }
+    }
+
+    #[test]
+    fn production_has_wide_tables_lobs_and_skew() {
+        let mut workload = Workload::new(Options { shape: Shape::Production, ..Options::default() });
+        let count = |is_such: fn(&TableDef) -> bool| workload.tables().filter(|table| is_such(table)).count();
+        assert_eq!(count(|_| true), 200);
+        assert_eq!(count(|table| table.columns.len() == 200), 10);
+        assert_eq!(count(|table| table.columns.iter().any(|column| column.data_type.is_lob())), 10);
+        let export = workload.export(3000);
+        let changes = export.committed.iter().flat_map(|commit| &commit.changes);
+        let of_first_tenth =
+            changes.filter(|change| change.table.name.name[1..].parse::<u32>().unwrap() < 20);
+        assert!((1200..1800).contains(&of_first_tenth.count()));
+        assert!(export.rows.contains("EMPTY_CLOB()") && export.rows.contains(r#""CSF":1"#));
     }
 
     #[test]

@@ -102,7 +102,8 @@ impl Database {
         };
         self.log_change(xid, Object { number: object, segment }, operations, style);
         if change.op != Op::Update {
-            self.log_index_change(xid, Object { number: object + 500, segment: segment + 500 });
+            let beyond = self.tables.len().max(500) as u32;
+            self.log_index_change(xid, Object { number: object + beyond, segment: segment + beyond });
         }
     }
 
