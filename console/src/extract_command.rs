@@ -11,10 +11,12 @@ use params::{FullRows, Output, Params, Selection, SourceBegin, parse_duration, p
 use trail::model::{Scn, UtcTime, parse_time_zone};
 use trail::{Digits, Position, Rba, Result, Seqno, TrailPath};
 
+use crate::group::Group;
 use crate::group_options::{Info, ParamfileArgs};
 use crate::out::Out;
 use crate::redo_command::Inspect;
 use crate::service::Service;
+use crate::shares::ForgetShares;
 use crate::sources::{self, SOURCES};
 
 #[derive(Subcommand)]
@@ -59,14 +61,13 @@ pub enum Command {
         #[command(flatten)]
         place: Place,
         /// Begins a new trail file at the next start
-        #[arg(long)]
+        #[arg(long, conflicts_with = "forget_shares")]
         etrollover: bool,
         /// Goes back to where the group was before the last alter
         #[arg(long, conflicts_with_all = ["Input", "Place", "etrollover"])]
         undo: bool,
-        /// Lets it start with other @RANGE shares, once all that share its source stand at one position
-        #[arg(long, conflicts_with_all = ["Input", "Place", "etrollover", "undo"])]
-        forget_shares: bool,
+        #[command(flatten)]
+        shares: ForgetShares,
     },
     /// Runs a group in the foreground, with dirprm/NAME.prm
     Run {
@@ -273,8 +274,8 @@ pub fn execute(command: Command, home: &Home, out: &mut Out) -> Result<()> {
             added
         }
         Command::Alter { name, undo: true, .. } => group::undo_alter(home, &name)?,
-        Command::Alter { name, forget_shares: true, .. } => {
-            groups::forget_shares(home, Program::Extract, &name)?
+        Command::Alter { name, shares, .. } if shares.forget_shares => {
+            shares.execute(home, &Group { program: Program::Extract, name })?
         }
         Command::Alter { name, input, place, etrollover, .. } => group::alter(
             home,

@@ -27,6 +27,7 @@ mod purge;
 mod redo_command;
 mod replicat_command;
 mod service;
+mod shares;
 mod shell;
 mod shipping;
 mod skip_damage;
@@ -54,8 +55,4 @@ pub fn trail_main() -> ExitCode {
 /// The three programs' commands and options, with their help.
 pub fn command_lines() -> [clap::Command; 3] {
     [extract_command::command_line(), trail_command::command_line(), replicat_command::command_line()]
-}
-
-fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }

@@ -10,9 +10,11 @@ use trail::model::{Scn, UtcTime};
 use trail::{Error, Position, Rba, Result, Seqno, TrailPath};
 
 use crate::database_command;
+use crate::group::Group;
 use crate::group_options::{Info, ParamfileArgs};
 use crate::out::Out;
 use crate::service::Service;
+use crate::shares::ForgetShares;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -39,6 +41,7 @@ pub enum Command {
         overrides: Overrides,
     },
     /// Repositions a stopped group, and says what that skips or repeats
+    #[command(mut_arg("forget_shares", |arg| arg.conflicts_with("Overrides")))]
     Alter {
         /// The group
         name: GroupName,
@@ -51,9 +54,8 @@ pub enum Command {
         /// Goes back to where the group was before the last alter
         #[arg(long, conflicts_with_all = ["Input", "Place", "Overrides"])]
         undo: bool,
-        /// Lets it start with other @RANGE shares, once all that share its source stand at one position
-        #[arg(long, conflicts_with_all = ["Input", "Place", "Overrides", "undo"])]
-        forget_shares: bool,
+        #[command(flatten)]
+        shares: ForgetShares,
     },
     /// Runs a group in the foreground, with dirprm/NAME.prm
     Run {
@@ -168,8 +170,8 @@ pub fn execute(command: Command, home: &Home, out: &mut Out) -> Result<()> {
             replicat::add(home, &name, trail, place.from()?.unwrap_or(From::First), overrides.given())?
         }
         Command::Alter { name, undo: true, .. } => replicat::undo_alter(home, &name)?,
-        Command::Alter { name, forget_shares: true, .. } => {
-            groups::forget_shares(home, Program::Replicat, &name)?
+        Command::Alter { name, shares, .. } if shares.forget_shares => {
+            shares.execute(home, &Group { program: Program::Replicat, name })?
         }
         Command::Alter { name, input, place, overrides, .. } => replicat::alter(
             home,

@@ -41,7 +41,7 @@ pub use lock::GroupLock;
 pub use name::{GroupName, Program, RunSpec};
 pub use observe::{Detail, Observed, observe};
 pub use run::{Run, Secrecy};
-pub use shares::forget_shares;
+pub use shares::{forget_shares, share_totals};
 pub use standby::stand_by;
 pub use status::{Activity, Checkpointed, OpenTransactions, Sender, State, Status};
 pub use status_file::{forget, forget_heartbeats, forget_position};

@@ -82,7 +82,7 @@ impl Sign {
         for (path, _) in signs(home, name)?.into_iter().filter(|(_, is_locked)| !is_locked) {
             std::fs::remove_file(&path).if_present("remove", &path)?;
         }
-        let host = rustix::system::uname().nodename().to_string_lossy().replace('/', "_");
+        let host = params::host_name().replace('/', "_");
         let own = format!("{}.{:08x}.{host}", std::process::id(), fastrand::u32(..));
         // It gets its name once it is locked, so that nobody clears it away.
         let (hidden, path) = (folder.join(format!(".{own}")), folder.join(own));

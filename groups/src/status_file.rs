@@ -23,9 +23,11 @@ pub(crate) fn last_status(home: &Home, name: &GroupName) -> Option<Status> {
     CheckpointFile::new(disk::os(), status_file(home, name)).load().ok().flatten()
 }
 
-/// Drops what earlier runs left of their status and their shares. For `add` and `delete`.
-pub fn forget(home: &Home, name: &GroupName, _stopped: &GroupLock) -> Result<()> {
-    shares::remove(home, name)?;
+/// Drops what earlier runs left of their status. For `add` and `delete`. A `@RANGE` stays, as the targets' positions do.
+pub fn forget(home: &Home, name: &GroupName, stopped: &GroupLock) -> Result<()> {
+    if shares::share_totals(home, name)?.is_empty() {
+        shares::forget_shares(home, name, stopped)?;
+    }
     let path = status_file(home, name);
     std::fs::remove_file(&path).if_present("remove", &path).map(drop)
 }

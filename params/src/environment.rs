@@ -21,3 +21,7 @@ impl Environment {
         self.0.push((name, Secret::new(value)));
     }
 }
+
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}

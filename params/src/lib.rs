@@ -29,7 +29,7 @@ mod text;
 mod units;
 
 pub use credential_store::CredentialStore;
-pub use environment::Environment;
+pub use environment::{Environment, host_name};
 pub use finding::{Finding, Findings, Place, Verdict, is_near, nearest, suggestion};
 pub use language::capture::{ExtractSettings, Output};
 pub use language::delivery::{End, ReplicatSettings, Target};
@@ -49,7 +49,7 @@ pub use remote_host::{DEFAULT_PORT, RemoteHost};
 pub use secret::Secret;
 pub use selection::{
     Backlogs, Coverage, DdlFilter, Due, Filter, FullRows, IdleStatements, OnMiss, Pattern, PatternId,
-    Response, Responses, Rule, Selection, Sighting, Switch, without_comments,
+    Response, Responses, Rule, Selection, ShareChange, Shares, Sighting, Switch, without_comments,
 };
 pub use text::{decode_text, read_private_text, read_text, read_text_up_to};
 pub use units::{parse_duration, parse_size};

@@ -148,5 +148,5 @@ fn open_lanes(
 fn home_address(shared: &Shared) -> Result<String> {
     let home = shared.run.home().path(".");
     let folder = home.canonicalize().or_else(|_| std::path::absolute(&home)).doing("find", &home)?;
-    Ok(format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), folder.display()))
+    Ok(format!("{}:{}", params::host_name(), folder.display()))
 }

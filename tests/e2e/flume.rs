@@ -1,6 +1,6 @@
 //! The flume handler against a real agent. Flume's own sink stores the events, and fastavro reads them.
 
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 
 use serde_json::{Value as Json, json};
 use testkit::{Running, Sandbox, TestTrail, delete, insert, services, table, wait_for, wait_until};
@@ -32,7 +32,7 @@ pub struct Event {
 
 impl Agent {
     pub fn start() -> Self {
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = testkit::free_port();
         let mut agent = Self { home: Sandbox::default(), port, running: None };
         agent.home.write("sink/ocf-events/.keep", "");
         agent.restart();

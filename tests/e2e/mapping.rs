@@ -74,9 +74,16 @@ fn new_shares_are_refused_until_their_groups_are_brought_to_one_position() {
     commit(30..60);
     run(1, 2).expect(0);
     run(2, 3).expect(2).says(&[
-        "has run with @RANGE (2, 2), and is now to take @RANGE (2, 3)",
+        "has run with @RANGE (2, 2) for APP.*, and is now to take @RANGE (2, 3)",
         "replicat alter r2 --forget-shares",
     ]);
+    home.run("replicat alter r2 --forget-shares")
+        .expect(2)
+        .says(&["REPLICAT R2 stands at", "REPLICAT R1, which"]);
+    // Its target still knows where it was.
+    home.ok("replicat delete r2");
+    home.ok("replicat add r2 --trail dirdat/or");
+    run(2, 3).expect(2).says(&["has run with @RANGE (2, 2)"]);
 
     run(2, 2).expect(0);
     let info: serde_json::Value = serde_json::from_str(&home.ok("replicat info r2 --json").stdout).unwrap();
@@ -85,7 +92,7 @@ fn new_shares_are_refused_until_their_groups_are_brought_to_one_position() {
         info["position"]["pos"].as_str().unwrap()
     ));
     home.ok("replicat alter r1 --forget-shares");
-    home.ok("replicat alter r2 --forget-shares");
+    home.ok("trail shell -c 'alter r2, forgetshares'");
     commit(60..90);
     let mut ids = Vec::new();
     for share in [1, 2, 3] {
@@ -101,21 +108,31 @@ fn new_shares_are_refused_until_their_groups_are_brought_to_one_position() {
 }
 
 #[test]
-fn a_pump_keeps_its_share_too() {
+fn pumps_keep_their_shares_too() {
     let (home, orders) = (Sandbox::default(), table("APP.ORDERS(ID NUMBER(9) KEY)"));
-    TestTrail::open(home.path("dirdat/or")).commit(&[insert(&orders, "1")]);
-    home.ok("extract add pump --source-trail dirdat/or");
-    let run = |clause: &str| {
-        home.write("dirprm/pump.prm", format!("EXTRACT pump\nEXTTRAIL dirdat/pp\nTABLE app.*{clause};\n"));
-        home.run("extract run pump --until-end")
+    let mut trail = TestTrail::open(home.path("dirdat/or"));
+    trail.commit(&[insert(&orders, "1")]);
+    let run = |pump: u32, clause: &str| {
+        let text = format!("EXTRACT p{pump}\nEXTTRAIL dirdat/p{pump}_\nTABLE app.*{clause};\n");
+        home.write(&format!("dirprm/p{pump}.prm"), text);
+        home.run(&format!("extract run p{pump} --until-end"))
     };
-    run("").expect(0);
-    run(", FILTER (@RANGE (1, 2))")
-        .expect(2)
-        .says(&["has run with all rows", "extract alter pump --forget-shares"]);
-    home.ok("extract alter pump --forget-shares");
-    run(", FILTER (@RANGE (1, 2))").expect(0);
-    home.run("replicat alter pump --forget-shares").expect(2).says(&["REPLICAT PUMP does not exist"]);
+    let halves = [", FILTER (@RANGE (1, 2))", ", FILTER (@RANGE (2, 2))"];
+    home.ok("extract add p1 --source-trail dirdat/or");
+    run(1, "").expect(0);
+    run(1, halves[0]).expect(2).says(&["has run with all rows", "extract alter p1 --forget-shares"]);
+    home.ok("extract alter p1 --forget-shares");
+    home.ok("extract add p2 --source-trail dirdat/or");
+    run(1, halves[0]).expect(0);
+    trail.commit(&[insert(&orders, "2")]);
+    run(2, halves[1]).expect(0);
+
+    home.run("extract alter p1 --forget-shares").expect(2).says(&["EXTRACT P2, which", "--force"]);
+    assert!(home.ok("extract alter p1 --forget-shares --force").stdout.contains("EXTRACT P1 stands at"));
+    // Only one of them takes the last row, and both stand after it.
+    run(1, halves[0]).expect(0);
+    home.ok("extract alter p2 --forget-shares");
+    home.run("replicat alter p1 --forget-shares").expect(2).says(&["REPLICAT P1 does not exist"]);
 }
 
 #[test]

@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use groups::text::{literal, local_time, local_time_exact, printable};
 use trail::disk::{self, Access};
-use trail::model::{Row, Transaction, Value};
+use trail::model::{Transaction, Value};
 use trail::{Digits, Entry, Header, IoContext, Position, Result, Seqno, TrailPath};
 
 use super::View;
+use super::search::images;
 
 const VALUE_CHARS: usize = 60;
 const HEX_ROW_BYTES: usize = 16;
@@ -133,7 +134,7 @@ fn block(entry: &Entry<'_>) -> String {
             .iter()
             .map(|(name, value)| format!("    token {}: {}\n", printable(name), printable(value))),
     );
-    let images: Vec<Row<'_>> = [change.before, change.after].into_iter().flatten().collect();
+    let images = Vec::from_iter(images(change));
     for (at, column) in table.columns.iter().enumerate().filter(|_| !images.is_empty()) {
         let values: Vec<_> = images.iter().map(|row| literal(row.get(at))).collect();
         let key = if table.key.contains(&at) { "key" } else { "" };

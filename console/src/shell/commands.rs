@@ -122,6 +122,7 @@ pub const COMMANDS: &[Command] = &[
             ("ALTER REPLICAT group ACCEPTGAP", "starts even if changes are missing before its start"),
             ("ALTER REPLICAT group TAKEOVER", "takes the targets of another site's group of this name"),
             ("ALTER group UNDO", "goes back to the position before the last ALTER"),
+            ("ALTER group FORGETSHARES [FORCE]", "lets it start with other @RANGE shares"),
             ("ALTER EXTRACT group ETROLLOVER", "begins the next trail file"),
             (
                 "ALTER CREDENTIALSTORE ADD|REPLACE|DELETE USER user@db [PASSWORD p] [ALIAS a] [DOMAIN d]",

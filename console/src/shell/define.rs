@@ -97,7 +97,9 @@ fn flags(program: Program, words: &mut Words) -> Result<Vec<String>> {
         ],
         _ => &["TRANLOG", "EXTTRAILSOURCE", "EXTFILESOURCE", "SOURCEISTABLE", "ETROLLOVER", "THREADS"],
     };
-    let options = [&["BEGIN", "EXTSEQNO", "EXTRBA", "SCN", "UNDO", "INTEGRATED", "DESC"], own].concat();
+    let options =
+        [&["BEGIN", "EXTSEQNO", "EXTRBA", "SCN", "UNDO", "FORGETSHARES", "FORCE", "INTEGRATED", "DESC"], own]
+            .concat();
     let mut flags = Vec::new();
     while let Some(option) = words.option(&options)? {
         flags.push(match option {
@@ -116,6 +118,8 @@ fn flags(program: Program, words: &mut Words) -> Result<Vec<String>> {
             "ETROLLOVER" => "--etrollover".to_owned(),
             "ACCEPTGAP" => "--accept-gap".to_owned(),
             "TAKEOVER" => "--take-over".to_owned(),
+            "FORGETSHARES" => "--forget-shares".to_owned(),
+            "FORCE" => "--force".to_owned(),
             "UNDO" => "--undo".to_owned(),
             "TRANLOG" => continue,
             _ => {

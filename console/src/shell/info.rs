@@ -8,7 +8,6 @@ use super::select::wildcard;
 use super::words::Words;
 use super::{Shell, database};
 use crate::group::Group;
-use crate::host_name;
 use crate::manager::{PAGE_DETAIL, PORT_DETAIL, RECEIVER_DETAIL};
 
 pub fn info(shell: &mut Shell<'_>, words: &mut Words) -> Result<()> {
@@ -72,7 +71,8 @@ fn manager(shell: &mut Shell<'_>, words: &mut Words) -> Result<()> {
         return shell.out.line(format!("\nManager is DOWN!\n{}", cause.unwrap_or_default()));
     };
     let port = status.details.get(PORT_DETAIL).map_or("", String::as_str);
-    let mut text = format!("\nManager is running (IP port {}.{port}, Process ID {pid}).\n", host_name());
+    let mut text =
+        format!("\nManager is running (IP port {}.{port}, Process ID {pid}).\n", params::host_name());
     text.extend(
         [RECEIVER_DETAIL, PAGE_DETAIL]
             .iter()

@@ -22,7 +22,6 @@ use groups::{Home, log};
 use trail::{Error, IoContext, Kind, Result};
 
 use crate::cli::print_error;
-use crate::host_name;
 use crate::out::Out;
 use words::Words;
 
@@ -72,7 +71,7 @@ pub fn execute(options: &Options, home: &Home, out: &mut Out) -> Result<()> {
 impl Shell<'_> {
     fn prompt(&self) -> String {
         let login = self.login.as_ref().map(|login| format!(" as {}", login.who)).unwrap_or_default();
-        format!("GGSCI ({}{login}) {}> ", host_name(), self.history.len() + 1)
+        format!("GGSCI ({}{login}) {}> ", params::host_name(), self.history.len() + 1)
     }
 
     /// Line by line, so that another program can drive the shell through pipes.

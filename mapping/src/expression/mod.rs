@@ -53,7 +53,7 @@ pub(crate) struct Process {
 
 impl Process {
     pub fn new(group: &str) -> Self {
-        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let host = params::host_name();
         let user = ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
         Self { group: group.to_owned(), host, user: user.unwrap_or_default(), refusal: None }
     }

@@ -13,6 +13,7 @@ mod index;
 mod pattern;
 mod reperror;
 mod rule;
+mod shares;
 mod switches;
 
 use std::path::Path;
@@ -30,6 +31,7 @@ pub(crate) use pattern::Part;
 pub use pattern::{Pattern, PatternId};
 pub use reperror::{Response, Responses};
 pub use rule::{Filter, Rule};
+pub use shares::{ShareChange, Shares};
 pub use switches::Switch;
 pub(crate) use switches::Switches;
 use trail::model::TableName;

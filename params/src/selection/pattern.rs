@@ -1,5 +1,6 @@
 //! Table names with wildcards.
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 
 use bincode::de::Decoder;
@@ -75,6 +76,14 @@ impl Part {
             });
         }
         if pieces.is_empty() { Err(args.wrong("the name is empty")) } else { Ok(Self(pieces, is_quoted)) }
+    }
+
+    fn in_capitals(&self) -> Self {
+        let capitals = |piece: &Piece| match *piece {
+            Piece::Char(c) => upper_case(&c.to_string()).chars().map(Piece::Char).collect(),
+            wildcard => vec![wildcard],
+        };
+        Self(self.0.iter().flat_map(capitals).collect(), Quoted(false))
     }
 
     fn is_exact(&self) -> bool {
@@ -197,6 +206,11 @@ impl Name {
             return Err(args.wrong("a target takes `*`, but not `?`"));
         }
         Ok(name)
+    }
+
+    pub fn in_capitals(&self) -> Self {
+        let catalog = self.catalog.as_ref().map(Part::in_capitals);
+        Self { catalog, owner: self.owner.in_capitals(), table: self.table.in_capitals() }
     }
 
     fn parts(&self) -> impl Iterator<Item = &Part> {
@@ -384,6 +398,36 @@ impl Pattern {
             .map(|other| TableName { catalog: catalog.clone(), dbms: table.dbms, ..other })
             .filter(|other| other != table)
             .collect()
+    }
+
+    pub(crate) fn in_capitals(&self) -> Self {
+        match &self.0 {
+            Form::Name(name) => Self(Form::Name(name.in_capitals())),
+            Form::Regex { .. } => self.clone(),
+        }
+    }
+
+    /// A table for each pattern, in whose name a wildcard stands for itself, and one where an owner's wildcard meets
+    /// another pattern. A regular expression has none.
+    pub(crate) fn examples<'a>(patterns: impl Iterator<Item = &'a Self>) -> BTreeSet<TableName> {
+        let example = |Name { catalog, owner, table }: &Name| TableName {
+            catalog: catalog.as_ref().map(|part| part.fill("*")),
+            ..TableName::new(owner.fill("*"), table.fill("*"))
+        };
+        let names =
+            patterns.filter_map(|pattern| if let Form::Name(name) = &pattern.0 { Some(name) } else { None });
+        let names = Vec::from_iter(names);
+        let owners: BTreeSet<_> = names.iter().map(|name| name.owner.fill("*")).collect();
+        let mut tables: BTreeSet<_> = names.iter().copied().map(example).collect();
+        for name in names.iter().filter(|name| !name.owner.is_exact()) {
+            let owners = owners.iter().filter(|owner| name.owner.matches(owner));
+            tables.extend(owners.map(|owner| TableName { owner: owner.clone(), ..example(name) }));
+        }
+        tables
+    }
+
+    pub(crate) fn is_regex(&self) -> bool {
+        matches!(self.0, Form::Regex { .. })
     }
 
     /// Whether it names one owner and table, with no wildcard.

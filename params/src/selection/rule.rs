@@ -4,7 +4,7 @@ use trail::model::{Op, TableName};
 
 use super::pattern::Name;
 use super::{DdlFilter, FullRows, Switch, Switches};
-use crate::expression::{ColumnName, Expr, Kind, Mask, Slot};
+use crate::expression::{ColumnName, Expr, Mask, Slot};
 use crate::{Pattern, Place};
 
 #[derive(Clone, Debug)]
@@ -138,16 +138,6 @@ impl Rule {
             format!("{columns:?} {key:?} {filters:?} {column_map:?} {names:?} {}", switches.row_treatment())
         };
         clauses(self) == clauses(other)
-    }
-
-    /// Each `@RANGE` of its filters, in one spelling.
-    pub fn shares(&self) -> impl Iterator<Item = String> {
-        self.filters.iter().flat_map(|filter| filter.condition.nodes()).filter_map(|node| {
-            let Kind::Range { index, total } = node.kind else { return None };
-            let columns: String =
-                node.slots().map(|Slot(slot)| format!(", {}", self.names[slot].text)).collect();
-            Some(format!("@RANGE ({index}, {total}{columns})"))
-        })
     }
 
     pub fn key_names(&self) -> impl Iterator<Item = &str> {

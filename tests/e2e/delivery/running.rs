@@ -88,7 +88,7 @@ fn a_specialrun_keeps_no_position_and_obeys_begin_and_end() {
         special("EXTTRAIL dirdat/or\nBEGIN 2024-05-01 10:00:02\nEND 2024-05-01 10:00:03"),
         [3, 4, 5, 6]
     );
-    assert_eq!(site.list("dirchk"), ["REP.cpr", "REP.shares"]);
+    assert_eq!(site.list("dirchk"), ["REP.cpr"]);
 }
 
 #[test]

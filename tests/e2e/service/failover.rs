@@ -1,6 +1,5 @@
 //! Each stage of a pipeline dies in turn, and its standby takes over.
 
-use std::net::TcpListener;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use testkit::{Running, Sandbox, TestTrail, json_lines, wait_until};
@@ -34,7 +33,7 @@ fn the_targets_health_names_each_stage_that_dies_and_its_standby_leaves_the_targ
     let (source, target, name) = (Sandbox::default(), pipeline.home(), &pipeline.name);
     pipeline.configure("SNAPSHOT\nHEARTBEAT 1s", "TABLE *.*;");
     source.write(&pipeline.file(), target.read(&pipeline.file()));
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = testkit::free_port();
     source.write(
         "dirprm/pmp.prm",
         format!("EXTRACT pmp\nRMTHOST 127.0.0.1, MGRPORT {port}\nRMTTRAIL dirdat/or\nPASSTHRU\n"),
@@ -165,7 +164,7 @@ fn a_standby_respects_an_operators_stop_and_takes_over_after_sigterm() {
 fn retries_fail_the_health_check_once_they_have_lasted() {
     let home = Sandbox::default();
     commit_rows(&mut TestTrail::open(home.path("dirdat/or")), 0..1);
-    let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let closed = testkit::free_port();
     crate::file_targets::add_replicat(
         &home,
         &[("db", format!("type=mirror url=postgres://me@127.0.0.1:{closed}/db"))],

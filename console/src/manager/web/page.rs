@@ -9,7 +9,6 @@ use trail::model::{Op, UtcTime};
 use super::markup::{compact, css_class, escaped, readable};
 use super::pipeline;
 use super::plot::Plot;
-use crate::host_name;
 use crate::manager::survey::{GroupState, Survey};
 
 const LISTED_TABLES: usize = 20;
@@ -35,7 +34,7 @@ const BYTES: Plot = Plot {
 };
 
 pub fn render(survey: &Survey) -> String {
-    let (host, problems) = (escaped(host_name()), survey.problems());
+    let (host, problems) = (escaped(params::host_name()), survey.problems());
     let waiting: Vec<_> = survey
         .groups
         .iter()
