@@ -28,7 +28,8 @@ impl ForgetShares {
             "{} altered.\nIts position stays, and its next start takes the shares that it is then given.",
             group.program
         );
-        match unevenness(home, group)? {
+        let siblings = siblings(home, group)?;
+        match unevenness(home, group, &siblings)? {
             Some(cause) if self.force => reply += &format!("\n{cause}."),
             Some(cause) => {
                 return Err(Error::usage(cause).hint(
@@ -39,25 +40,43 @@ impl ForgetShares {
             }
             None => {}
         }
+        for Sibling { group, .. } in siblings {
+            reply += &format!(
+                "\n{group} still has its earlier share: alter it too, or delete it, before it starts."
+            );
+        }
         groups::forget_shares(home, &group.name, &stopped).map(|()| reply)
     }
 }
 
-/// Names a group of this home that shares the same trail among as many, and runs or stands elsewhere.
-fn unevenness(home: &Home, group: &Group) -> Result<Option<String>> {
+/// A group of this home that has shared the same trail among as many, and where each of the two stands.
+struct Sibling {
+    group: Group,
+    here: Option<Position>,
+    there: Option<Position>,
+}
+
+fn siblings(home: &Home, group: &Group) -> Result<Vec<Sibling>> {
     let (Some(own), totals) = (group.facts(home)?.input, share_totals(home, &group.name)?) else {
-        return Ok(None);
+        return Ok(Vec::new());
     };
-    for other in Group::all(home)?.iter().filter(|other| *other != group) {
-        if share_totals(home, &other.name)?.is_disjoint(&totals) {
-            continue;
+    let mut siblings = Vec::new();
+    for other in Group::all(home)?.into_iter().filter(|other| other != group) {
+        if !share_totals(home, &other.name)?.is_disjoint(&totals)
+            && let Some(input) = other.facts(home)?.input
+            && is_same_trail(input.trail.path(), own.trail.path())
+        {
+            siblings.push(Sibling { group: other, here: own.needed_from, there: input.needed_from });
         }
-        let input = other.facts(home)?.input;
-        let Some(input) = input.filter(|input| is_same_trail(input.trail.path(), own.trail.path())) else {
-            continue;
-        };
-        let place = |at: Option<Position>| at.map_or("the first file".to_owned(), |at| at.to_string());
-        let (here, there) = (place(own.needed_from), place(input.needed_from));
+    }
+    Ok(siblings)
+}
+
+/// Names a sibling that runs or stands elsewhere.
+fn unevenness(home: &Home, group: &Group, siblings: &[Sibling]) -> Result<Option<String>> {
+    for Sibling { group: other, here, there } in siblings {
+        let [here, there] =
+            [here, there].map(|at| at.map_or("the first file".to_owned(), |at| at.to_string()));
         if groups::observe(home, other.program, &other.name)?.pid.is_some() {
             return Ok(Some(format!("{other} has another share of the same trail, and is running")));
         } else if here != there {

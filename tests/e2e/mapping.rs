@@ -91,7 +91,7 @@ fn new_shares_are_refused_until_their_groups_are_brought_to_one_position() {
         "replicat add r3 --trail dirdat/or --pos {}",
         info["position"]["pos"].as_str().unwrap()
     ));
-    home.ok("replicat alter r1 --forget-shares");
+    assert!(home.ok("replicat alter r1 --forget-shares").stdout.contains("R2 still has its earlier share"));
     home.ok("trail shell -c 'alter r2, forgetshares'");
     commit(60..90);
     let mut ids = Vec::new();
