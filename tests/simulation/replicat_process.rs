@@ -82,7 +82,7 @@ impl Targets for Handlers {
         }
         let checked = |(lane, (name, inner)): (usize, (&str, _))| Named {
             name: name.to_owned(),
-            handler: Box::new(Checked { lane, inner }),
+            handler: Box::new(Checked { lane, inner, recovered: None, lacks_last: false }),
         };
         Ok(all.into_iter().enumerate().map(checked).collect())
     }
@@ -91,6 +91,9 @@ impl Targets for Handlers {
 struct Checked {
     lane: usize,
     inner: Box<dyn Handler>,
+    recovered: Option<StoredPosition>,
+    /// Whether the open transaction's latest operation was not given as its last.
+    lacks_last: bool,
 }
 
 impl Handler for Checked {
@@ -104,7 +107,8 @@ impl Handler for Checked {
 
     fn recover(&mut self) -> Result<Recovered> {
         let (world, recovered) = (current(), self.inner.recover()?);
-        let next = if let Recovered::At(kept) = &recovered { Some(kept.next()) } else { None };
+        self.recovered = if let Recovered::At(kept) = &recovered { Some(kept.clone()) } else { None };
+        let next = self.recovered.as_ref().map(StoredPosition::next);
         let promised = world.record.borrow().delivered[self.lane];
         world.ensure(next >= promised, || {
             format!("the handler was durable up to {promised:?}, and is at {next:?}")
@@ -113,6 +117,13 @@ impl Handler for Checked {
     }
 
     fn resume(&mut self, from: &StoredPosition) -> Result<()> {
+        // In a new epoch it may go back to the end of its last transaction, which repeats no change.
+        let is_moved = |kept: &StoredPosition| kept.epoch != from.epoch && kept.at.last() == from.at.last();
+        if self.recovered.as_ref().is_some_and(is_moved) {
+            let world = current();
+            let promised = &mut world.record.borrow_mut().delivered[self.lane];
+            *promised = (*promised).min(Some(from.next()));
+        }
         self.inner.resume(from)
     }
 
@@ -131,13 +142,17 @@ impl Handler for Checked {
             source.whole.table == *table && source.whole.at(transaction.commit_scn) == *change
         });
         world.ensure(is_right, || format!("change {index} of {transaction} arrives as {change:?}"));
-        world.ensure(is_last == (index as usize + 1 == changes.len()), || {
-            format!("{transaction} ends at another change")
+        world.ensure(!is_last || index as usize + 1 == changes.len(), || {
+            format!("{transaction} ends too soon")
         });
+        self.lacks_last = !is_last;
         self.inner.write(operation)
     }
 
     fn end(&mut self, transaction: &Transaction) -> Result<()> {
+        // Not judged before, since a reader that fails may never get from the last change to its commit.
+        current()
+            .ensure(!std::mem::take(&mut self.lacks_last), || format!("{transaction} has no last change"));
         self.inner.end(transaction)
     }
 
