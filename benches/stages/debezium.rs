@@ -22,15 +22,13 @@ use crate::{Bench, Result};
 
 const COLUMNS: &str = "id bigint, account_id bigint, quantity bigint, amount numeric(12, 2), status varchar(40), \
     buyer varchar(40), title varchar(50), description varchar(160), created timestamp(0), changed timestamp";
-/// Debezium's runs are long.
-const MOST_RUNS: usize = 3;
 const PATIENCE: Duration = Duration::from_secs(400);
 /// Transactions of one row each second, and how many there are. The first half is a warm-up.
 const LIVE_RATE: usize = 500;
 const LIVE_TRANSACTIONS: usize = 5000;
 
 pub fn race(bench: &Bench) -> Result<Vec<Comparison>> {
-    let (home, rows, runs) = (&bench.home, bench.inputs.rows, bench.runs.min(MOST_RUNS));
+    let (home, rows, runs) = (&bench.home, bench.inputs.rows, bench.few_runs());
     write_statements_and_rows(bench)?;
     let (source, kafka) = (Publisher::fill(&Postgres::start(home)?, COLUMNS)?, Kafka::start(home)?);
     let race = Race { home, worker: Worker::start(home, &kafka)?, source, kafka };

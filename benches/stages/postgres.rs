@@ -64,7 +64,7 @@ pub fn snapshot(bench: &Bench) -> Result<Vec<Comparison>> {
             &["type=mirror", &format!("url={}", postgres.url())],
         )?;
         postgres.ask("CHECKPOINT")?;
-        measure::program(home, &home.command(&format!("replicat run load{run} --until-end")))
+        measure::replicat(home, &format!("load{run}"))
     };
     let theirs = |run| {
         postgres.ask(&format!("CREATE TABLE copied (LIKE load{run}.items INCLUDING ALL); CHECKPOINT"))?;

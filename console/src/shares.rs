@@ -1,10 +1,14 @@
 //! `alter NAME --forget-shares`, which is safe only while all shares of a trail stand at one position.
 
 use groups::{GroupLock, Home, share_totals};
-use trail::{Error, Position, Result};
+use trail::{Error, Result};
 
-use crate::group::Group;
+use crate::group::{Group, Input};
 use crate::purge::is_same_trail;
+
+const HOW_TO_LEVEL: &str = "Stop the extract that reads the database, run each share with its earlier statements until \
+    it has caught up, and stop it. Add --force only if no row that was delivered changes its group, as when a misspelt \
+    column has stopped this one.";
 
 #[derive(Debug, clap::Args)]
 pub struct ForgetShares {
@@ -19,67 +23,55 @@ pub struct ForgetShares {
 impl ForgetShares {
     /// Returns the text for the operator.
     pub fn execute(&self, home: &Home, group: &Group) -> Result<String> {
-        if !home.checkpoint_file(group.program, &group.name).exists() {
-            return Err(Error::usage(format!("{group} does not exist"))
-                .hint("`trail shell -c 'info all'` lists the groups."));
-        }
         let stopped = GroupLock::take(home, &group.name)?;
         let mut reply = format!(
             "{} altered.\nIts position stays, and its next start takes the shares that it is then given.",
             group.program
         );
-        let siblings = siblings(home, group)?;
-        match unevenness(home, group, &siblings)? {
-            Some(cause) if self.force => reply += &format!("\n{cause}."),
-            Some(cause) => {
-                return Err(Error::usage(cause).hint(
-                    "Stop the extract that reads the database, run each share with its earlier statements until it \
-                     has caught up, and stop it. Add --force only if no row that was delivered changes its group, as \
-                     when a misspelt column has stopped this one.",
-                ));
+        if let Some(own) = group.facts(home)?.input {
+            let siblings = siblings(home, group, &own)?;
+            match unevenness(home, group, &own, &siblings)? {
+                Some(cause) if self.force => reply += &format!("\n{cause}."),
+                Some(cause) => return Err(Error::usage(cause).hint(HOW_TO_LEVEL)),
+                None => {}
             }
-            None => {}
-        }
-        for Sibling { group, .. } in siblings {
-            reply += &format!(
-                "\n{group} still has its earlier share: alter it too, or delete it, before it starts."
-            );
+            for (other, _) in siblings {
+                reply += &format!(
+                    "\n{other} still has its earlier share: alter it too, or delete it, before it starts."
+                );
+            }
         }
         groups::forget_shares(home, &group.name, &stopped).map(|()| reply)
     }
 }
 
-/// A group of this home that has shared the same trail among as many, and where each of the two stands.
-struct Sibling {
-    group: Group,
-    here: Option<Position>,
-    there: Option<Position>,
-}
-
-fn siblings(home: &Home, group: &Group) -> Result<Vec<Sibling>> {
-    let (Some(own), totals) = (group.facts(home)?.input, share_totals(home, &group.name)?) else {
-        return Ok(Vec::new());
-    };
-    let mut siblings = Vec::new();
+/// The other groups of this home that have shared the same trail among as many.
+fn siblings(home: &Home, group: &Group, own: &Input) -> Result<Vec<(Group, Input)>> {
+    let (totals, mut siblings) = (share_totals(home, &group.name)?, Vec::new());
     for other in Group::all(home)?.into_iter().filter(|other| other != group) {
         if !share_totals(home, &other.name)?.is_disjoint(&totals)
             && let Some(input) = other.facts(home)?.input
             && is_same_trail(input.trail.path(), own.trail.path())
         {
-            siblings.push(Sibling { group: other, here: own.needed_from, there: input.needed_from });
+            siblings.push((other, input));
         }
     }
     Ok(siblings)
 }
 
 /// Names a sibling that runs or stands elsewhere.
-fn unevenness(home: &Home, group: &Group, siblings: &[Sibling]) -> Result<Option<String>> {
-    for Sibling { group: other, here, there } in siblings {
-        let [here, there] =
-            [here, there].map(|at| at.map_or("the first file".to_owned(), |at| at.to_string()));
+fn unevenness(
+    home: &Home,
+    group: &Group,
+    own: &Input,
+    siblings: &[(Group, Input)],
+) -> Result<Option<String>> {
+    for (other, input) in siblings {
         if groups::observe(home, other.program, &other.name)?.pid.is_some() {
             return Ok(Some(format!("{other} has another share of the same trail, and is running")));
-        } else if here != there {
+        } else if own.needed_from != input.needed_from {
+            let [here, there] = [own, input]
+                .map(|it| it.needed_from.map_or("the first file".to_owned(), |at| at.to_string()));
             return Ok(Some(format!(
                 "{group} stands at {here}, and {other}, which has another share of the same trail, at {there}"
             )));
