@@ -82,7 +82,7 @@ impl Targets for Handlers {
         }
         let checked = |(lane, (name, inner)): (usize, (&str, _))| Named {
             name: name.to_owned(),
-            handler: Box::new(Checked { lane, inner, recovered: None, lacks_last: false }),
+            handler: Box::new(Checked { lane, inner, lacks_last: false }),
         };
         Ok(all.into_iter().enumerate().map(checked).collect())
     }
@@ -91,7 +91,6 @@ impl Targets for Handlers {
 struct Checked {
     lane: usize,
     inner: Box<dyn Handler>,
-    recovered: Option<StoredPosition>,
     /// Whether the open transaction's latest operation was not given as its last.
     lacks_last: bool,
 }
@@ -107,8 +106,7 @@ impl Handler for Checked {
 
     fn recover(&mut self) -> Result<Recovered> {
         let (world, recovered) = (current(), self.inner.recover()?);
-        self.recovered = if let Recovered::At(kept) = &recovered { Some(kept.clone()) } else { None };
-        let next = self.recovered.as_ref().map(StoredPosition::next);
+        let next = if let Recovered::At(kept) = &recovered { Some(kept.next()) } else { None };
         let promised = world.record.borrow().delivered[self.lane];
         world.ensure(next >= promised, || {
             format!("the handler was durable up to {promised:?}, and is at {next:?}")
@@ -117,13 +115,6 @@ impl Handler for Checked {
     }
 
     fn resume(&mut self, from: &StoredPosition) -> Result<()> {
-        // In a new epoch it may go back to the end of its last transaction, which repeats no change.
-        let is_moved = |kept: &StoredPosition| kept.epoch != from.epoch && kept.at.last() == from.at.last();
-        if self.recovered.as_ref().is_some_and(is_moved) {
-            let world = current();
-            let promised = &mut world.record.borrow_mut().delivered[self.lane];
-            *promised = (*promised).min(Some(from.next()));
-        }
         self.inner.resume(from)
     }
 

@@ -8,9 +8,11 @@ use std::path::PathBuf;
 
 use super::{Bookmark, ChangeHash, Witness};
 use crate::disk::{Disk, SharedDisk};
+use crate::format::MARK_BYTES;
 use crate::model::{SourceId, Transaction, TransactionKind};
 use crate::{
-    Error, Event, Header, Kind, Place, Position, Reader, Result, Seqno, Start, TrailId, TrailPath, Wait,
+    Error, Event, Header, IoContext, Kind, Place, Position, Rba, Reader, Result, Seqno, Start, TrailId,
+    TrailPath, Wait,
 };
 
 /// After so many records the caller gets its turn, to see whether it should stop.
@@ -66,6 +68,8 @@ enum Check {
     Fails,
     /// The trail has lost its end, or a copy of it is still arriving.
     EndsBefore,
+    /// Its bytes are there, with no mark after them. A power loss leaves that, until the writer has recovered.
+    Unmarked,
     Waits(Wait),
 }
 
@@ -106,6 +110,7 @@ impl Locator {
         let located = match self.check()? {
             Check::Holds => Located::InPlace,
             Check::Waits(wait) => Located::Waiting(wait),
+            Check::Unmarked => Located::Missing(Missing::NotReached),
             Check::Fails => self.search()?,
             Check::EndsBefore => match self.search()? {
                 // Its last transaction may be purged, and other records may lie between that and its place.
@@ -145,6 +150,7 @@ impl Locator {
             (Ok(None), _) => Check::Fails,
             // No reader has been there yet, as when an operator names a file that is still to come.
             (Ok(Some(_)), None) => Check::Holds,
+            (Ok(Some(Wait::Short { .. })), _) if self.lacks_only_a_mark(&reader)? => Check::Unmarked,
             (Ok(Some(Wait::Short { .. } | Wait::NextFile { .. })), _) => Check::EndsBefore,
             (Ok(Some(wait)), _) => Check::Waits(wait),
             // Its file is gone, or has no record there.
@@ -153,8 +159,24 @@ impl Locator {
         })
     }
 
+    /// Whether unmarked bytes lead from where `reader` waits to the bookmark, or to the mark that it follows.
+    fn lacks_only_a_mark(&self, reader: &Reader) -> Result<bool> {
+        let next = self.bookmark.next;
+        let Some((path, file)) = self.path.open(&*self.disk, next.seqno)? else { return Ok(false) };
+        let end = Rba(file.stamp().doing("read", &path)?.len);
+        Ok(reader.reached().is_some_and(|reached| reached.rba < end) && end.plus(MARK_BYTES) >= next.rba)
+    }
+
     fn search(&mut self) -> Result<Located> {
         let files = self.path.list(&*self.disk)?;
+        match self.search_in(&files) {
+            // A purge took the oldest file meanwhile. The next poll begins with those that are left.
+            Err(_) if self.path.list(&*self.disk)?.first() != files.first() => Ok(Located::Searching),
+            located => located,
+        }
+    }
+
+    fn search_in(&mut self, files: &[(Seqno, PathBuf)]) -> Result<Located> {
         let Some((oldest, oldest_path)) = files.first() else {
             return Ok(Located::Waiting(Wait::NoFiles { trail: self.path.path().to_owned() }));
         };

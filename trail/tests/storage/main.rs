@@ -4,6 +4,7 @@
 
 extern crate redotrail_trail as trail;
 
+mod bookmarks;
 mod damage;
 mod encryption;
 mod reading;
