@@ -4,6 +4,9 @@ use std::fs::{self, File};
 use std::process::Command;
 use std::time::Instant;
 
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
+
 use crate::Result;
 use crate::home::{Home, output_of};
 
@@ -52,13 +55,19 @@ pub fn in_turn(
 /// A program from its start to its end. Its standard output goes to the file `stdout`.
 pub fn program(home: &Home, program: &Command) -> Result<Sample> {
     let mut timed = home.tool("time");
-    timed.args(["--format=%U %S %M", "--output=usage"]).arg(program.get_program()).args(program.get_args());
+    timed.args(["--format=%M", "--output=usage"]).arg(program.get_program()).args(program.get_args());
     timed.stdout(File::create(home.path("stdout"))?);
-    let started = Instant::now();
+    let (before, started) = (cpu_seconds_of_children()?, Instant::now());
     output_of(&mut timed)?;
-    let value = started.elapsed().as_secs_f64();
-    let usage = numbers(&home.read("usage")?)?;
-    Ok(Sample { value, cpu_seconds: Some(usage[0] + usage[1]), peak_mib: Some(usage[2] / 1024.0) })
+    let (value, cpu_seconds) = (started.elapsed().as_secs_f64(), cpu_seconds_of_children()? - before);
+    let peak_mib = numbers(&home.read("usage")?)?[0] / 1024.0;
+    Ok(Sample { value, cpu_seconds: Some(cpu_seconds), peak_mib: Some(peak_mib) })
+}
+
+/// Of those that have ended. `time` cuts its figures to hundredths, which flatters short runs.
+fn cpu_seconds_of_children() -> Result<f64> {
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
+    Ok((usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6)
 }
 
 /// A replicat, to the end of its trail.
