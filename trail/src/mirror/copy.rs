@@ -176,14 +176,13 @@ impl Mirror {
         if self.pending.is_empty() {
             self.pending_at = at;
         }
-        let bytes = match &mut self.file {
-            Some(file) if self.pending.is_empty() && at.rba > Rba(0) => {
-                let whole = file.append(bytes)?;
-                self.pending_at = file.end();
-                &bytes[whole..]
-            }
-            _ => bytes,
-        };
+        // Most pieces begin with a frame, and are written from where they lie.
+        if let Some(file) = self.file.as_mut().filter(|_| self.pending.is_empty() && at.rba > Rba(0)) {
+            let whole = file.append(bytes)?;
+            self.pending.extend_from_slice(&bytes[whole..]);
+            self.pending_at = file.end();
+            return Ok(());
+        }
         self.pending.extend_from_slice(bytes);
         if self.pending_at.rba == Rba(0) {
             let Some(header) = Header::parse(&self.pending)? else { return Ok(()) };
