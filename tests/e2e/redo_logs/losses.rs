@@ -52,6 +52,27 @@ fn commit_times_are_right_through_the_repeated_hour_with_a_restart_at_each() {
 }
 
 #[test]
+fn what_was_decoded_beyond_a_fault_is_read_again() {
+    let mut site = Site::new();
+    site.insert(1, "0|open across the fault");
+    for id in 1..6000 {
+        if id == 1000 {
+            site.database.unlogged_load(xid(2), site.object);
+        }
+        site.commit_row(&format!("{id}|a"));
+        if id % 1500 == 0 {
+            site.switch();
+        }
+    }
+    site.commit(1);
+    site.mine().expect(1).says(&["NOLOGGING load"]);
+    assert_eq!(site.changes().len(), 999);
+    site.home.ok(&format!("{MINE} --accept-loss nologging"));
+    let inserts = (1..6000).map(|id| format!("insert {id}|a"));
+    assert_eq!(site.changes(), Vec::from_iter(inserts.chain(["insert 0|open across the fault".into()])));
+}
+
+#[test]
 fn a_nologging_load_stops_the_group_unless_it_is_accepted() {
     let mut site = Site::new();
     site.database.unlogged_load(xid(1), 100);

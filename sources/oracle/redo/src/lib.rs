@@ -24,7 +24,8 @@ pub mod vector;
 mod tests;
 
 pub use decoder::{
-    Commit, Ddl, Decoder, Event, Image, Obstacle, OpenTransaction, RowChange, Sink, TransactionId,
+    Commit, Ddl, Decoder, Event, Image, Obstacle, OpenTransaction, Recording, RowChange, Sink, Stray,
+    TransactionId, Yield,
 };
 pub use dictionary::Dictionary;
 pub use field::{ByteOrder, Field, Malformed};

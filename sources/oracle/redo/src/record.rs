@@ -99,6 +99,13 @@ impl<'a> Record<'a> {
         self.whole.bytes()
     }
 
+    /// The same record, in a copy of its bytes.
+    #[inline]
+    pub(crate) fn with_bytes<'b>(&self, bytes: &'b [u8]) -> Record<'b> {
+        let Self { origin, scn, sub_scn, format, flags, .. } = *self;
+        Record { origin, scn, sub_scn, format, whole: Field::new(bytes, format.order), flags }
+    }
+
     /// The others only note that blocks were written.
     pub fn holds_changes(&self) -> bool {
         self.flags & HOLDS_CHANGES != 0

@@ -8,8 +8,8 @@ use foldhash::HashMap;
 use jiff::tz::TimeZone;
 use params::{ExtractSettings, Loss};
 use redo::{
-    Commit, Dictionary, Event, ObjectId, Obstacle, OpenTransaction, Record, RowChange, RowImages, SegmentId,
-    Sink,
+    Commit, Dictionary, Event, ObjectId, Obstacle, OpenTransaction, Record, RowChange, RowImages, Stray,
+    Yield,
 };
 use trail::model::{LogAddress, Op, RowId, Scn, Thread, Transaction};
 use trail::{Error, Result};
@@ -40,40 +40,6 @@ pub(super) struct Feed {
     statements: HashMap<TransactionId, Vec<(Statement, Origin)>>,
     images: RowImages,
     scratch: String,
-}
-
-/// The feed, with where its commits go.
-pub(super) struct Feeding<'a> {
-    pub feed: &'a mut Feed,
-    pub out: &'a mut Emitter,
-}
-
-impl Sink for Feeding<'_> {
-    #[inline]
-    fn wants(&self, object: ObjectId) -> bool {
-        object.container == self.feed.tables.container
-            && (self.feed.tables.is_wanted(object.number) || system_rows::is_watched(object.number))
-    }
-
-    fn object_in(&self, SegmentId { container, number }: SegmentId) -> Option<ObjectId> {
-        let number =
-            self.feed.tables.possible_owner(number).filter(|_| container == self.feed.tables.container)?;
-        Some(ObjectId { container, number })
-    }
-
-    #[inline]
-    fn event(&mut self, open: &OpenTransaction, record: &Record<'_>, event: Event<'_>) -> Result<()> {
-        self.feed.event(self.out, open, record, event)
-    }
-
-    fn undecodable(
-        &mut self,
-        object: Option<ObjectId>,
-        obstacle: Obstacle,
-        record: &Record<'_>,
-    ) -> Result<()> {
-        self.feed.undecodable(object, obstacle, record)
-    }
 }
 
 impl Feed {
@@ -109,6 +75,18 @@ impl Feed {
             capture,
             tables,
         })
+    }
+
+    #[inline]
+    pub fn take(&mut self, out: &mut Emitter, record: &Record<'_>, yielded: Yield<'_>) -> Result<()> {
+        match yielded {
+            Yield::Event(open, event) => self.event(out, open, record, event),
+            Yield::Stray(stray, obstacle) => self.stray(stray, obstacle, record),
+            Yield::Time => {
+                self.clock.pass(record.origin.time);
+                Ok(())
+            }
+        }
     }
 
     fn event(
@@ -153,13 +131,13 @@ impl Feed {
         }
     }
 
-    fn undecodable(
-        &mut self,
-        object: Option<ObjectId>,
-        obstacle: Obstacle,
-        record: &Record<'_>,
-    ) -> Result<()> {
-        let name = match object.map(|object| self.tables.of_object(object.number)) {
+    fn stray(&mut self, stray: Stray, obstacle: Obstacle, record: &Record<'_>) -> Result<()> {
+        let entry = match stray {
+            Stray::Object(object) => Some(self.tables.of_object(object.number)),
+            Stray::Segment(segment) => Some(self.tables.possible_owner(segment)),
+            Stray::Unknown => None,
+        };
+        let name = match entry {
             _ if Some(record.origin.into()) < self.read_before(record) => return Ok(()),
             Some(None) => return Ok(()),
             entry => entry.flatten().map(|entry| entry.name().clone()),

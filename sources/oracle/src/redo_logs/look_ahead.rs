@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use redo::{Decoder, Event, ObjectId, Obstacle, OpenTransaction, Record, SegmentId, Sink, TransactionId};
+use redo::{Decoder, Event, ObjectId, Obstacle, OpenTransaction, Record, Sink, Stray, TransactionId};
 use trail::model::Scn;
 use trail::{Error, Result};
 
@@ -49,10 +49,6 @@ impl Sink for Search<'_> {
         false
     }
 
-    fn object_in(&self, _: SegmentId) -> Option<ObjectId> {
-        None
-    }
-
     fn event(&mut self, transaction: &OpenTransaction, record: &Record<'_>, event: Event<'_>) -> Result<()> {
         let (id, tables) = (transaction.id, &self.feed.tables);
         match event {
@@ -70,7 +66,7 @@ impl Sink for Search<'_> {
         Ok(())
     }
 
-    fn undecodable(&mut self, _: Option<ObjectId>, _: Obstacle, _: &Record<'_>) -> Result<()> {
+    fn stray(&mut self, _: Stray, _: Obstacle, _: &Record<'_>) -> Result<()> {
         Ok(())
     }
 }

@@ -1,9 +1,10 @@
 //! Mines Oracle's archived redo logs, with no database at hand.
 //!
-//! `log_index` finds the logs, `stream` gives their records in the order of their SCNs, the `redo` crate
-//! decodes them, and `feed` hands the events to the capture. `tables` keeps the dictionary true as DDL
-//! and new partitions come by.
+//! `log_index` finds the logs, `stream` gives their records in the order of their SCNs, `decoding` has the
+//! `redo` crate decode them, and `feed` hands the events to the capture. `tables` keeps the dictionary true as
+//! DDL and new partitions come by.
 
+mod decoding;
 mod feed;
 mod follow_ddl;
 mod inspect;
@@ -20,8 +21,9 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use decoding::{Decoding, Reply};
 use extract::{Emitter, GAP_PATIENCE, Job, Method, Poll, Source, SourceFiles, Uncommitted, Unselected};
-use feed::{Feed, Feeding};
+use feed::Feed;
 use groups::text::plural;
 pub use inspect::{Inspection, inspect};
 use log_index::LogIndex;
@@ -37,7 +39,6 @@ use crate::capture::{Capture, source_id, spill_folder};
 
 pub(crate) const METHOD: Method =
     Method { name: "redo", words: "redo logs", relays: false, unselected: Unselected::Unseen };
-const RECORDS_BETWEEN_CHECKS: u64 = 256;
 
 fn start_of(path: &Path) -> Result<Vec<u8>> {
     let mut start = Vec::new();
@@ -80,26 +81,28 @@ pub(crate) struct RedoLogs<'a> {
     watch: Option<(Watcher, Instant)>,
     spill_folder: PathBuf,
     index: LogIndex,
-    stream: Stream,
-    decoder: Decoder,
+    decoding: Decoding,
     feed: Feed,
+    /// The feed has stopped at a fault, short of what was decoded.
+    is_feed_behind: bool,
     progress: Progress,
     /// Whether the logs have been checked against the dictionary and the group's beginning.
     has_begun: bool,
-    records: u64,
 }
 
 impl Source for RedoLogs<'_> {
     /// Reads all that the logs hold now.
     fn poll(&mut self, out: &mut Emitter) -> Result<Poll> {
-        let (follows, had_records) = (self.watch.is_some(), self.records);
+        let (follows, had_records) = (self.watch.is_some(), self.decoding.records);
         self.watch.iter_mut().for_each(|(_, idle_since)| *idle_since = Instant::now());
         self.index.refresh(&self.files.list(follows)?)?;
         // The file whose header is still to come may be the first log.
-        if let Some(shortfall) = self.index.headless().filter(|_| follows && self.stream.is_unstarted()) {
+        if let Some(shortfall) =
+            self.index.headless().filter(|_| follows && self.decoding.stream.is_unstarted())
+        {
             return self.wait_at(Halt::Short(shortfall));
         }
-        self.stream.take_up(&self.index);
+        self.decoding.stream.take_up(&self.index);
         if !self.has_begun && !self.index.is_empty() {
             if let Some(end) = self.end_before_dictionary() {
                 let (scn, losses) = (self.feed.tables.dictionary_scn, &mut self.feed.capture.losses);
@@ -114,7 +117,7 @@ impl Source for RedoLogs<'_> {
             self.has_begun = true;
         }
         let Some(halt) = self.read(out)? else { return Ok(Poll::More) };
-        if let Some((_, idle_since)) = self.watch.as_mut().filter(|_| self.records > had_records) {
+        if let Some((_, idle_since)) = self.watch.as_mut().filter(|_| self.decoding.records > had_records) {
             *idle_since = Instant::now();
         }
         if follows { self.wait_at(halt) } else { self.end_at(halt).map(|()| Poll::Ended) }
@@ -122,7 +125,10 @@ impl Source for RedoLogs<'_> {
 
     fn save(&mut self, out: &mut Emitter, _: bool) {
         if self.progress.incarnation.is_some() {
-            self.progress.update(&self.stream, &self.decoder, self.feed.last_commit);
+            if !self.is_feed_behind {
+                self.progress.update(&self.decoding);
+            }
+            self.progress.last_commit = self.feed.last_commit;
             out.set_note(progress::NOTE, Some(&self.progress));
             self.feed.clock.store(out);
             self.feed.tables.store(out);
@@ -139,7 +145,7 @@ impl Source for RedoLogs<'_> {
 
     fn finish(&mut self, out: &Emitter, has_succeeded: bool) -> Result<()> {
         if has_succeeded {
-            out.report(&plural(self.records, "redo record"));
+            out.report(&plural(self.decoding.records, "redo record"));
             self.report_open();
         }
         self.feed.capture.losses.report();
@@ -153,17 +159,18 @@ impl<'a> RedoLogs<'a> {
         let (files, spill_folder) = (SourceFiles(&job.params.extract.source_files), spill_folder(job));
         let mut decoder = Decoder::new(spill_folder.clone());
         progress.begun.iter().for_each(|(id, user)| decoder.remember_begin(*id, user));
+        let stream = Stream::new(&progress.threads, &dictionary.threads);
+        let mut feed = Feed::new(capture, out, dictionary, &job.params.extract, &progress)?;
         Ok(Self {
             watch: (!job.options.until_end).then(|| (files.watcher(), Instant::now())),
             files,
             spill_folder,
             index: LogIndex::new(progress.incarnation, dictionary.dbid),
-            stream: Stream::new(&progress.threads, &dictionary.threads),
-            feed: Feed::new(capture, out, dictionary, &job.params.extract, &progress)?,
-            decoder,
+            decoding: Decoding::new(stream, decoder, feed.tables.container, feed.tables.news_of_wanted()),
+            feed,
+            is_feed_behind: false,
             progress,
             has_begun: false,
-            records: 0,
         })
     }
 
@@ -180,7 +187,7 @@ impl<'a> RedoLogs<'a> {
                 format!("waiting for a whole log, since {}", fault.message())
             }
             Halt::NoLogs => format!("waiting for a redo log in {}", self.files.0.join(" or ")),
-            Halt::Awaits(log) if self.stream.holds_records() => {
+            Halt::Awaits(log) if self.decoding.stream.holds_records() => {
                 format!("waiting for {log}, which may hold earlier commits than the other threads'")
             }
             Halt::Awaits(_) => return Ok(Poll::CaughtUp),
@@ -204,7 +211,7 @@ impl<'a> RedoLogs<'a> {
             ))
             .hint("Add the earlier logs, or begin later."));
         }
-        look_ahead::check(&self.index, self.stream.fork(), &self.feed, &self.spill_folder)?;
+        look_ahead::check(&self.index, self.decoding.stream.fork(), &self.feed, &self.spill_folder)?;
         self.progress.incarnation = self.index.incarnation();
         if let Some(header) = self.index.first_header() {
             let dbid = Some(header.incarnation.dbid.into());
@@ -217,33 +224,28 @@ impl<'a> RedoLogs<'a> {
     /// `None` if the group was told to stop.
     fn read(&mut self, out: &mut Emitter) -> Result<Option<Halt>> {
         let run = self.feed.capture.run.clone();
-        let mut is_idle = true;
+        if let Err(halt) = self.decoding.stream.peek(&self.index)? {
+            return Ok(Some(halt));
+        }
+        run.working();
+        // If the feed fails, a restart begins here.
+        self.progress.update(&self.decoding);
         loop {
-            let Self { stream, index, decoder, feed, .. } = self;
-            let keeps_time = feed.clock.can_be_ambiguous() && !stream.is_rereading();
-            let record = match stream.peek(index)? {
-                Ok(record) => record,
-                Err(halt) => return Ok(Some(halt)),
-            };
-            if std::mem::take(&mut is_idle) {
-                run.working();
+            let Self { decoding, index, feed, progress, is_feed_behind, .. } = self;
+            let halt = decoding.run(index, feed.clock.can_be_ambiguous(), |recording| {
+                let fed = recording.replay(|record, yielded| {
+                    progress.reach(record.origin);
+                    feed.take(out, record, yielded)
+                        .map_err(|error| error.at(index.path_of(record.origin).display()))
+                });
+                *is_feed_behind = fed.is_err();
+                let pauses = run.should_stop() || out.is_sync_due();
+                fed.map(|()| Reply { wanted: feed.tables.news_of_wanted(), pauses })
+            })?;
+            if halt.is_some() || run.should_stop() {
+                return Ok(halt);
             }
-            if keeps_time {
-                feed.clock.pass(record.origin.time);
-            }
-            decoder
-                .decode(&record, &mut Feeding { feed, out })
-                .map_err(|error| error.at(index.path_of(record.origin).display()))?;
-            stream.advance();
-            self.records += 1;
-            if self.records.is_multiple_of(RECORDS_BETWEEN_CHECKS) {
-                if run.should_stop() {
-                    return Ok(None);
-                }
-                if out.is_sync_due() {
-                    extract::checkpoint(self, out)?;
-                }
-            }
+            extract::checkpoint(self, out)?;
         }
     }
 
@@ -258,7 +260,7 @@ impl<'a> RedoLogs<'a> {
             })),
             Halt::Awaits(log) if log.sequence.is_none() => Err(self.index.explain(log)),
             Halt::Awaits(log) => {
-                if self.stream.holds_records() {
+                if self.decoding.stream.holds_records() {
                     tracing::warn!(
                         "later commits of the other threads are held back until {log} is given too"
                     );

@@ -1,12 +1,12 @@
 //! Where a restart goes on. It is kept in the trail, with the commits that it accounts for.
 
 use bincode::{Decode, Encode};
-use redo::{Decoder, Incarnation, TransactionId};
+use redo::{Incarnation, Origin, TransactionId};
 use trail::Stored;
 use trail::model::Scn;
 
+use super::decoding::Decoding;
 use super::place::ThreadMark;
-use super::stream::Stream;
 
 pub(crate) const NOTE: &str = "redo";
 
@@ -28,8 +28,7 @@ impl Stored for Progress {
 
 impl Progress {
     /// While a restart is still reading again, the stored position stands.
-    pub fn update(&mut self, stream: &Stream, decoder: &Decoder, last_commit: Option<Scn>) {
-        self.last_commit = last_commit;
+    pub fn update(&mut self, Decoding { stream, decoder, .. }: &Decoding) {
         if stream.is_rereading() {
             return;
         }
@@ -44,6 +43,14 @@ impl Progress {
             self.begun.extend(open.begin_seen.then(|| (open.id, user.to_vec())));
         }
         self.begun.sort_unstable();
+    }
+
+    /// Notes how far the feed has got. The place of a restart stays, as for a transaction that is open.
+    #[inline]
+    pub fn reach(&mut self, origin: Origin) {
+        if let Some(mark) = self.threads.iter_mut().find(|mark| mark.thread == origin.thread) {
+            mark.read_to = mark.read_to.max(origin.into());
+        }
     }
 }
 

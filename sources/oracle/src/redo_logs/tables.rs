@@ -10,7 +10,7 @@ use bincode::{Decode, Encode};
 use ddl::Key;
 use extract::Emitter;
 use foldhash::HashMap;
-use redo::{Container, Dictionary, Encodings, Layout, Obstacle, Storage};
+use redo::{Container, Dictionary, Encodings, Layout, Obstacle, SegmentId, Storage};
 use trail::model::{DataType, Scn, TableDef, TableName};
 use trail::{Error, Result, Stored};
 
@@ -71,6 +71,8 @@ pub(super) struct Tables {
     highest_segment: u32,
     with_unknown_segment: BTreeSet<u32>,
     changed: BTreeSet<u32>,
+    /// Objects that have entered or left `by_object` since the decoder was last told.
+    unannounced: Vec<u32>,
 }
 
 impl Tables {
@@ -90,6 +92,7 @@ impl Tables {
             highest_segment: 0,
             with_unknown_segment: BTreeSet::new(),
             changed: BTreeSet::new(),
+            unannounced: Vec::new(),
         };
         for listed in &dictionary.tables {
             let described = tables.describe(listed);
@@ -194,6 +197,7 @@ impl Tables {
         if let Some(Entry { described: old, .. }) = self.entries.get(&object) {
             for number in old.objects.iter().chain(old.doubtful.keys()) {
                 self.by_object.remove(number);
+                self.unannounced.push(*number);
             }
             for number in &old.segments {
                 self.by_segment.remove(number);
@@ -203,6 +207,7 @@ impl Tables {
         let id = capture.table(name.catalog.as_deref(), &name.owner, &name.name);
         let is_selected = capture.catalog.is_selected(id) && !described.is_dropped;
         if is_selected {
+            self.unannounced.extend(described.objects.iter().chain(described.doubtful.keys()));
             self.by_object.extend(described.objects.iter().map(|number| (*number, object)));
             for number in described.doubtful.keys() {
                 self.by_object.entry(*number).or_insert(object);
@@ -238,9 +243,9 @@ impl Tables {
         }
     }
 
-    #[inline]
-    pub fn is_wanted(&self, object: u32) -> bool {
-        self.by_object.contains_key(&object)
+    /// Says of each object that may have changed since the last call whether it is wanted now.
+    pub fn news_of_wanted(&mut self) -> Vec<(u32, bool)> {
+        self.unannounced.drain(..).map(|object| (object, self.by_object.contains_key(&object))).collect()
     }
 
     /// The selected table that an object belongs to, or may.
@@ -254,9 +259,11 @@ impl Tables {
     }
 
     /// Segments are numbered upwards, so a new one may be that of a table which lacks its number.
-    pub fn possible_owner(&self, segment: u32) -> Option<u32> {
-        let unknown = || self.with_unknown_segment.first().filter(|_| segment > self.highest_segment);
-        self.by_segment.get(&segment).or_else(unknown).copied()
+    pub fn possible_owner(&self, SegmentId { container, number }: SegmentId) -> Option<&Entry> {
+        let unknown = || self.with_unknown_segment.first().filter(|_| number > self.highest_segment);
+        self.of_object(
+            *self.by_segment.get(&number).or_else(unknown).filter(|_| container == self.container)?,
+        )
     }
 
     /// The tables of this name, whatever their owner.

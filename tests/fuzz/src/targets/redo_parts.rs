@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use redo::value::{Charset, Codec, Regions};
 use redo::{
     Batch, ByteOrder, Decoder, Dictionary, Event, Format, Layout, LogReader, ObjectId, Obstacle,
-    OpenTransaction, Origin, Record, RowImages, SegmentId, Sink, Version,
+    OpenTransaction, Origin, Record, RowImages, Sink, Stray, Version,
 };
 use redo_writer::{Database, Options};
 use trail::model::{DateTime, LogAddress, Thread};
@@ -98,10 +98,6 @@ impl Sink for Typist {
         true
     }
 
-    fn object_in(&self, SegmentId { container, number }: SegmentId) -> Option<ObjectId> {
-        Some(ObjectId { container, number })
-    }
-
     fn event(&mut self, _: &OpenTransaction, _: &Record<'_>, event: Event<'_>) -> trail::Result<()> {
         self.met_obstacle |= matches!(event, Event::Undecodable { .. });
         if let Event::Change(change) = event {
@@ -113,7 +109,7 @@ impl Sink for Typist {
         Ok(())
     }
 
-    fn undecodable(&mut self, _: Option<ObjectId>, _: Obstacle, _: &Record<'_>) -> trail::Result<()> {
+    fn stray(&mut self, _: Stray, _: Obstacle, _: &Record<'_>) -> trail::Result<()> {
         self.met_obstacle = true;
         Ok(())
     }

@@ -58,6 +58,7 @@ pub struct Commit<'a> {
     pub user: &'a [u8],
     /// From release 23 on. Before that, there is only the time of the record.
     pub time: Option<UtcTime>,
+    pub has_ddl: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -86,18 +87,20 @@ pub trait Sink {
     /// Whether the object's rows are to be decoded. It is asked for every row operation.
     fn wants(&self, object: ObjectId) -> bool;
 
-    /// The wanted object whose rows lie in this segment.
-    fn object_in(&self, segment: SegmentId) -> Option<ObjectId>;
-
     fn event(&mut self, transaction: &OpenTransaction, record: &Record<'_>, event: Event<'_>) -> Result<()>;
 
-    /// A change that cannot be decoded and names no transaction. With no `object`, it may be anyone's.
-    fn undecodable(
-        &mut self,
-        object: Option<ObjectId>,
-        obstacle: Obstacle,
-        record: &Record<'_>,
-    ) -> Result<()>;
+    /// A change that cannot be decoded and names no transaction.
+    fn stray(&mut self, stray: Stray, obstacle: Obstacle, record: &Record<'_>) -> Result<()>;
+}
+
+/// What is known of the rows that a stray change is to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stray {
+    /// It is wanted.
+    Object(ObjectId),
+    /// It may be of any object.
+    Segment(SegmentId),
+    Unknown,
 }
 
 /// Why a change cannot be decoded.

@@ -7,6 +7,7 @@ mod event;
 mod history;
 mod image;
 mod pieces;
+mod recording;
 mod split_undo;
 mod strays;
 mod transaction;
@@ -14,11 +15,12 @@ mod transaction;
 use std::collections::hash_map::Entry;
 use std::path::PathBuf;
 
-pub use event::{Commit, Ddl, Event, Obstacle, OpenTransaction, RowChange, Sink, TransactionId};
+pub use event::{Commit, Ddl, Event, Obstacle, OpenTransaction, RowChange, Sink, Stray, TransactionId};
 use foldhash::HashMap;
 pub use image::Image;
 pub(crate) use image::MAX_COLUMNS;
 use pieces::Pieces;
+pub use recording::{Recording, Yield};
 use split_undo::JoinedUndo;
 use strays::{report_direct_load, report_row, report_unpaired};
 use trail::{Error, Result};
@@ -238,7 +240,8 @@ impl Transactions {
             if !end.rolled_back {
                 transaction.close_row(cx)?;
                 transaction.announce(cx)?;
-                let commit = Commit { user: &transaction.buffers.user, time: end.time };
+                let commit =
+                    Commit { user: &transaction.buffers.user, time: end.time, has_ddl: transaction.has_ddl };
                 cx.sink.event(&transaction.open, cx.record, Event::Commit(commit))?;
             } else if transaction.is_announced {
                 transaction.emit(cx, Event::Rollback)?;

@@ -1,7 +1,7 @@
 //! Changes that cannot be decoded and name no transaction. They are reported at once.
 
 use super::transaction::Context;
-use super::{Obstacle, Sink, Step};
+use super::{Obstacle, Sink, Step, Stray};
 use crate::record::{ObjectId, SegmentId};
 use crate::vector::{Opcode, RowOpKind, Vector};
 
@@ -20,7 +20,7 @@ pub(super) fn report_unpaired(
             && cx.sink.wants(object)
             && undo.row_op()?.kind.map_or(true, RowOpKind::changes_columns)
         {
-            cx.sink.undecodable(Some(object), Obstacle::NoSupplementalLogging, cx.record)?;
+            cx.sink.stray(Stray::Object(object), Obstacle::NoSupplementalLogging, cx.record)?;
         }
     }
     match row {
@@ -45,23 +45,19 @@ pub(super) fn report_direct_load(cx: &mut Context<'_, '_, impl Sink>, vector: &V
     }
     // The page of a LOB is reported with its row, whose locator says that the value lies elsewhere.
     let block = vector.as_direct_block()?;
-    match cx.sink.object_in(SegmentId { container: vector.container, number: block.segment }) {
-        Some(object) if block.holds_rows => {
-            Ok(cx.sink.undecodable(Some(object), Obstacle::DirectLoad, cx.record)?)
-        }
-        _ => Ok(()),
+    if block.holds_rows {
+        let segment = SegmentId { container: vector.container, number: block.segment };
+        cx.sink.stray(Stray::Segment(segment), Obstacle::DirectLoad, cx.record)?;
     }
+    Ok(())
 }
 
 /// For a vector of which only the header can be trusted.
 fn report_by_segment(cx: &mut Context<'_, '_, impl Sink>, vector: &Vector<'_>, obstacle: Obstacle) -> Step {
-    let segment = vector.segment_number()?.map(|number| SegmentId { container: vector.container, number });
-    match segment.map(|segment| cx.sink.object_in(segment)) {
-        Some(Some(object)) => cx.sink.undecodable(Some(object), obstacle, cx.record)?,
-        None if matches!(obstacle, Obstacle::Encrypted | Obstacle::Unlogged) => {
-            cx.sink.undecodable(None, obstacle, cx.record)?
-        }
-        _ => {}
-    }
-    Ok(())
+    let stray = match vector.segment_number()? {
+        Some(number) => Stray::Segment(SegmentId { container: vector.container, number }),
+        None if matches!(obstacle, Obstacle::Encrypted | Obstacle::Unlogged) => Stray::Unknown,
+        None => return Ok(()),
+    };
+    Ok(cx.sink.stray(stray, obstacle, cx.record)?)
 }

@@ -58,6 +58,7 @@ pub(super) struct Buffers {
 pub(super) struct Transaction {
     pub open: OpenTransaction,
     pub is_announced: bool,
+    pub has_ddl: bool,
     pub buffers: Box<Buffers>,
     /// A change whose last piece is still to come.
     assembling: Option<(ObjectId, Box<Pieces>)>,
@@ -71,7 +72,15 @@ impl Transaction {
     pub fn new(open: OpenTransaction, mut buffers: Box<Buffers>) -> Self {
         buffers.user.clear();
         buffers.split_undo.clear();
-        Self { open, is_announced: false, buffers, assembling: None, half_undone: None, ddl: None }
+        Self {
+            open,
+            is_announced: false,
+            has_ddl: false,
+            buffers,
+            assembling: None,
+            half_undone: None,
+            ddl: None,
+        }
     }
 
     pub fn into_buffers(mut self) -> Box<Buffers> {
@@ -306,6 +315,7 @@ impl Transaction {
             self.ddl = Some(statement);
             return Ok(());
         }
+        self.has_ddl = true;
         Ok(self.emit(cx, Event::Ddl(&statement.0))?)
     }
 }

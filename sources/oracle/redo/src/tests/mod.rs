@@ -146,10 +146,6 @@ impl Sink for Collector {
         true
     }
 
-    fn object_in(&self, SegmentId { container, number }: SegmentId) -> Option<ObjectId> {
-        Some(ObjectId { container, number })
-    }
-
     fn event(&mut self, transaction: &OpenTransaction, record: &Record<'_>, event: Event<'_>) -> Result<()> {
         let id = transaction.id;
         match event {
@@ -181,8 +177,12 @@ impl Sink for Collector {
         Ok(())
     }
 
-    fn undecodable(&mut self, object: Option<ObjectId>, obstacle: Obstacle, _: &Record<'_>) -> Result<()> {
-        self.obstacles.push((object.map(|object| object.number), obstacle));
+    fn stray(&mut self, stray: Stray, obstacle: Obstacle, _: &Record<'_>) -> Result<()> {
+        let number = match stray {
+            Stray::Object(ObjectId { number, .. }) | Stray::Segment(SegmentId { number, .. }) => Some(number),
+            Stray::Unknown => None,
+        };
+        self.obstacles.push((number, obstacle));
         Ok(())
     }
 }
