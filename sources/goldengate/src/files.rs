@@ -63,7 +63,11 @@ impl Files {
         self.by_seqno.get(&seqno).map(PathBuf::as_path)
     }
 
-    pub fn first_from(&self, seqno: Seqno) -> Option<Seqno> {
-        self.by_seqno.range(seqno..).next().map(|(seqno, _)| *seqno)
+    pub fn oldest(&self) -> Option<Seqno> {
+        self.by_seqno.keys().next().copied()
+    }
+
+    pub fn has_after(&self, seqno: Seqno) -> bool {
+        self.by_seqno.keys().next_back().is_some_and(|newest| *newest > seqno)
     }
 }

@@ -69,7 +69,7 @@ impl Reader {
     }
 
     fn of(files: Files, first: Option<Seqno>, defgen: Defgen, follows: bool) -> Self {
-        let first = first.or(files.first_from(Seqno(0))).unwrap_or_default();
+        let first = first.or(files.oldest()).unwrap_or_default();
         Self {
             files,
             ahead: Records::new(first, follows),

@@ -101,7 +101,7 @@ impl Records {
             return Ok(Step::Record);
         }
         self.file.iter_mut().for_each(|file| file.input = None);
-        if files.first_from(self.at.seqno.next()).is_none() {
+        if !files.has_after(self.at.seqno) {
             return Ok(Step::Halt(Halt::CaughtUp));
         }
         let path = self.path().to_owned();

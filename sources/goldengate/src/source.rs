@@ -88,7 +88,7 @@ impl<'a> Trail<'a> {
         }
         let has_passed_any = this.read.passed.scn().is_some();
         if matches!(begin, Begin::Scn(_) | Begin::Time(_)) && !has_passed_any {
-            this.oldest = this.reader.files.first_from(Seqno(0)).filter(|oldest| oldest.0 > 0);
+            this.oldest = this.reader.files.oldest().filter(|oldest| oldest.0 > 0);
         }
         Ok(this)
     }
