@@ -258,19 +258,15 @@ pub fn execute(command: Command, home: &Home, out: &mut Out) -> Result<()> {
                 .run_group(home, Program::Extract, &name, || extract::run(home, &name, &options, SOURCES));
         }
         Command::Add { name, input, place, trail, roll_size, first_seqno } => {
+            let trail = trail.map(|prefix| AddedTrail { prefix, is_remote: false, roll_size, first_seqno });
+            trail.iter().try_for_each(|trail| trail.check(home))?;
             let added = group::add(
                 home,
                 &name,
                 input.source().unwrap_or_default(),
                 place.begin()?.unwrap_or_default(),
             )?;
-            if let Some(prefix) = trail {
-                group::add_trail(
-                    home,
-                    &name,
-                    AddedTrail { prefix, is_remote: false, roll_size, first_seqno },
-                )?;
-            }
+            trail.map(|trail| group::add_trail(home, &name, trail)).transpose()?;
             added
         }
         Command::Alter { name, undo: true, .. } => group::undo_alter(home, &name)?,

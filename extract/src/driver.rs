@@ -24,7 +24,10 @@ pub fn drive(job: &Job<'_>, plan: Plan<'_>) -> Result<()> {
         let polled = poll_until_end(run, source, &mut out);
         // What came before a fault is still written.
         let saved = if out.has_failed() { Ok(()) } else { settle(source, &mut out, true) };
-        out.report_idle_statements();
+        // A statement may have selected nothing only because of the fault.
+        if polled.is_ok() {
+            out.report_idle_statements();
+        }
         let outcome = polled.and_then(|has_ended| saved.map(|()| has_ended));
         let finished = source.finish(&out, outcome.is_ok());
         let has_ended = outcome?;

@@ -10,7 +10,7 @@ use trail::model::UtcTime;
 use trail::{Error, Result, Seqno, Stored, WriterOptions};
 
 use crate::emitter::{Emitter, PLACEMENT_NOTE, Target};
-use crate::group::{Begin, Checkpoint};
+use crate::group::{Begin, Checkpoint, check_first_seqno};
 
 #[derive(Clone, Debug, Default)]
 pub struct RunOptions {
@@ -84,6 +84,7 @@ impl Job<'_> {
                 .added_trail(self.run.home(), output.trail.path())
                 .cloned()
                 .unwrap_or_default();
+            self.options.first_seqno.map(|first| check_first_seqno(&output.trail, first)).transpose()?;
             let options = WriterOptions {
                 first_seqno: self.options.first_seqno.or(added.first_seqno).unwrap_or_default(),
                 roll_size: output.roll_size.or(added.roll_size).unwrap_or(WriterOptions::default().roll_size),

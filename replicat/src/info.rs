@@ -1,10 +1,10 @@
 //! `info`, in GGSCI's layout and as JSON.
 
 use groups::text::{labelled, local_time_exact};
-use groups::{Detail, GroupName, Home, Program, observe};
+use groups::{Activity, Detail, GroupName, Home, Observed, Program, State, observe};
 use serde_json::{Value, json};
-use trail::model::UtcTime;
-use trail::{Digits, Position, Result, TrailPath, disk};
+use trail::model::{TransactionKind, UtcTime};
+use trail::{Bookmark, Digits, Event, Position, Reader, Result, Start, TrailPath, disk};
 
 use crate::checkpoint::{Placement, load};
 use crate::origin::Gate;
@@ -34,7 +34,12 @@ pub fn info(home: &Home, name: &GroupName, detail: Detail) -> Result<String> {
             ];
             text.extend(files.map(|(label, path)| labelled(label, &path.to_string_lossy())));
         }
-        Detail::Checkpoints => text += &checkpoints(placement, checkpoint.undo.as_ref()),
+        Detail::Checkpoints => {
+            text += &checkpoints(placement, checkpoint.undo.as_ref());
+            if may_be_behind(&observed) {
+                text += "\n  The targets may be further than this. Once the group has been started and stopped, they are not.\n";
+            }
+        }
     }
     Ok(text)
 }
@@ -73,12 +78,31 @@ fn checkpoints(placement: &Placement, undo: Option<&Placement>) -> String {
             position.last_commit.map(|(_, time)| format!("    Timestamp: {}\n", local_time_exact(time))),
         );
         text.extend(position.at.newest_scn().map(|scn| format!("    Latest CSN delivered: {scn}\n")));
+        let unfinished = placement.trail().and_then(|trail| unfinished_commit(trail, &position.at));
+        text.extend(unfinished.map(|next| format!("    Not yet delivered whole: {next}\n")));
     }
     let before = undo.and_then(|undo| undo.trail().zip(undo.reading()));
     text.extend(
         before.map(|(trail, position)| format!("\n  Before the last alter: {position} of {trail}\n")),
     );
     text
+}
+
+/// The checkpoint follows the targets by up to a second, and catches up when a run ends by itself.
+fn may_be_behind(observed: &Observed) -> bool {
+    observed.status.as_ref().is_some_and(|status| {
+        status.state != State::Stopped || matches!(status.activity, Activity::Failed(_))
+    })
+}
+
+/// The trail's next transaction, if it was begun or has the SCN of the last. A start after that SCN would lose it.
+fn unfinished_commit(trail: TrailPath, at: &Bookmark) -> Option<String> {
+    let mut reader = Reader::new(disk::os(), trail, Some(at.trail), Start::At(at.next));
+    // A trail that cannot be read is for a run to report.
+    let Ok(Event::Begin { transaction, next_index }) = reader.read() else { return None };
+    let is_tied =
+        transaction.kind == TransactionKind::Committed && Some(transaction.commit_scn) == at.newest_scn();
+    (is_tied || next_index > 0).then(|| transaction.to_string())
 }
 
 pub fn info_json(home: &Home, name: &GroupName) -> Result<Value> {

@@ -93,6 +93,13 @@ pub struct AddedTrail {
     pub first_seqno: Option<Seqno>,
 }
 
+impl AddedTrail {
+    pub fn check(&self, home: &Home) -> Result<()> {
+        let trail = TrailPath::Series(home.path(&self.prefix));
+        self.first_seqno.filter(|_| !self.is_remote).map_or(Ok(()), |first| check_first_seqno(&trail, first))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct Checkpoint {
     pub added: UtcTime,
@@ -205,8 +212,20 @@ pub fn add(home: &Home, name: &GroupName, input: Input, begin: Begin) -> Result<
     file(home, name).store(&checkpoint).map(|()| "EXTRACT added.".to_owned())
 }
 
+/// Fails if the trail has begun with a lower one, and not yet got there.
+pub(crate) fn check_first_seqno(trail: &TrailPath, first: Seqno) -> Result<()> {
+    match trail.list(&*disk::os())?.pop() {
+        Some((newest, _)) if newest < first => Err(Error::usage(format!(
+            "{trail} cannot begin with sequence {first}: it has files, up to sequence {newest}"
+        ))
+        .hint("Give another prefix, or leave the sequence number out.")),
+        _ => Ok(()),
+    }
+}
+
 pub fn add_trail(home: &Home, name: &GroupName, trail: AddedTrail) -> Result<String> {
     let kind = if trail.is_remote { "RMTTRAIL" } else { "EXTTRAIL" };
+    trail.check(home)?;
     change(home, name, |checkpoint, _| {
         checkpoint.trails.retain(|added| home.path(&added.prefix) != home.path(&trail.prefix));
         checkpoint.trails.push(trail);

@@ -67,6 +67,9 @@ pub(super) fn not_found(group: &str, source: &TrailPath, at: &Bookmark, missing:
         Missing::NotReached => {
             "If it was restored or made anew, let it be mined up to there, and start again."
         }
+        Missing::Unmarked => {
+            "Start the extract or receiver that writes it, which mends that, and start again."
+        }
         Missing::BeginsAfter(_) => {
             "Restore its earlier files, or mine the changes again and move the pump to that trail."
         }

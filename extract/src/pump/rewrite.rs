@@ -6,8 +6,8 @@ use groups::text::plural;
 use groups::{Checkpointed, GroupName};
 use trail::model::Transaction;
 use trail::{
-    Bookmark, ChangeHash, Entry, Error, Event, Kind, Located, Locator, Missing, Position, Reader, Result,
-    Start, TrailPath, Wait, Watcher,
+    Bookmark, ChangeHash, Entry, Error, Event, Kind, Located, Locator, Position, Reader, Result, Start,
+    TrailPath, Wait, Watcher,
 };
 
 use super::place::{self, Place};
@@ -138,9 +138,9 @@ impl Pump<'_> {
             }
             Located::Searching => return Ok(Poll::More),
             Located::Waiting(wait) => return self.idle(wait),
-            Located::Missing(Missing::NotReached) if !options.until_end => {
+            Located::Missing(missing) if !options.until_end && missing.may_pass() => {
                 return Ok(Poll::Waiting(format!(
-                    "waiting for {source} to reach what the pump has read already"
+                    "waiting for {source} to reach what the pump has read already; {missing}"
                 )));
             }
             Located::Missing(missing) => {

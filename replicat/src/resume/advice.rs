@@ -2,10 +2,11 @@
 
 use groups::text::local_time;
 use handlers::Owner;
-use trail::model::Scn;
+use trail::model::{Scn, Transaction};
 use trail::{Bookmark, Error, Missing, Position, TrailId};
 
 use crate::board::Shared;
+use crate::origin::Gate;
 
 pub fn missing(shared: &Shared, bookmark: &Bookmark, missing: &Missing) -> Error {
     let (group, trail) = (shared.group(), &shared.trail);
@@ -18,6 +19,9 @@ pub fn missing(shared: &Shared, bookmark: &Bookmark, missing: &Missing) -> Error
             "If the trail was restored or made anew, let it be mined up to there, and start again. If the source \
              itself has gone back, as after a failover, {unfiltered}"
         ),
+        Missing::Unmarked => {
+            "Start the extract or receiver that writes it, which mends that. Then start again.".to_owned()
+        }
         Missing::BeginsAfter(_) => format!(
             "Restore the trail's earlier files, or mine the changes again into another trail and move the group with \
              `replicat alter {group} --trail`. If they are gone, {reload}"
@@ -49,6 +53,16 @@ pub fn gap(shared: &Shared, bookmark: &Bookmark, start: &dyn std::fmt::Display) 
         "To deliver them: replicat alter {group} --pos {pos}. If the target does not need them: \
          replicat alter {group} --accept-gap"
     ))
+}
+
+/// The targets are empty, or loaded as of the gate, and `first` is the earliest that the trail has.
+pub fn begins_too_late(shared: &Shared, gate: Gate, first: &Transaction) -> Error {
+    let (group, trail, scn) = (shared.group(), &shared.trail, first.commit_scn);
+    Error::data(format!("the group begins at {gate}, but {trail} only at SCN {scn}, so changes between the two may be missing"))
+        .hint(format!(
+            "Bring the targets up to SCN {scn} or later by other means, and give that with `replicat alter {group} --after-scn`. \
+             Or mine from an earlier point into another trail. If there were no such changes: replicat alter {group} --accept-gap"
+        ))
 }
 
 pub fn backlog_gone(shared: &Shared, tables: &str, from: Scn, at: &Bookmark) -> Error {

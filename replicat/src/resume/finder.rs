@@ -62,9 +62,10 @@ impl<'a> Finder<'a> {
                 }
                 Located::Waiting(wait) if waits => run.waiting(wait),
                 Located::Waiting(wait) => return wait.into_end().map(|()| Err(Missing::NotReached)),
-                Located::Missing(Missing::NotReached) if waits => {
-                    let reason =
-                        format!("waiting for {trail} to reach {sought}, which a target holds already");
+                Located::Missing(missing) if waits && missing.may_pass() => {
+                    let reason = format!(
+                        "waiting for {trail} to reach {sought}, which a target holds already; {missing}"
+                    );
                     if !std::mem::replace(&mut has_warned, true) {
                         tracing::warn!("{reason}");
                     }

@@ -10,7 +10,7 @@ mod finder;
 
 use std::sync::Arc;
 
-pub use advice::another_trail;
+pub use advice::{another_trail, begins_too_late};
 pub use finder::Finder;
 use finder::Found;
 use handlers::{Owner, Recovered, StoredPosition};

@@ -7,6 +7,7 @@ use trail::{Bookmark, Entry, Error, Position, Result};
 use super::Session;
 use crate::checkpoint::Span;
 use crate::origin::Gate;
+use crate::resume::begins_too_late;
 use crate::step::{LeftOut, Step};
 
 impl Session<'_, '_> {
@@ -92,8 +93,12 @@ impl Session<'_, '_> {
             return Ok(true);
         }
         let Some((gate, first)) = self.gate.filter(|(_, from)| start >= *from) else { return Ok(false) };
+        let is_first = std::mem::take(&mut self.is_trail_unproven);
         if !gate.admits(transaction) {
             return Ok(true);
+        }
+        if is_first && gate.may_miss_commits_before(transaction) {
+            return Err(begins_too_late(&self.delivery.shared, gate, transaction));
         }
         self.report_gated();
         self.gate = None;

@@ -10,7 +10,7 @@ use groups::Secrecy;
 use handlers::Occasion;
 use outbox::Outbox;
 use trail::model::Transaction;
-use trail::{Entry, Error, Event, Kind, Place, Position, Reader, Record, Result, Wait};
+use trail::{Bookmark, Entry, Error, Event, Kind, Place, Position, Reader, Record, Result, Wait};
 use unselected::SourceTables;
 
 use crate::checkpoint::Span;
@@ -32,6 +32,8 @@ pub struct Session<'a, 'run> {
     open: Option<Open>,
     /// The time or SCN at which the group was told to begin, until a transaction has reached it; and from where it counts.
     gate: Option<(Gate, Position)>,
+    /// Nothing was ever read or passed over, so nothing shows that the trail reaches back to the gate.
+    is_trail_unproven: bool,
     /// What an earlier one has passed over.
     was_gated: Option<(Span, Option<Gate>)>,
     /// The time or SCN that the targets were loaded as of, if they were.
@@ -75,7 +77,11 @@ impl<'a, 'run> Session<'a, 'run> {
             held.push((lane.name.clone(), lane.progress.clone()));
         }
         let placement = delivery.shared.board().ledger.placement().clone();
+        let is_untouched = |at: &Bookmark| at.last().is_none() && at.read_to() == at.next;
+        let is_trail_unproven =
+            !placement.consent.accepts_gap && held.iter().all(|(_, lane)| is_untouched(&lane.reached.at));
         Ok(Self {
+            is_trail_unproven,
             outbox: Outbox::start(lanes, &**delivery.shared.run.disk())?,
             delivery,
             lanes: held,

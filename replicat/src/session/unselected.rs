@@ -103,7 +103,8 @@ impl Session<'_, '_> {
     /// For when all that the trail has is read.
     pub(super) fn report_idle_statements(&mut self) {
         let (idle, run) = (&self.delivery.idle, &self.delivery.shared.run);
-        if std::mem::take(&mut self.has_idle_changed) {
+        // Before the group's beginning, no statement can select anything.
+        if self.gate.is_none() && std::mem::take(&mut self.has_idle_changed) {
             run.detail("Selected Nothing", idle.listing());
         }
         let is_typo = self.suspects.drain(..).any(|sighting| sighting.suggests_typo(idle));

@@ -233,3 +233,51 @@ fn a_file_that_begins_inside_a_transaction_gives_its_part_only_to_those_who_ask_
     site.ok("extract run pmp --until-end");
     assert_eq!(site.dump("dirdat/p2").len(), 21 - first);
 }
+
+#[test]
+fn an_scn_before_the_trails_beginning_is_a_gap() {
+    for (start, is_gap) in [
+        ("--after-scn 1008", true),
+        ("--after-scn 1009", false),
+        ("--at-scn 1009", true),
+        ("--at-scn 1010", false),
+    ] {
+        let (site, _trail) = Site::with_trail();
+        site.ok("replicat delete rep");
+        site.ok(&format!("replicat add rep --trail dirdat/or {start}"));
+        if is_gap {
+            for _ in 0..2 {
+                site.deliver("").expect(1).says(&["only at SCN 1010", "replicat alter rep --accept-gap"]);
+            }
+            site.ok("replicat alter rep --accept-gap");
+        }
+        site.delivers("", 1..=12);
+    }
+}
+
+#[test]
+fn what_was_passed_over_shows_that_the_trail_began_in_time_even_once_it_is_purged() {
+    let (site, mut trail) = Site::with_trail();
+    site.ok("replicat alter rep --after-scn 1065");
+    site.delivers("", []);
+    assert!(!site.ok("replicat info rep").stdout.contains("Selected Nothing"));
+    std::fs::remove_file(site.path("dirdat/or000041")).unwrap();
+    trail.commit(&inserts(13..=13));
+    site.delivers("", [13]);
+}
+
+#[test]
+fn showch_says_when_its_scn_is_no_place_for_another_product_to_go_on() {
+    let (site, mut trail) = Site::with_trail();
+    let showch = || site.ok("replicat info rep --showch").stdout;
+    site.delivers("", 1..=12);
+    let clean = showch();
+    assert!(!clean.contains("Not yet delivered") && !clean.contains("may be further"), "{clean}");
+    trail.write(&Transaction { commit_scn: Scn(1060), ..transaction(7) }, &inserts(13..=13));
+    trail.sync();
+    assert_holds(&showch(), &["CSN delivered: 1060", "Not yet delivered whole: transaction 1.1.7"]);
+    let running = site.spawn("replicat run rep");
+    testkit::wait_until("a start", || running.stderr().contains("starts at"));
+    running.kill();
+    assert_holds(&showch(), &["The targets may be further"]);
+}

@@ -192,3 +192,38 @@ fn a_stored_group_of_format_1_goes_on() {
     // The script is gone, so only the trail can have known the types.
     assert!(!home.read("dirrpt/EXT.rpt").contains("no definition"));
 }
+
+#[test]
+fn an_added_table_gets_all_of_each_transaction_that_was_open() {
+    let (mut workload, whole) = (Workload::new(workload::Options::default()), Sandbox::default());
+    let (tables, export) = (workload.create_tables(), workload.export(400).rows);
+    let rows: Vec<_> = export.split_inclusive('\n').collect();
+    let mine = |home: &Sandbox, file: &str, rows: &[&str], selection: &str| {
+        home.write("tables.sql", &tables);
+        home.write(file, rows.concat());
+        home.ok(&format!("{MINE_FOLDER} {selection}"));
+        Vec::from_iter(home.dump("dirdat/or").iter().map(essence))
+    };
+    let all = mine(&whole, "in/1", &rows, "");
+    for stop in (40..rows.len()).step_by(rows.len() / 12) {
+        let committed = mine(&Sandbox::default(), "in/1", &rows[..stop], "").len();
+        let home = Sandbox::default();
+        let narrow = mine(&home, "in/1", &rows[..stop], "--table SHOP.CUSTOMERS").len();
+        let wide = mine(&home, "in/2", &rows[stop..], "--table SHOP.CUSTOMERS --table SHOP.*");
+        assert_eq!(wide[narrow..], all[committed..], "after {stop} rows");
+    }
+}
+
+#[test]
+fn a_first_sequence_is_refused_for_a_trail_that_has_begun_lower() {
+    let home = three_transactions().home(NOTES);
+    for _ in 0..2 {
+        home.ok(&format!("{MINE} --first-seqno 41"));
+    }
+    for command in [MINE, "extract add ext --trail dirdat/or"] {
+        home.run(&format!("{command} --first-seqno 500"))
+            .expect(2)
+            .says(&["up to sequence 41", "another prefix"]);
+    }
+    home.run("extract info ext").expect(2).says(&["does not exist"]);
+}

@@ -193,3 +193,33 @@ fn a_mended_wildcard_gets_the_logs_that_were_mined_without_it() {
     site.home.ok(super::MINE);
     assert_eq!(site.changes(), ["insert 1|a", "insert 2|b", "insert 3|c"]);
 }
+
+#[test]
+fn an_added_table_gets_all_of_each_transaction_that_was_open() {
+    let mut site = Site::new();
+    let other = table("APP.U(ID NUMBER(10) KEY)");
+    let object = site.database.add_table(&other);
+    site.home.write("dictionary.json", site.database.dictionary().to_string());
+    let insert_other = |site: &mut Site, transaction, row| {
+        site.log_in((object, object), transaction, 0, &testkit::insert(&other, row), Style::default());
+    };
+    insert_other(&mut site, 3, "30");
+    site.switch();
+    insert_other(&mut site, 1, "10");
+    let begins = site.switch();
+    site.commit_row("1|a");
+    insert_other(&mut site, 3, "31");
+    site.commit(3);
+    site.switch();
+    let narrow = format!("{MINE} --table APP.T");
+    site.home.ok(&narrow);
+
+    let begins = withhold(begins);
+    insert_other(&mut site, 1, "11");
+    site.commit(1);
+    site.mine().expect(1).says(&["APP.U is newly selected", "transaction 3.1.700", "log sequence 43"]);
+    site.home.write(&begins[0].0, &begins[0].1);
+    site.home.ok(MINE);
+    site.home.ok(MINE);
+    assert_eq!(site.changes(), ["insert 1|a", "insert 10", "insert 11"]);
+}

@@ -35,6 +35,8 @@ pub enum Located {
 pub enum Missing {
     /// It may yet grow that far.
     NotReached,
+    /// Its bytes are there, with no mark after them. A power loss leaves that, until the writer has recovered.
+    Unmarked,
     /// The oldest file that can be read, which begins after it.
     BeginsAfter(Seqno),
     /// This transaction was not read before, and the last one that was read does not come before it.
@@ -42,10 +44,18 @@ pub enum Missing {
     OtherDatabase(SourceId),
 }
 
+impl Missing {
+    /// Whether the trail's writer may yet mend it.
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::NotReached | Self::Unmarked)
+    }
+}
+
 impl Display for Missing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NotReached => f.write_str("it ends before that"),
+            Self::Unmarked => f.write_str("its last bytes are not marked as durable, as after a power loss"),
             Self::BeginsAfter(seqno) => write!(f, "it begins after that, with sequence {seqno}"),
             Self::Differs(at, other) => write!(f, "it goes another way with {other}, at {at}"),
             Self::OtherDatabase(source) => write!(f, "it is of {source}"),
@@ -68,7 +78,6 @@ enum Check {
     Fails,
     /// The trail has lost its end, or a copy of it is still arriving.
     EndsBefore,
-    /// Its bytes are there, with no mark after them. A power loss leaves that, until the writer has recovered.
     Unmarked,
     Waits(Wait),
 }
@@ -102,7 +111,7 @@ impl Locator {
         &self.bookmark
     }
 
-    /// After a wait, or [`Missing::NotReached`], it goes on from where it was.
+    /// After a wait, or what [`Missing::may_pass`], it goes on from where it was.
     pub fn poll(&mut self) -> Result<Located> {
         if let Some(outcome) = &self.outcome {
             return Ok(outcome.clone());
@@ -110,7 +119,7 @@ impl Locator {
         let located = match self.check()? {
             Check::Holds => Located::InPlace,
             Check::Waits(wait) => Located::Waiting(wait),
-            Check::Unmarked => Located::Missing(Missing::NotReached),
+            Check::Unmarked => Located::Missing(Missing::Unmarked),
             Check::Fails => self.search()?,
             Check::EndsBefore => match self.search()? {
                 // Its last transaction may be purged, and other records may lie between that and its place.
@@ -123,10 +132,12 @@ impl Locator {
                 other => other,
             },
         };
-        if !matches!(
-            located,
-            Located::Searching | Located::Waiting(_) | Located::Missing(Missing::NotReached)
-        ) {
+        let is_final = match &located {
+            Located::Searching | Located::Waiting(_) => false,
+            Located::Missing(missing) => !missing.may_pass(),
+            Located::InPlace | Located::Moved(_) => true,
+        };
+        if is_final {
             (self.outcome, self.search) = (Some(located.clone()), None);
         }
         Ok(located)

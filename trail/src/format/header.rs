@@ -52,7 +52,7 @@ impl Header {
     pub(crate) fn parse(bytes: &[u8]) -> Result<Option<Self>> {
         if !MAGIC.starts_with(&bytes[..bytes.len().min(MAGIC.len())]) {
             return Err(Error::damaged("this is not a Redotrail trail file, or it is damaged at RBA 0").hint(
-                "Restore it from a good copy. If GoldenGate has written it, turn it into a trail with `extract mine`.",
+                "Restore it from a good copy. If GoldenGate has written it, give our trail another prefix; `extract mine` can read that one.",
             ));
         }
         let Some(bytes) = bytes.first_chunk::<HEADER_BYTES>() else { return Ok(None) };

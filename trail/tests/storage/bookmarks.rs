@@ -49,7 +49,7 @@ fn a_lost_mark_is_waited_for_and_moves_nothing() {
 
     let mut locator = locator(disk.observer(), bookmark.trail, &bookmark);
     let located = locator.poll().unwrap();
-    assert!(matches!(located, Located::Missing(Missing::NotReached)), "{located:?}");
+    assert!(matches!(located, Located::Missing(Missing::Unmarked)), "{located:?}");
     let _recovered = Writer::open(disk.shared(), series(), options()).unwrap();
     assert!(matches!(locator.poll().unwrap(), Located::InPlace));
 }

@@ -37,7 +37,7 @@ use trail::{Error, IoContext, Result, Watcher};
 use crate::assembly::{ExportPlace, Line};
 use crate::capture::Capture;
 use crate::commit_clock::CommitClock;
-use crate::logminer::{Miner, Starts};
+use crate::logminer::{Miner, PassedOver, Starts};
 
 pub(crate) const METHOD: Method =
     Method { name: "exports", words: "exported rows", relays: false, unselected: Unselected::Named };
@@ -146,6 +146,7 @@ impl Source for Exports<'_> {
             Resume { end: self.at, has_unread: self.has_unread, reread_from, last_commit: self.last_commit };
         out.set_note(resume::NOTE, Some(&resume));
         out.set_note(STARTS_NOTE, self.miner.starts.as_ref());
+        self.miner.passed_over.store(out, &self.capture.catalog);
         self.miner.clock.store(out);
         let first_needed = reread_from.map(|from| from.place.line.input);
         let reread = self.inputs.iter().rev().take_while(|input| Some(input.number) >= first_needed);
@@ -171,7 +172,7 @@ impl Source for Exports<'_> {
 }
 
 impl<'a> Exports<'a> {
-    pub fn open(job: &Job<'a>, capture: Capture, out: &mut Emitter) -> Result<Self> {
+    pub fn open(job: &Job<'a>, mut capture: Capture, out: &mut Emitter) -> Result<Self> {
         let (settings, follows) = (&job.params.extract, !job.options.until_end);
         capture.check_protection(out, [], capture.catalog.has_script())?;
         let resume: Option<Resume> = out.note(resume::NOTE)?;
@@ -182,7 +183,11 @@ impl<'a> Exports<'a> {
         miner.starts =
             Some(starts.unwrap_or_else(|| if lacks_starts { Starts::midway() } else { Starts::default() }));
         miner.is_filtered = settings.is_filtered;
-        let (resume, inputs) = (resume.unwrap_or_default(), Input::load_all(out)?);
+        let (mut resume, inputs) = (resume.unwrap_or_default(), Input::load_all(out)?);
+        (miner.passed_over, miner.commits_read) = (PassedOver::load(out, &mut capture)?, resume.end.commits);
+        let wanted = miner.passed_over.first_wanted(&capture.catalog);
+        let wanted = wanted.map(|rows| Landmark { place: rows.place, id: rows.id, scn: rows.scn });
+        resume.reread_from = resume.reread_from.into_iter().chain(wanted).min_by_key(|from| from.place);
         let files = SourceFiles(&settings.source_files);
         let replay = Replay::load(out, inputs.last(), &files.list(true)?)?;
         Ok(Self {
@@ -248,7 +253,7 @@ impl<'a> Exports<'a> {
         if !gone.is_empty() {
             let (xid, scn, gone) = (from.id.xid, from.scn, gone.join(", "));
             return Err(Error::data(format!("rows from transaction {xid} (SCN {scn}) on must be read again, but these files are gone: {gone}"))
-                .hint("Put them back, or name them among the inputs if they were moved."));
+                .hint("Put them back, or name them among the inputs if they were moved. If you have just added a table, you can also wait with it until that transaction has ended."));
         }
         self.at = from.place;
         let is_known = |path: &PathBuf| self.inputs.iter().any(|input| Path::new(&input.path) == path);

@@ -3,6 +3,7 @@
 mod captured;
 mod clock;
 mod fields;
+mod passed_over;
 mod row;
 mod starts;
 mod tables;
@@ -15,6 +16,7 @@ pub(crate) use captured::{SYSTEM_SCHEMAS, is_captured};
 use clock::{RowTime, TimeReader};
 pub(crate) use fields::{Field, Fields};
 use params::{Loss, Spelling};
+pub(crate) use passed_over::PassedOver;
 pub(crate) use row::{Code, Raw, Row, RowOf};
 pub(crate) use starts::Starts;
 use tables::Subject;
@@ -40,6 +42,9 @@ pub(crate) struct Miner {
     pub clock: CommitClock,
     /// Kept for exports. A live source itself goes back to each transaction's beginning.
     pub starts: Option<Starts>,
+    pub passed_over: PassedOver,
+    /// How many commits of the exports earlier runs have dealt with, by the tables that were selected then.
+    pub commits_read: u64,
     /// `FILTEREDEXPORT`
     pub is_filtered: bool,
     times: TimeReader,
@@ -57,6 +62,8 @@ impl Miner {
             tables: Tables::default(),
             clock,
             starts: None,
+            passed_over: PassedOver::default(),
+            commits_read: 0,
             is_filtered: false,
             times: TimeReader::default(),
             unfinished: BTreeMap::new(),
@@ -137,6 +144,11 @@ impl Miner {
             Code::Rollback => {
                 self.unfinished.remove(&row.id);
                 capture.assembler.roll_back(row.id, row.scn);
+                self.passed_over.end(row.id);
+            }
+            Code::Commit if in_export.is_some_and(|place| place.commits < self.commits_read) => {
+                capture.assembler.close(row.id);
+                self.passed_over.end(row.id);
             }
             Code::Commit => {
                 capture.assembler.check_not_given_up(row.id).map_err(|error| here(capture, error))?;
@@ -145,6 +157,7 @@ impl Miner {
                 if let Some(id) = described.map_err(|error| here(capture, error))? {
                     capture.commit(out, id, &self.transaction, order, dictionary)?;
                 }
+                self.passed_over.end(row.id);
             }
             _ if row.continues || self.unfinished.contains_key(&row.id) => {
                 if let Some((origin, whole)) = self.join(row, origin).map_err(|error| here(capture, error))? {
@@ -209,6 +222,10 @@ impl Miner {
                 if let (Code::Change(op), false) = (row.code, row.is_undo) {
                     capture.pass_over(table, op);
                 }
+                origin
+                    .in_export
+                    .iter()
+                    .for_each(|place| self.passed_over.add(row.id, (*place, origin.scn), table));
                 return Ok(());
             }
             Subject::Other => return Ok(()),

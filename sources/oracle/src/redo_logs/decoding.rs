@@ -61,7 +61,7 @@ impl Decoding {
         Self { stream, decoder, records: 0, wanted: objects, spares: Vec::new() }
     }
 
-    /// Goes on until the stream halts, or with `None` until a reply has asked for a pause. `feed` has then taken
+    /// Goes on until the stream halts, or with `None` until a checkpoint is due. `feed` has then taken
     /// all that was decoded, also before an error of the logs. After an error of its own it has not.
     pub fn run(
         &mut self,
@@ -98,7 +98,7 @@ impl Decoding {
         let recording = spares.pop().unwrap_or_default();
         let mut recorder =
             Recorder { wanted, spares, recording, recordings, replies, unanswered: 0, pauses: false };
-        let mut last_time = None;
+        let (mut last_time, was_rereading) = (None, stream.is_rereading());
         let mut record_all = || {
             while !recorder.pauses {
                 let keeps_time = keeps_time && !stream.is_rereading();
@@ -114,6 +114,8 @@ impl Decoding {
                     .map_err(|error| error.at(index.path_of(record.origin).display()))?;
                 stream.advance();
                 *records += 1;
+                // The stored position stands still until then, so a checkpoint is due.
+                recorder.pauses |= was_rereading && !stream.is_rereading();
                 if records.is_multiple_of(MOST_RECORDS) {
                     recorder.hand_over(RECORDINGS_AHEAD)?;
                 }

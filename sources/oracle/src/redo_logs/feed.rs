@@ -15,7 +15,7 @@ use trail::model::{LogAddress, Op, RowId, Scn, Thread, Transaction};
 use trail::{Error, Result};
 
 use super::follow_ddl::Statement;
-use super::place::Place;
+use super::place::ThreadMark;
 use super::progress::Progress;
 use super::system_rows;
 use super::tables::{Described, Entry, Tables};
@@ -35,7 +35,8 @@ pub(super) struct Feed {
     pub clock: CommitClock,
     /// No row that committed up to here is published by this run.
     settled: Option<Scn>,
-    read_before: Vec<(Thread, Place)>,
+    /// How far earlier runs have read.
+    read_before: Vec<ThreadMark>,
     container_uid: Option<u32>,
     statements: HashMap<TransactionId, Vec<(Statement, Origin)>>,
     images: RowImages,
@@ -63,7 +64,7 @@ impl Feed {
             last_commit: progress.last_commit,
             unseen_begins: 0,
             settled: progress.last_commit.max(capture.unwanted.up_to_scn),
-            read_before: progress.threads.iter().map(|mark| (mark.thread, mark.read_to)).collect(),
+            read_before: progress.threads.clone(),
             container_uid: dictionary
                 .container
                 .as_ref()
@@ -138,7 +139,7 @@ impl Feed {
             Stray::Unknown => None,
         };
         let name = match entry {
-            _ if Some(record.origin.into()) < self.read_before(record) => return Ok(()),
+            _ if self.was_read(record) => return Ok(()),
             Some(None) => return Ok(()),
             entry => entry.flatten().map(|entry| entry.name().clone()),
         };
@@ -272,7 +273,7 @@ impl Feed {
             return Ok(());
         }
         let is_time_sure = self.describe(id, record, commit);
-        let is_new = self.capture.is_new(out, &self.transaction, Order::Log);
+        let is_new = !self.was_read(record) && self.capture.is_new(out, &self.transaction, Order::Log);
         if is_new && has_changes {
             self.check_whole_and_in_order(id, begin_seen)?;
         }
@@ -292,7 +293,11 @@ impl Feed {
                     .at(format_args!("table {}, SCN {}, redo address {address}", statement.table, origin.scn))
             })?);
         }
-        self.capture.commit(out, id, &self.transaction, Order::Log, &mut NoDictionary)?;
+        if is_new {
+            self.capture.commit(out, id, &self.transaction, Order::Log, &mut NoDictionary)?;
+        } else {
+            self.capture.assembler.close(id);
+        }
         altered.into_iter().for_each(|described| self.tables.set(described, &mut self.capture));
         Ok(())
     }
@@ -403,7 +408,7 @@ impl Feed {
         if begin_seen
             || is_elsewhere
             || self.is_unwanted(record)
-            || Some(record.origin.into()) <= self.read_before(record)
+            || Some(record.origin.into()) <= self.mark_before(record).map(|mark| mark.read_to)
         {
             return;
         }
@@ -422,9 +427,13 @@ impl Feed {
         self.capture.unwanted.includes(record.scn, time)
     }
 
-    /// How far an earlier run has read the record's thread.
-    fn read_before(&self, record: &Record<'_>) -> Option<Place> {
-        self.read_before.iter().find(|(thread, _)| *thread == record.origin.thread).map(|(_, place)| *place)
+    /// Whether an earlier run has dealt with the record, by the tables that were selected then.
+    fn was_read(&self, record: &Record<'_>) -> bool {
+        self.mark_before(record).is_some_and(|mark| mark.has_read(record))
+    }
+
+    fn mark_before(&self, record: &Record<'_>) -> Option<&ThreadMark> {
+        self.read_before.iter().find(|mark| mark.thread == record.origin.thread)
     }
 }
 

@@ -4,6 +4,7 @@
 //! `redo` crate decode them, and `feed` hands the events to the capture. `tables` keeps the dictionary true as
 //! DDL and new partitions come by.
 
+mod added_tables;
 mod decoding;
 mod feed;
 mod follow_ddl;
@@ -113,7 +114,9 @@ impl Source for RedoLogs<'_> {
                 }
                 losses.meet(Loss::Dictionary, look_ahead::fault(end, scn), None, &self.files.0.join(", "))?;
             }
+            self.go_back_for_added_tables(out)?;
             self.check_start()?;
+            self.store_selection(out);
             self.has_begun = true;
         }
         let Some(halt) = self.read(out)? else { return Ok(Poll::More) };
@@ -131,7 +134,10 @@ impl Source for RedoLogs<'_> {
             self.progress.last_commit = self.feed.last_commit;
             out.set_note(progress::NOTE, Some(&self.progress));
             self.feed.clock.store(out);
-            self.feed.tables.store(out);
+            if self.feed.tables.store(out) && self.has_begun {
+                self.store_selection(out);
+            }
+            self.feed.capture.run.detail("Keep Logs From", Some(self.progress.first_needed_logs()));
         }
     }
 
@@ -147,6 +153,8 @@ impl Source for RedoLogs<'_> {
         if has_succeeded {
             out.report(&plural(self.decoding.records, "redo record"));
             self.report_open();
+        } else if self.is_feed_behind {
+            tracing::info!("a later run needs {} and all after it", self.progress.first_needed_logs());
         }
         self.feed.capture.losses.report();
         Ok(())
@@ -158,7 +166,7 @@ impl<'a> RedoLogs<'a> {
         let progress: Progress = out.note(progress::NOTE)?.unwrap_or_default();
         let (files, spill_folder) = (SourceFiles(&job.params.extract.source_files), spill_folder(job));
         let mut decoder = Decoder::new(spill_folder.clone());
-        progress.begun.iter().for_each(|(id, user)| decoder.remember_begin(*id, user));
+        progress.begun.iter().for_each(|begun| decoder.remember_begin(begun.id, &begun.user));
         let stream = Stream::new(&progress.threads, &dictionary.threads);
         let mut feed = Feed::new(capture, out, dictionary, &job.params.extract, &progress)?;
         Ok(Self {
@@ -234,7 +242,7 @@ impl<'a> RedoLogs<'a> {
             let Self { decoding, index, feed, progress, is_feed_behind, .. } = self;
             let halt = decoding.run(index, feed.clock.can_be_ambiguous(), |recording| {
                 let fed = recording.replay(|record, yielded| {
-                    progress.reach(record.origin);
+                    progress.reach(record);
                     feed.take(out, record, yielded)
                         .map_err(|error| error.at(index.path_of(record.origin).display()))
                 });
@@ -278,14 +286,12 @@ impl<'a> RedoLogs<'a> {
             );
         }
         if let Some((id, open)) = capture.assembler.iter().min_by_key(|(_, open)| open.first.scn) {
-            let keep: Vec<_> =
-                self.progress.threads.iter().map(|mark| mark.restart_log().to_string()).collect();
             tracing::warn!(
                 "{} still open at the end; the oldest is {} (SCN {}). A later run completes them, so keep {} and all after it.",
                 plural(capture.open().len() as u64, "transaction"),
                 id.xid,
                 open.first.scn,
-                keep.join(" and ")
+                self.progress.first_needed_logs()
             );
         }
     }

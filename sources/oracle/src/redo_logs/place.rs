@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use bincode::{Decode, Encode};
-use redo::Origin;
+use redo::{Origin, Record};
 use trail::model::{Scn, Thread};
 
 #[derive(Clone, Copy, Debug)]
@@ -43,11 +43,17 @@ pub(super) struct ThreadMark {
     pub restart: Place,
     /// All before this has been read once.
     pub read_to: Place,
+    /// So have that write's records below this SCN.
+    pub read_below: Scn,
     /// The sequence that follows the last finished log, and the SCN at which it must begin.
     pub link: Option<(u32, Scn)>,
 }
 
 impl ThreadMark {
+    pub fn has_read(&self, record: &Record<'_>) -> bool {
+        (record.origin.into(), record.scn) < (self.read_to, self.read_below)
+    }
+
     pub fn restart_log(&self) -> LogName {
         LogName { thread: self.thread, sequence: Some(self.restart.sequence) }
     }

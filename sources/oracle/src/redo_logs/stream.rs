@@ -57,6 +57,15 @@ impl Stream {
         }
     }
 
+    /// Call it before any record is read.
+    pub fn restart_at(&mut self, marks: &[ThreadMark]) {
+        for lane in &mut self.lanes {
+            if let Some(mark) = marks.iter().find(|mark| mark.thread == lane.mark.thread) {
+                *lane = Lane::new(&ThreadMark { restart: mark.restart, ..lane.mark });
+            }
+        }
+    }
+
     pub fn is_unstarted(&self) -> bool {
         self.lanes.is_empty()
     }
@@ -80,6 +89,7 @@ impl Stream {
                         first_sequence: sequence,
                         restart: start,
                         read_to,
+                        read_below: Scn(0),
                         link,
                     }));
                 }
@@ -138,7 +148,11 @@ impl Stream {
 
     /// As if no transaction were open.
     pub fn marks(&self) -> impl Iterator<Item = ThreadMark> {
-        self.lanes.iter().map(|lane| ThreadMark { restart: lane.place(), read_to: lane.place(), ..lane.mark })
+        self.lanes.iter().map(|lane| {
+            let next = (lane.place(), lane.batch.order(lane.index).map_or(Scn(0), |(scn, _)| scn));
+            let (read_to, read_below) = next.max((lane.mark.read_to, lane.mark.read_below));
+            ThreadMark { restart: lane.place(), read_to, read_below, ..lane.mark }
+        })
     }
 }
 
@@ -196,7 +210,7 @@ impl Lane {
         let Some(log) = index.get(thread, sequence) else {
             if self.next < self.mark.read_to {
                 return Err(Error::data(format!(
-                    "{name} must be read again for a transaction that was open, but it is gone"
+                    "{name} must be read again for transactions that were not complete, but it is gone"
                 ))
                 .hint("Put it back, with the logs that follow it, or name them among the inputs."));
             }

@@ -237,10 +237,17 @@ impl Tables {
         }
     }
 
-    pub fn store(&mut self, out: &mut Emitter) {
-        for object in std::mem::take(&mut self.changed) {
-            out.set_note(&note_of(object), Some(&self.entries[&object].described));
+    /// Says whether any has changed.
+    pub fn store(&mut self, out: &mut Emitter) -> bool {
+        let changed = std::mem::take(&mut self.changed);
+        for object in &changed {
+            out.set_note(&note_of(*object), Some(&self.entries[object].described));
         }
+        !changed.is_empty()
+    }
+
+    pub fn selected(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.values().filter(|entry| entry.is_selected)
     }
 
     /// Says of each object that may have changed since the last call whether it is wanted now.

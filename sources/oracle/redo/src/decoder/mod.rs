@@ -27,7 +27,7 @@ use trail::{Error, Result};
 use transaction::{Buffers, Context, Failure, Transaction};
 
 use crate::field::Malformed;
-use crate::record::{Container, ObjectId, Record, SegmentId};
+use crate::record::{Container, ObjectId, Origin, Record, SegmentId};
 use crate::vector::{Opcode, Undo, UndoHeader, Vector};
 
 const SPARE_BUFFERS: usize = 64;
@@ -66,9 +66,9 @@ impl Decoder {
         }
     }
 
-    /// Each with its user.
-    pub fn open_transactions(&self) -> impl Iterator<Item = (&OpenTransaction, &[u8])> {
-        self.transactions.open.values().map(|transaction| (&transaction.open, &transaction.buffers.user[..]))
+    /// Each with its user, and its first record if this decoder has read that.
+    pub fn open_transactions(&self) -> impl Iterator<Item = (&OpenTransaction, &[u8], Option<Origin>)> {
+        self.transactions.open.values().map(|it| (&it.open, &it.buffers.user[..], it.began))
     }
 
     /// Tells a restart of a transaction whose begin an earlier run saw, so that it need not be read again.
@@ -223,7 +223,9 @@ impl Transactions {
             }
             *transaction = fresh();
         }
-        if !begins {
+        if begins {
+            transaction.began.get_or_insert(cx.record.origin);
+        } else {
             transaction.open.needed_from.get_or_insert(cx.record.origin);
         }
         Ok(transaction)

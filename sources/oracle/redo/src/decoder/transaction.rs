@@ -10,7 +10,7 @@ use super::pieces::{Pair, Pieces};
 use super::split_undo::SplitUndo;
 use super::{Ddl, Event, Obstacle, OpenTransaction, RowChange, Sink};
 use crate::field::Malformed;
-use crate::record::{ObjectId, Record, SegmentId};
+use crate::record::{ObjectId, Origin, Record, SegmentId};
 use crate::vector::{DdlChunk, RowAddress, RowOp, RowOpKind, Statement};
 
 /// An obstacle concerns one transaction. An error ends the decoding.
@@ -57,6 +57,8 @@ pub(super) struct Buffers {
 #[derive(Debug)]
 pub(super) struct Transaction {
     pub open: OpenTransaction,
+    /// Its first record, if this decoder has read that.
+    pub began: Option<Origin>,
     pub is_announced: bool,
     pub has_ddl: bool,
     pub buffers: Box<Buffers>,
@@ -74,6 +76,7 @@ impl Transaction {
         buffers.split_undo.clear();
         Self {
             open,
+            began: None,
             is_announced: false,
             has_ddl: false,
             buffers,
