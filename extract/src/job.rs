@@ -7,7 +7,7 @@ use groups::Run;
 use params::{Params, SourceBegin, Spelling};
 use ship::Outbound;
 use trail::model::UtcTime;
-use trail::{Error, Result, Seqno, Stored, WriterOptions};
+use trail::{CapturedFrom, Error, Result, Seqno, Stored, WriterOptions};
 
 use crate::emitter::{Emitter, PLACEMENT_NOTE, Target};
 use crate::group::{Begin, Checkpoint, check_first_seqno};
@@ -127,7 +127,11 @@ impl Job<'_> {
                 Placement { begin, epoch, rollover }
             }
             None => {
-                Placement { begin: if begin == Begin::Resume { from_file } else { begin }, epoch, rollover }
+                let begin = if begin == Begin::Resume { from_file } else { begin };
+                if let Begin::Scn(scn) = begin {
+                    out.set_note(CapturedFrom::NOTE, Some(&CapturedFrom(scn)));
+                }
+                Placement { begin, epoch, rollover }
             }
         };
         out.set_note(PLACEMENT_NOTE, Some(&placement));

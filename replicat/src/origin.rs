@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use bincode::{Decode, Encode};
 use groups::text::{local_time, plural};
-use trail::model::{Scn, Transaction, TransactionKind, UtcTime};
+use trail::model::{Scn, Transaction, UtcTime};
 use trail::{Error, Event, Position, Rba, Reader, Result, Seqno, Start, TrailPath, Wait, disk};
 
 /// What an operator asks for.
@@ -38,14 +38,13 @@ impl Gate {
         }
     }
 
-    /// Whether it would admit commits that lie before a trail which begins with `first`. A snapshot holds them all.
-    pub fn may_miss_commits_before(self, first: &Transaction) -> bool {
-        let lowest = match self {
-            Self::Time(_) => return false,
-            Self::AtScn(scn) => scn,
-            Self::AfterScn(scn) => Scn(scn.0.saturating_add(1)),
-        };
-        first.kind != TransactionKind::Snapshot && first.commit_scn > lowest
+    /// Whether it admits commits below this SCN. A time shows nothing, as `BEGIN NOW` precedes a new trail.
+    pub fn admits_below(self, scn: Scn) -> bool {
+        match self {
+            Self::Time(_) => false,
+            Self::AtScn(lowest) => lowest < scn,
+            Self::AfterScn(passed) => passed.0.saturating_add(1) < scn.0,
+        }
     }
 }
 

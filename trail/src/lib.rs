@@ -12,6 +12,7 @@
 
 mod batch;
 mod bookmark;
+mod captured_from;
 mod checkpoint;
 pub mod codec;
 pub mod disk;
@@ -34,6 +35,7 @@ mod writer;
 
 pub use batch::{Batch, Packed};
 pub use bookmark::{Bookmark, ChangeHash, Located, Locator, Missing, Witness};
+pub use captured_from::CapturedFrom;
 pub use checkpoint::{CheckpointFile, Stored};
 pub use encrypted::is_encrypted_before;
 pub use format::{FORMAT_VERSION, Header, MAX_BODY_BYTES, v1};

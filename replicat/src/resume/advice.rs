@@ -58,10 +58,10 @@ pub fn gap(shared: &Shared, bookmark: &Bookmark, start: &dyn std::fmt::Display) 
 /// The targets are empty, or loaded as of the gate, and `first` is the earliest that the trail has.
 pub fn begins_too_late(shared: &Shared, gate: Gate, first: &Transaction) -> Error {
     let (group, trail, scn) = (shared.group(), &shared.trail, first.commit_scn);
-    Error::data(format!("the group begins at {gate}, but {trail} only at SCN {scn}, so changes between the two may be missing"))
+    Error::data(format!("the group begins at {gate}, but {trail} begins only at SCN {scn}, so changes between the two may be missing"))
         .hint(format!(
-            "Bring the targets up to SCN {scn} or later by other means, and give that with `replicat alter {group} --after-scn`. \
-             Or mine from an earlier point into another trail. If there were no such changes: replicat alter {group} --accept-gap"
+            "Mine from that SCN into another trail. Or load the targets as of an SCN from {scn} on, and begin after that one. \
+         If the source had no changes for them in between: replicat alter {group} --accept-gap"
         ))
 }
 

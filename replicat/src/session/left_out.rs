@@ -1,8 +1,8 @@
 //! The changes that a session does not map: skipped transactions, and those before the group's start.
 
 use groups::text::plural;
-use trail::model::{TableName, Transaction};
-use trail::{Bookmark, Entry, Error, Position, Result};
+use trail::model::{TableName, Transaction, TransactionKind};
+use trail::{Bookmark, CapturedFrom, Entry, Error, Position, Result};
 
 use super::Session;
 use crate::checkpoint::Span;
@@ -97,8 +97,8 @@ impl Session<'_, '_> {
         if !gate.admits(transaction) {
             return Ok(true);
         }
-        if is_first && gate.may_miss_commits_before(transaction) {
-            return Err(begins_too_late(&self.delivery.shared, gate, transaction));
+        if is_first {
+            self.check_trail_reaches_back(gate, transaction, start)?;
         }
         self.report_gated();
         self.gate = None;
@@ -106,6 +106,18 @@ impl Session<'_, '_> {
             placement.gated = Some((Span { first, last: start }, placement.origin.gate.take()));
         })?;
         Ok(false)
+    }
+
+    /// `first` is the first transaction that the group has ever read. A snapshot holds all before it.
+    fn check_trail_reaches_back(&self, gate: Gate, first: &Transaction, start: Position) -> Result<()> {
+        if first.kind == TransactionKind::Snapshot || !gate.admits_below(first.commit_scn) {
+            return Ok(());
+        }
+        let shared = &*self.delivery.shared;
+        match CapturedFrom::in_file(&**shared.run.disk(), &shared.trail, start.seqno)? {
+            Some(CapturedFrom(scn)) if !gate.admits_below(scn) => Ok(()),
+            _ => Err(begins_too_late(shared, gate, first)),
+        }
     }
 
     pub(super) fn report_gated(&mut self) {

@@ -223,3 +223,33 @@ fn an_added_table_gets_all_of_each_transaction_that_was_open() {
     site.home.ok(MINE);
     assert_eq!(site.changes(), ["insert 1|a", "insert 10", "insert 11"]);
 }
+
+#[test]
+fn a_table_can_be_added_after_a_fault_in_another_thread() {
+    let mut site = Site::with("APP.T(ID NUMBER(10) KEY)", Options { threads: 2, ..Options::default() });
+    let other = table("APP.U(ID NUMBER(10) KEY)");
+    let object = site.database.add_table(&other);
+    site.home.write("dictionary.json", site.database.dictionary().to_string());
+    for id in 1..=40 {
+        site.log_in((object, object), id, 0, &testkit::insert(&other, &id.to_string()), Style::default());
+        site.commit(id);
+        if id % 7 == 0 {
+            site.insert(id, &format!("{}", 100 + id));
+            site.commit(id);
+        }
+    }
+    site.switch();
+    let run = |site: &Site, tables: &str| {
+        site.home.write(
+            "e.prm",
+            format!(
+                "EXTRACT e\nSOURCEFILE dirlog\nTABLEDEFS dictionary.json\nEXTTRAIL dirdat/or\n{tables}\n"
+            ),
+        );
+        site.home.run("extract paramfile e.prm --until-end")
+    };
+    run(&site, "TABLE APP.T, FILTER (1 / (ID - 135) <> 7);").expect(1);
+    run(&site, "TABLE APP.T;\nTABLE APP.U;").expect(0);
+    let ids = [107, 114, 121, 128, 135, 36, 37, 38, 39, 40];
+    assert_eq!(site.changes(), ids.map(|id| format!("insert {id}")));
+}

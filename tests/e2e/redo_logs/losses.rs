@@ -65,7 +65,9 @@ fn what_was_decoded_beyond_a_fault_is_read_again() {
         }
     }
     site.commit(1);
-    site.mine().expect(1).says(&["NOLOGGING load", "a later run needs log sequence 42 of thread 1"]);
+    site.mine()
+        .expect(1)
+        .says(&["NOLOGGING load", "a later run needs the logs from log sequence 42 of thread 1"]);
     assert_eq!(site.changes().len(), 999);
     site.home.ok(&format!("{MINE} --accept-loss nologging"));
     let inserts = (1..6000).map(|id| format!("insert {id}|a"));

@@ -253,7 +253,7 @@ impl<'a> Exports<'a> {
         if !gone.is_empty() {
             let (xid, scn, gone) = (from.id.xid, from.scn, gone.join(", "));
             return Err(Error::data(format!("rows from transaction {xid} (SCN {scn}) on must be read again, but these files are gone: {gone}"))
-                .hint("Put them back, or name them among the inputs if they were moved. If you have just added a table, you can also wait with it until that transaction has ended."));
+                .hint("Put them back, or name them among the inputs if they were moved. If a newly added table needs them, you can instead add it when that transaction has ended."));
         }
         self.at = from.place;
         let is_known = |path: &PathBuf| self.inputs.iter().any(|input| Path::new(&input.path) == path);

@@ -32,6 +32,13 @@ impl RedoLogs<'_> {
         else {
             return Ok(());
         };
+        if let Some(begun) = self.progress.begun.iter().find(|begun| begun.at.is_none()) {
+            let (table, xid) = (added.name(), begun.id.xid);
+            return Err(Error::data(format!(
+                "table {table} is newly selected, and the open transaction {xid} may have changed it before the upgrade"
+            ))
+            .hint("Add the table only when that transaction has ended."));
+        }
         let mut marks = self.progress.threads.clone();
         for mark in &mut marks {
             let begun = self.progress.begun.iter().filter_map(|begun| Some((begun.at?, begun.id.xid)));

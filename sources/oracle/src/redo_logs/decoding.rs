@@ -13,6 +13,7 @@ use redo::{
 use trail::{Error, Kind, Result};
 
 use super::log_index::LogIndex;
+use super::place::Place;
 use super::stream::{Halt, Stream};
 use super::system_rows;
 
@@ -66,14 +67,13 @@ impl Decoding {
     pub fn run(
         &mut self,
         index: &LogIndex,
-        keeps_time: bool,
         mut feed: impl FnMut(&Recording) -> Result<Reply>,
     ) -> Result<Option<Halt>> {
         thread::scope(|scope| {
             let ((sender, recordings), (replies, receiver)) = (channel(), channel());
             let decoder = thread::Builder::new()
                 .name("redo decoder".into())
-                .spawn_scoped(scope, move || self.decode(index, keeps_time, sender, receiver))
+                .spawn_scoped(scope, move || self.decode(index, sender, receiver))
                 .map_err(|cause| {
                     Error::new(Kind::Io, format!("cannot start a thread to decode redo: {cause}"))
                         .hint("Raise this user's limit of processes, or free some memory.")
@@ -90,7 +90,6 @@ impl Decoding {
     fn decode(
         &mut self,
         index: &LogIndex,
-        keeps_time: bool,
         recordings: Sender<Recording>,
         replies: Receiver<(Recording, Reply)>,
     ) -> Result<Option<Halt>> {
@@ -98,16 +97,18 @@ impl Decoding {
         let recording = spares.pop().unwrap_or_default();
         let mut recorder =
             Recorder { wanted, spares, recording, recordings, replies, unanswered: 0, pauses: false };
-        let (mut last_time, was_rereading) = (None, stream.is_rereading());
+        let (mut writes, was_rereading) = (Vec::new(), stream.is_rereading());
         let mut record_all = || {
             while !recorder.pauses {
-                let keeps_time = keeps_time && !stream.is_rereading();
                 let record = match stream.peek(index)? {
                     Ok(record) => record,
                     Err(halt) => return Ok(Some(halt)),
                 };
-                if keeps_time && last_time.replace(record.origin.time) != Some(record.origin.time) {
-                    recorder.push(&record, Yield::Time)?;
+                let write = (record.origin.thread, Place::from(record.origin));
+                if !writes.contains(&write) {
+                    writes.retain(|(thread, _)| *thread != write.0);
+                    writes.push(write);
+                    recorder.push(&record, Yield::Write)?;
                 }
                 decoder
                     .decode(&record, &mut recorder)

@@ -83,8 +83,10 @@ impl Feed {
         match yielded {
             Yield::Event(open, event) => self.event(out, open, record, event),
             Yield::Stray(stray, obstacle) => self.stray(stray, obstacle, record),
-            Yield::Time => {
-                self.clock.pass(record.origin.time);
+            Yield::Write => {
+                if self.clock.can_be_ambiguous() && !self.was_read(record) {
+                    self.clock.pass(record.origin.time);
+                }
                 Ok(())
             }
         }

@@ -154,7 +154,7 @@ impl Source for RedoLogs<'_> {
             out.report(&plural(self.decoding.records, "redo record"));
             self.report_open();
         } else if self.is_feed_behind {
-            tracing::info!("a later run needs {} and all after it", self.progress.first_needed_logs());
+            tracing::info!("a later run needs the logs from {} on", self.progress.first_needed_logs());
         }
         self.feed.capture.losses.report();
         Ok(())
@@ -240,7 +240,7 @@ impl<'a> RedoLogs<'a> {
         self.progress.update(&self.decoding);
         loop {
             let Self { decoding, index, feed, progress, is_feed_behind, .. } = self;
-            let halt = decoding.run(index, feed.clock.can_be_ambiguous(), |recording| {
+            let halt = decoding.run(index, |recording| {
                 let fed = recording.replay(|record, yielded| {
                     progress.reach(record);
                     feed.take(out, record, yielded)

@@ -75,9 +75,13 @@ impl Progress {
     /// Notes how far the feed has got. The place of a restart stays, as for a transaction that is open.
     #[inline]
     pub fn reach(&mut self, record: &Record<'_>) {
-        let mark = self.threads.iter_mut().find(|mark| mark.thread == record.origin.thread);
-        if let Some(mark) = mark.filter(|mark| !mark.has_read(record)) {
-            (mark.read_to, mark.read_below) = (record.origin.into(), record.scn);
+        for mark in &mut self.threads {
+            if mark.thread == record.origin.thread && !mark.has_read(record) {
+                (mark.read_to, mark.read_below) = (record.origin.into(), record.scn);
+            } else if mark.thread != record.origin.thread && mark.read_below > Scn(0) {
+                // That write is at hand, and threads are merged by SCN.
+                mark.read_below = mark.read_below.max(record.scn);
+            }
         }
     }
 

@@ -9,11 +9,11 @@ use super::image::Span;
 use super::{Commit, Ddl, Event, Image, Obstacle, OpenTransaction, RowChange, Stray};
 use crate::record::Record;
 
-/// One call of a [`super::Sink`], or the passing of time.
+/// One call of a [`super::Sink`], or the start of a write.
 #[derive(Clone, Copy, Debug)]
 pub enum Yield<'a> {
-    /// Only the record's time is of interest.
-    Time,
+    /// The record is the first that was read of a write of the log writer.
+    Write,
     Event(&'a OpenTransaction, Event<'a>),
     Stray(Stray, Obstacle),
 }
@@ -37,7 +37,7 @@ enum Step {
     Ddl(OpenTransaction, Box<Ddl>),
     /// An event that borrows nothing.
     Event(OpenTransaction, Event<'static>),
-    Time,
+    Write,
     Stray(Stray, Obstacle),
 }
 
@@ -65,7 +65,7 @@ impl Recording {
     pub fn push(&mut self, record: &Record<'_>, yielded: Yield<'_>) {
         let of_record = self.keep_record(record);
         let step = match yielded {
-            Yield::Time => Step::Time,
+            Yield::Write => Step::Write,
             Yield::Stray(stray, obstacle) => Step::Stray(stray, obstacle),
             Yield::Event(&open, event) => match event {
                 Event::Change(change) => {
@@ -118,7 +118,7 @@ impl Recording {
                 ),
                 Step::Ddl(open, ddl) => Yield::Event(open, Event::Ddl(ddl)),
                 Step::Event(open, event) => Yield::Event(open, *event),
-                Step::Time => Yield::Time,
+                Step::Write => Yield::Write,
                 Step::Stray(stray, obstacle) => Yield::Stray(*stray, *obstacle),
             };
             take(record.as_ref().expect("a record is kept before its first step"), yielded)?;
