@@ -104,11 +104,11 @@ fn shrink(mut history: History, mut fails: impl FnMut(&History) -> bool) -> Hist
     history
 }
 
-fn run(seeds: impl Iterator<Item = u64>, targets: fn(Site, u64) -> Vec<Target>) {
+fn run(seeds: impl Iterator<Item = u64>, targets: fn(Site) -> Vec<Target>) {
     for seed in seeds {
         let mut history = History::of(seed);
-        history.site.keeps_keys = matches!(targets(history.site, seed)[..], [Target::Store(_)]);
-        let Some((target, mut fault)) = judge(&history, &targets(history.site, seed), KILLS) else {
+        history.site.keeps_keys = matches!(targets(history.site)[..], [Target::Store(_)]);
+        let Some((target, mut fault)) = judge(&history, &targets(history.site), KILLS) else {
             continue;
         };
         let shortest =
@@ -138,21 +138,21 @@ fn kills_an_outage_and_a_compaction_leave_iceberg_tables_on_s3_equal_to_the_sour
     }
     let stop = || ["iceberg", "s3"].map(|service| services(&format!("stop {service} {LAKE_INSTANCE}")));
     stop();
-    run(testkit::seeds(0..36).filter(|seed| seed % 13 == 1), |_, _| vec![Target::Iceberg(Catalog::Rest)]);
+    run(testkit::seeds(0..36).filter(|seed| seed % 13 == 1), |_| vec![Target::Iceberg(Catalog::Rest)]);
     stop();
 }
 
 #[test]
 fn kills_leave_mongodb_equal_to_the_source() {
     if testkit::has_conda() {
-        run(testkit::seeds(0..36).filter(|seed| seed % 3 == 1), |_, _| vec![Target::Store(Store::MongoDb)]);
+        run(testkit::seeds(0..36).filter(|seed| seed % 3 == 1), |_| vec![Target::Store(Store::MongoDb)]);
     }
 }
 
 /// Each table takes HBase a second to make.
 #[test]
 fn kills_leave_hbase_equal_to_the_source() {
-    run(testkit::seeds(0..36).filter(|seed| seed % 25 == 1), |_, _| vec![Target::Store(Store::HBase)]);
+    run(testkit::seeds(0..36).filter(|seed| seed % 25 == 1), |_| vec![Target::Store(Store::HBase)]);
 }
 
 #[test]

@@ -144,7 +144,7 @@ fn judge(seed: u64) {
     pipeline.capture(0);
     pipeline.configure("SNAPSHOT\nUNLOGGEDROWS RELOAD", "TABLE app.*;");
     pipeline.install_trigger();
-    let targets = Target::all_for(site, seed);
+    let targets = Target::all_for(site);
     let deliveries: Vec<_> = targets.iter().map(|target| Delivery::set_up(home, *target, site)).collect();
     for round in 0..ROUNDS {
         let mut groups: Vec<_> = deliveries

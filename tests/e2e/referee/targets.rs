@@ -39,11 +39,8 @@ pub enum Database {
 /// Confluent's keys do not name their table, so its topic has one.
 const CONFLUENT_TABLE: &str = "K_STEPS";
 
-/// Iceberg's three readers take several times as long as all else, so later seeds go without it.
-const LAKE_SEEDS: u64 = 100;
-
 impl Target {
-    pub fn all_for(site: Site, seed: u64) -> Vec<Self> {
+    pub fn all_for(site: Site) -> Vec<Self> {
         let databases = [Database::Sqlite, Database::Postgres];
         let logs = databases.map(Self::ChangeTables).into_iter().filter(|_| site.logs_all_columns);
         let topics = ["debezium", "confluent"].map(Self::Topic).into_iter().filter(|_| site.has_topics);
@@ -52,7 +49,7 @@ impl Target {
             .into_iter()
             .chain(logs)
             .chain(topics)
-            .chain((seed < LAKE_SEEDS).then_some(Self::Iceberg(Catalog::Sqlite)))
+            .chain([Self::Iceberg(Catalog::Sqlite)])
             .collect()
     }
 

@@ -67,9 +67,8 @@ fn a_real_databases_histories_are_mined_while_they_run() {
             fault_of(&format!("replicat run {} --until-end", delivery.name))
                 .or_else(|| delivery.difference(&tables))
         };
-        let mut targets = Target::all_for(history.site, seed)
-            .into_iter()
-            .filter(|target| !matches!(target, Target::Topic(_)));
+        let mut targets =
+            Target::all_for(history.site).into_iter().filter(|target| !matches!(target, Target::Topic(_)));
         let fault = fault_of("extract paramfile ext.prm --until-end").or_else(|| targets.find_map(judge));
         server.root.run([LOG_ALL[1]]);
         if let Some(fault) = fault {
