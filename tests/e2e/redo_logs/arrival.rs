@@ -225,6 +225,22 @@ fn an_added_table_gets_all_of_each_transaction_that_was_open() {
 }
 
 #[test]
+fn a_table_can_be_added_before_the_next_log_is_archived() {
+    let mut site = Site::new();
+    let other = table("APP.U(ID NUMBER(10) KEY)");
+    let object = site.database.add_table(&other);
+    site.home.write("dictionary.json", site.database.dictionary().to_string());
+    site.log_in((object, object), 1, 0, &testkit::insert(&other, "10"), Style::default());
+    site.commit_row("1|a");
+    site.switch();
+    site.home.ok(&format!("{MINE} --table APP.T"));
+    site.home.ok(MINE);
+    site.commit(1);
+    site.mine().expect(0);
+    assert_eq!(site.changes(), ["insert 1|a", "insert 10"]);
+}
+
+#[test]
 fn a_table_can_be_added_after_a_fault_in_another_thread() {
     let mut site = Site::with("APP.T(ID NUMBER(10) KEY)", Options { threads: 2, ..Options::default() });
     let other = table("APP.U(ID NUMBER(10) KEY)");

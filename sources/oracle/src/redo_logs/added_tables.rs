@@ -47,8 +47,9 @@ impl RedoLogs<'_> {
             let Some(((thread, place), xid)) = oldest.filter(|((_, place), _)| *place < mark.restart) else {
                 continue;
             };
+            // The restart's own log may still be to come. The stream tells if it is gone.
             if let Some(gone) =
-                (place.sequence..=mark.restart.sequence).find(|at| self.index.get(thread, *at).is_none())
+                (place.sequence..mark.restart.sequence).find(|at| self.index.get(thread, *at).is_none())
             {
                 let (table, log) = (added.name(), LogName { thread, sequence: Some(gone) });
                 return Err(Error::data(format!(
