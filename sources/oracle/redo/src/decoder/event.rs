@@ -61,11 +61,9 @@ pub struct Commit<'a> {
     pub has_ddl: bool,
 }
 
+/// A transaction with no other event yields no end either, unless it commits and its begin was not seen.
 #[derive(Clone, Copy, Debug)]
 pub enum Event<'a> {
-    /// Precedes a transaction's other events. Transactions that have none yield nothing,
-    /// unless they commit and their begin was not seen.
-    Begin,
     Change(&'a RowChange<'a>),
     /// The newest change that has not been undone is taken back. `op` is that change's.
     Undo {

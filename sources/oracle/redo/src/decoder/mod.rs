@@ -218,7 +218,7 @@ impl Transactions {
                 ))
                 .hint("Redo is missing. Give the logs of every thread."));
             }
-            if transaction.is_announced {
+            if transaction.has_events {
                 transaction.emit(cx, Event::Rollback)?;
             }
             *transaction = fresh();
@@ -237,15 +237,14 @@ impl Transactions {
         if transaction.lacks_ddl_text() {
             return Err(Malformed("its transaction ends inside a DDL statement").into());
         }
-        if transaction.is_announced || transaction.has_changes() || !transaction.open.begin_seen {
+        if transaction.has_events || transaction.has_changes() || !transaction.open.begin_seen {
             let end = vector.as_end()?;
             if !end.rolled_back {
                 transaction.close_row(cx)?;
-                transaction.announce(cx)?;
                 let commit =
                     Commit { user: &transaction.buffers.user, time: end.time, has_ddl: transaction.has_ddl };
                 cx.sink.event(&transaction.open, cx.record, Event::Commit(commit))?;
-            } else if transaction.is_announced {
+            } else if transaction.has_events {
                 transaction.emit(cx, Event::Rollback)?;
             }
         }

@@ -81,7 +81,6 @@ impl Recording {
                     Step::Commit(open, self.keep(user), time, has_ddl)
                 }
                 Event::Ddl(ddl) => Step::Ddl(open, Box::new(ddl.clone())),
-                Event::Begin => Step::Event(open, Event::Begin),
                 Event::Rollback => Step::Event(open, Event::Rollback),
                 Event::Undo { object, op, row_id } => Step::Event(open, Event::Undo { object, op, row_id }),
                 Event::Undecodable { object, obstacle } => {

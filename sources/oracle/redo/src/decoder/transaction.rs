@@ -59,7 +59,7 @@ pub(super) struct Transaction {
     pub open: OpenTransaction,
     /// Its first record, if this decoder has read that.
     pub began: Option<Origin>,
-    pub is_announced: bool,
+    pub has_events: bool,
     pub has_ddl: bool,
     pub buffers: Box<Buffers>,
     /// A change whose last piece is still to come.
@@ -77,7 +77,7 @@ impl Transaction {
         Self {
             open,
             began: None,
-            is_announced: false,
+            has_events: false,
             has_ddl: false,
             buffers,
             assembling: None,
@@ -99,15 +99,8 @@ impl Transaction {
         self.ddl.is_some()
     }
 
-    pub fn announce(&mut self, cx: &mut Context<'_, '_, impl Sink>) -> trail::Result<()> {
-        if !std::mem::replace(&mut self.is_announced, true) {
-            cx.sink.event(&self.open, cx.record, Event::Begin)?;
-        }
-        Ok(())
-    }
-
     pub fn emit(&mut self, cx: &mut Context<'_, '_, impl Sink>, event: Event<'_>) -> trail::Result<()> {
-        self.announce(cx)?;
+        self.has_events = true;
         cx.sink.event(&self.open, cx.record, event)
     }
 
@@ -233,7 +226,7 @@ impl Transaction {
         pieces: Box<Pieces>,
         last: Option<Entry>,
     ) -> Result<(), Failure> {
-        self.announce(cx)?;
+        self.has_events = true;
         let (history, pieces) = (&mut self.buffers.history, cx.spare_pieces.insert(pieces));
         let (scn, address) = (pieces.scn, pieces.address);
         let Some(whole) = pieces.finish(cx.record.bytes())? else { return Ok(()) };

@@ -148,8 +148,8 @@ impl Sink for Collector {
 
     fn event(&mut self, transaction: &OpenTransaction, record: &Record<'_>, event: Event<'_>) -> Result<()> {
         let id = transaction.id;
+        self.open.entry(id).or_default();
         match event {
-            Event::Begin => assert!(self.open.insert(id, Vec::new()).is_none()),
             Event::Change(change) => {
                 let change = self.describe(id, change)?;
                 self.open.get_mut(&id).unwrap().push(change);
