@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::thread::Builder;
 use std::time::Duration;
 
 use bincode::{Decode, Encode};
@@ -161,16 +162,16 @@ impl Server {
         std::fs::remove_file(&path).if_present("remove", &path)?;
         let listener = UnixListener::bind(&path).doing("listen at", &path)?;
         let is_closed = Arc::clone(&closed);
-        std::thread::spawn(move || {
+        let listen = move || {
             for stream in listener.incoming().take_while(|_| !is_closed.load(Ordering::Relaxed)) {
                 let answer = answer.clone();
-                match stream {
-                    // An error here means that the caller hung up, so it is ignored.
-                    Ok(stream) => drop(std::thread::spawn(move || serve(stream, answer))),
-                    Err(_) => std::thread::sleep(Duration::from_millis(100)),
+                // An error in serving means that the caller hung up. A want of files or threads may pass.
+                if stream.and_then(|stream| Builder::new().spawn(move || serve(stream, answer))).is_err() {
+                    std::thread::sleep(Duration::from_millis(100));
                 }
             }
-        });
+        };
+        Builder::new().spawn(listen).map_err(|cause| Error::no_thread("answering operators", &cause))?;
         Ok(Self { path, closed })
     }
 }

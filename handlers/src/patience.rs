@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use tokio::runtime::{Handle, Runtime};
-use trail::{Error, Kind, Result};
+use trail::{Error, Result};
 
 use crate::Host;
 
@@ -19,8 +19,7 @@ pub struct Patience {
 impl Patience {
     pub fn new(host: &Host, limit: Duration) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
-        let runtime =
-            runtime.map_err(|cause| Error::new(Kind::Io, format!("cannot start a thread: {cause}")))?;
+        let runtime = runtime.map_err(|cause| Error::no_thread("the network", &cause))?;
         Ok(Self { runtime, host: host.clone(), limit })
     }
 

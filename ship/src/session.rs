@@ -84,7 +84,8 @@ async fn ship(sender: &mut Sender<'_>, source: Original) -> Result<()> {
 
     let (items, fed) = mpsc::channel(READ_AHEAD_MESSAGES);
     let feed = Feed { source, shipment: shipment.clone(), ending: ending.clone(), items };
-    std::thread::spawn(move || feed.run(held));
+    let feeding = std::thread::Builder::new().spawn(move || feed.run(held));
+    feeding.map_err(|cause| Error::no_thread("reading the trail", &cause))?;
     let (mut reading, mut writing) = tokio::io::split(stream);
     let (events, happened) = mpsc::unbounded_channel();
     let (acknowledged, window) = watch::channel(0);

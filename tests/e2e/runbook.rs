@@ -91,11 +91,7 @@ fn a_file_that_is_lost_everywhere_is_mined_again_into_a_new_trail() {
 fn a_receiver_that_cannot_write_stays_up_and_its_sender_says_why() {
     let mut pair = Pair::new();
     pair.mine_more();
-    // A limit on the size of files fails writes as a full disk does.
-    let mut limited = Command::new("sh");
-    limited.args(["-c", "trap '' XFSZ; ulimit -f 8; exec \"$0\" receive --listen 0"]);
-    limited.arg(pair.target.command("trail").get_program()).current_dir(pair.target.path(""));
-    let mut full = Running::start(limited);
+    let mut full = Running::start(pair.target.command_on_full_disk("trail receive --listen 0"));
     pair.proxy.lead_to(Some(wait_for("the receiver", || port_in(&full.stdout(), "127.0.0.1:"))));
     pair.source.ggsci("start pmp");
     pair.source.await_reply("info pmp", "cannot write dirdat/or0000");

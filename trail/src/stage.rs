@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
 use crate::disk::Disk;
-use crate::{Batch, Error, Kind, Result};
+use crate::{Batch, Error, Result};
 
 /// What even an empty batch counts as, since it holds its buffers.
 const LEAST_BYTES: usize = 1 << 10;
@@ -96,11 +96,10 @@ impl<C: Consumer> Stage<C> {
                 }
             }
         };
-        let thread =
-            std::thread::Builder::new().name(name.replace('\0', "")).spawn(work).map_err(|cause| {
-                Error::new(Kind::Io, format!("cannot start a thread for {name}: {cause}"))
-                    .hint("Raise this user's limit of processes, or free some memory.")
-            })?;
+        let thread = std::thread::Builder::new()
+            .name(name.replace('\0', ""))
+            .spawn(work)
+            .map_err(|cause| Error::no_thread(name, &cause))?;
         Ok(Worker { batches: Some(batches), done, is_abandoned, thread: Some(thread) })
     }
 

@@ -255,7 +255,7 @@ impl Pump<'_> {
                     }
                     let (table, position) = (entry.table, entry.position);
                     out.change_at(table, &entry.change, Some(position))
-                        .map_err(|error| error.at(format_args!("{position}, table {}", table.name)))?;
+                        .map_err(|error| error.at_input(format_args!("{position}, table {}", table.name)))?;
                 }
                 Event::Commit(_) => return Ok(()),
                 // Only while a copying tool rewrites the file.

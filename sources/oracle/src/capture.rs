@@ -197,7 +197,7 @@ impl Capture {
                         locate(error, &item, publication.catalog(), transaction, input_names)
                     })
                 })?;
-                publication.finish().map_err(|error| error.at(transaction))
+                publication.finish().map_err(|error| error.at_input(transaction))
             })?;
             catalog.store(out);
         }
@@ -229,9 +229,10 @@ fn locate(
     transaction: &Transaction,
     names: &BTreeMap<u32, String>,
 ) -> Error {
-    let error = error.at(format_args!("table {}, SCN {}, {transaction}", catalog.name(item.table), item.scn));
+    let error =
+        error.at_input(format_args!("table {}, SCN {}, {transaction}", catalog.name(item.table), item.scn));
     match item.line.and_then(|line| Some((names.get(&line.input)?, line.number))) {
-        Some((file, line)) => error.at(format_args!("{file}:{line}")),
+        Some((file, line)) => error.at_input(format_args!("{file}:{line}")),
         None => error,
     }
 }

@@ -200,3 +200,15 @@ fn the_dictionary_places_values_and_says_how_to_read_them() {
     site.commit_row("2|NULL|41|Y");
     site.mine().expect(1).says(&["table APP.T", "the row has a column 4", "stale"]);
 }
+
+#[test]
+fn a_full_disk_is_not_blamed_on_the_row_at_hand() {
+    let mut site = Site::new();
+    (0..3000).for_each(|id| site.insert(1, &format!("{id}|{}", "x".repeat(3000))));
+    site.commit(1);
+    site.switch();
+    let full = testkit::Running::start(site.home.command_on_full_disk(MINE)).wait().expect(1);
+    full.says(&["error: cannot write dirdat/or000000: File too large"]);
+    site.home.ok(MINE);
+    assert_eq!(site.changes().len(), 3000);
+}

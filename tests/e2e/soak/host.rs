@@ -64,12 +64,11 @@ impl Host {
 
     fn start(&mut self, program: usize) {
         let program = &mut self.programs[program];
-        let mut command = self.home.command(&program.line);
-        if self.is_full && !self.is_mounted {
-            let plain = std::mem::replace(&mut command, Command::new("sh"));
-            command.args(["-c", "trap '' XFSZ; ulimit -f 8; exec \"$0\" \"$@\""]);
-            command.arg(plain.get_program()).args(plain.get_args()).current_dir(self.home.path(""));
-        }
+        let command = if self.is_full && !self.is_mounted {
+            self.home.command_on_full_disk(&program.line)
+        } else {
+            self.home.command(&program.line)
+        };
         (program.running, program.has_met_full_disk) = (Some(Running::start(command)), self.is_full);
     }
 

@@ -14,7 +14,9 @@ mod services;
 mod sim_disk;
 mod test_trail;
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 pub use goldengate::{OggColumn, OggFile, OggRecord};
@@ -86,9 +88,30 @@ pub fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
     range.expect("REDOTRAIL_SEEDS is FIRST..END")
 }
 
+/// Runs `job` for each seed, on that many threads. After a failure no further seed begins.
+pub fn for_each_seed(seeds: impl Iterator<Item = u64> + Send, threads: usize, job: impl Fn(u64) + Sync) {
+    let left = Mutex::new(Some(seeds));
+    let next = || left.lock().expect("no job runs under the lock").as_mut()?.next();
+    let work = || {
+        while let Some(seed) = next() {
+            if let Err(failure) = catch_unwind(AssertUnwindSafe(|| job(seed))) {
+                *left.lock().expect("no job runs under the lock") = None;
+                eprintln!("seed {seed} has failed");
+                resume_unwind(failure);
+            }
+        }
+    };
+    std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
+}
+
 /// Asks `probe` until it gives a value.
 #[track_caller]
-pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+pub fn wait_for<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
+    poll(what, Duration::from_millis(100), probe)
+}
+
+#[track_caller]
+fn poll<T>(what: &str, longest_pause: Duration, mut probe: impl FnMut() -> Option<T>) -> T {
     let (started, mut pause) = (Instant::now(), Duration::from_millis(1));
     loop {
         if let Some(value) = probe() {
@@ -96,7 +119,7 @@ pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
         }
         assert!(started.elapsed() < DEADLINE, "gave up waiting for {what}");
         std::thread::sleep(pause);
-        pause = (pause * 2).min(Duration::from_millis(100));
+        pause = (pause * 2).min(longest_pause);
     }
 }
 

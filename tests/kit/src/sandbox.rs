@@ -4,10 +4,14 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use tempfile::{NamedTempFile, TempDir};
 
-use crate::{json_lines, wait_for};
+use crate::{json_lines, poll};
+
+/// Asking about a child costs little, and tests run thousands of short ones.
+const CHILD_POLL: Duration = Duration::from_millis(4);
 
 pub struct Sandbox {
     home: TempDir,
@@ -56,6 +60,15 @@ impl Sandbox {
         let program = std::env::var_os(format!("CARGO_BIN_EXE_{}", words.next().expect("a program name")));
         let mut command = Command::new(program.expect("cargo names our binaries to end-to-end tests"));
         command.args(words).current_dir(self.home.path()).env("TZ", "UTC").stdin(Stdio::null());
+        command
+    }
+
+    /// A limit on the size of files fails writes as a full disk does.
+    pub fn command_on_full_disk(&self, line: &str) -> Command {
+        let (plain, mut command) = (self.command(line), Command::new("sh"));
+        command.args(["-c", "trap '' XFSZ; ulimit -f 8; exec \"$0\" \"$@\""]);
+        command.arg(plain.get_program()).args(plain.get_args());
+        command.current_dir(self.home.path()).env("TZ", "UTC").stdin(Stdio::null());
         command
     }
 
@@ -123,7 +136,7 @@ impl Running {
 
     #[track_caller]
     pub fn wait(mut self) -> Output {
-        let status = wait_for(&self.line, || self.child.try_wait().expect("our own child"));
+        let status = poll(&self.line, CHILD_POLL, || self.child.try_wait().expect("our own child"));
         Output { line: self.line.clone(), code: status.code(), stdout: self.stdout(), stderr: self.stderr() }
     }
 

@@ -107,6 +107,11 @@ impl Error {
         Self::new(Kind::Io, format!("cannot {action} {}: {cause}", path.display())).hint(hint)
     }
 
+    pub fn no_thread(purpose: &str, cause: &io::Error) -> Self {
+        Self::new(Kind::Io, format!("cannot start a thread for {purpose}: {cause}"))
+            .hint("Raise this user's limit of processes, or free some memory.")
+    }
+
     /// Sets the next step for the user.
     #[must_use]
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
@@ -121,6 +126,12 @@ impl Error {
             *text = format!("{place}: {text}");
         }
         self
+    }
+
+    /// Like [`Error::at`], for the input that was being worked on. That is not to blame if a disk fails.
+    #[must_use]
+    pub fn at_input(self, place: impl Display) -> Self {
+        if self.kind() == Kind::Io { self } else { self.at(place) }
     }
 
     /// Like [`Error::at`], for a place that `word` makes round a row's values.

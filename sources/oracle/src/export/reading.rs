@@ -153,6 +153,6 @@ impl Exports<'_> {
     }
 
     fn at_line(&self, error: Error, line: u64) -> Error {
-        error.at(format_args!("{}:{line}", self.capture.input_names[&self.at.line.input]))
+        error.at_input(format_args!("{}:{line}", self.capture.input_names[&self.at.line.input]))
     }
 }

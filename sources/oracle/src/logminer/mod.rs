@@ -133,9 +133,9 @@ impl Miner {
         let origin = Origin { scn: row.scn, thread: row.thread, address: row.address, in_export };
         let here = |capture: &Capture, error: Error| match in_export {
             Some(ExportPlace { line, .. }) => {
-                error.at(format_args!("{}:{}", capture.input_names[&line.input], line.number))
+                error.at_input(format_args!("{}:{}", capture.input_names[&line.input], line.number))
             }
-            None => error.at(format_args!("SCN {}, thread {}", row.scn, row.thread)),
+            None => error.at_input(format_args!("SCN {}, thread {}", row.scn, row.thread)),
         };
         check_redo(row).map_err(|error| here(capture, error))?;
         capture.assembler.see(row.id, row.scn);

@@ -4,7 +4,7 @@ use std::ops::{ControlFlow, Range};
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 use trail::model::RowList;
-use trail::{Error, Kind, Result};
+use trail::{Error, Result};
 
 use super::row::{Code, Row, RowOf};
 use crate::assembly::{Pretyped, PretypedOf};
@@ -206,7 +206,7 @@ impl<Tag: Copy + Send + 'static> TypingPool<Tag> {
                 }
             }
         });
-        started.map_err(|cause| Error::new(Kind::Io, format!("cannot start a thread: {cause}")))?;
+        started.map_err(|cause| Error::no_thread("typing rows", &cause))?;
         Ok((sender, typed))
     }
 }

@@ -74,10 +74,7 @@ impl Decoding {
             let decoder = thread::Builder::new()
                 .name("redo decoder".into())
                 .spawn_scoped(scope, move || self.decode(index, sender, receiver))
-                .map_err(|cause| {
-                    Error::new(Kind::Io, format!("cannot start a thread to decode redo: {cause}"))
-                        .hint("Raise this user's limit of processes, or free some memory.")
-                })?;
+                .map_err(|cause| Error::no_thread("decoding redo", &cause))?;
             for recording in recordings {
                 let reply = feed(&recording)?;
                 // If the thread has panicked, joining it shows that.
@@ -112,7 +109,7 @@ impl Decoding {
                 }
                 decoder
                     .decode(&record, &mut recorder)
-                    .map_err(|error| error.at(index.path_of(record.origin).display()))?;
+                    .map_err(|error| error.at_input(index.path_of(record.origin).display()))?;
                 stream.advance();
                 *records += 1;
                 // The stored position stands still until then, so a checkpoint is due.
@@ -195,10 +192,7 @@ impl Sink for Recorder<'_> {
 
     #[inline]
     fn event(&mut self, open: &OpenTransaction, record: &Record<'_>, event: Event<'_>) -> Result<()> {
-        match event {
-            Event::Begin => Ok(()),
-            _ => self.push(record, Yield::Event(open, event)),
-        }
+        self.push(record, Yield::Event(open, event))
     }
 
     fn stray(&mut self, stray: Stray, obstacle: Obstacle, record: &Record<'_>) -> Result<()> {

@@ -102,7 +102,6 @@ impl Feed {
         let id = TransactionId { container: open.id.container.0.into(), xid: open.id.xid };
         let origin = origin(record.scn, record.origin.thread, record.origin.address);
         match event {
-            Event::Begin => Ok(()),
             Event::Change(change) => self.change(id, record, change),
             Event::Undo { object, op, row_id } => self.undo(id, &origin, object, op, row_id),
             Event::Ddl(logged) => {
@@ -291,8 +290,10 @@ impl Feed {
             let outcome = self.take_ddl(id, &statement, &origin, is_new);
             let address = origin.address.unwrap_or_default();
             altered.extend(outcome.map_err(|error| {
-                error
-                    .at(format_args!("table {}, SCN {}, redo address {address}", statement.table, origin.scn))
+                error.at_input(format_args!(
+                    "table {}, SCN {}, redo address {address}",
+                    statement.table, origin.scn
+                ))
             })?);
         }
         if is_new {

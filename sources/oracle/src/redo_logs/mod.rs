@@ -244,7 +244,7 @@ impl<'a> RedoLogs<'a> {
                 let fed = recording.replay(|record, yielded| {
                     progress.reach(record);
                     feed.take(out, record, yielded)
-                        .map_err(|error| error.at(index.path_of(record.origin).display()))
+                        .map_err(|error| error.at_input(index.path_of(record.origin).display()))
                 });
                 *is_feed_behind = fed.is_err();
                 let pauses = run.should_stop() || out.is_sync_due();

@@ -112,8 +112,9 @@ impl Capture<'_> {
         let written = out.write(transaction, Order::Counted(begin.commit.0.into()), |out| {
             reader.read(out, stream).map(|found| end = found)
         });
-        written
-            .map_err(|error| if error.kind() == Kind::Unreachable { error } else { error.at(transaction) })?;
+        written.map_err(|error| {
+            if error.kind() == Kind::Unreachable { error } else { error.at_input(transaction) }
+        })?;
         self.progress.position = end;
         self.note_written(out);
         Ok(())

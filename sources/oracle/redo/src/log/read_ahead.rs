@@ -3,7 +3,7 @@
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 
-use trail::{Error, Kind, Result};
+use trail::{Error, Result};
 
 use super::{Batch, LogReader, Progress};
 
@@ -35,7 +35,7 @@ impl ReadAhead {
         thread::Builder::new()
             .name("redo-reader".into())
             .spawn(read)
-            .map_err(|cause| Error::new(Kind::Io, format!("cannot start a thread to read redo: {cause}")))?;
+            .map_err(|cause| Error::no_thread("reading redo", &cause))?;
         Ok(Self { filled, spent, next_block })
     }
 
