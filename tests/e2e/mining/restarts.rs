@@ -215,6 +215,21 @@ fn an_added_table_gets_all_of_each_transaction_that_was_open() {
 }
 
 #[test]
+fn a_table_that_is_left_out_and_put_back_gets_all_of_an_open_transaction() {
+    let mut rows = Rows::default();
+    rows.start().insert(1, "a").insert(2, "b").in_table("APP", "KEPT").commit();
+    rows.start().delete(1).insert(3, "c").in_table("APP", "NEVER").insert(4, "d").commit();
+    let home = rows
+        .home(&["T", "KEPT", "NEVER"].map(|name| NOTES.replace("APP.T", &format!("APP.{name}"))).concat());
+    home.write("rows.jsonl", rows.text(..7));
+    home.ok(&format!("{MINE} --table APP.KEPT --table APP.T"));
+    home.ok(&format!("{MINE} --table APP.KEPT"));
+    home.append("rows.jsonl", rows.text(7..));
+    home.ok(&format!("{MINE} --table APP.KEPT --table APP.T"));
+    assert_eq!(changes(&home)[2..], ["delete 1", "insert 4|d"]);
+}
+
+#[test]
 fn a_first_sequence_is_refused_for_a_trail_that_has_begun_lower() {
     let home = three_transactions().home(NOTES);
     for _ in 0..2 {

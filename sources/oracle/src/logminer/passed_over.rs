@@ -71,6 +71,10 @@ impl PassedOver {
         if rows.id != id && id != slot_of(id) {
             *rows = first();
         }
+        // A table that is no longer selected is passed over when its rows are read again.
+        if place < rows.place {
+            (rows.place, rows.scn) = (place, scn);
+        }
         if !rows.tables.contains(&table) {
             rows.tables.push(table);
         }
