@@ -18,6 +18,11 @@ import com.fasterxml.jackson.core.type.TypeReference;
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.FileSystem;
+import org.apache.hadoop.fs.LocalFileSystem;
+import org.apache.hadoop.fs.Path;
+import org.apache.hadoop.fs.RawLocalFileSystem;
+import org.apache.hadoop.fs.permission.FsPermission;
 import org.apache.iceberg.CatalogUtil;
 import org.apache.iceberg.DataFile;
 import org.apache.iceberg.FileScanTask;
@@ -45,9 +50,21 @@ public class IcebergForJava {
     static final ObjectMapper JSON = new ObjectMapper();
     static final DateTimeFormatter TIME = DateTimeFormatter.ofPattern("uuuu-MM-dd HH:mm:ss.SSSSSS");
 
+    /** Without its native library, Hadoop starts a chmod for each file that it makes. */
+    static class LocalFiles extends LocalFileSystem {
+        LocalFiles() {
+            super(new RawLocalFileSystem() {
+                @Override
+                public void setPermission(Path path, FsPermission permission) {}
+            });
+        }
+    }
+
     public static void main(String[] arguments) throws Exception {
         var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+        Thread.currentThread().setContextClassLoader(LocalFiles.class.getClassLoader());
         var hadoop = new Configuration();
+        hadoop.setClass("fs.file.impl", LocalFiles.class, FileSystem.class);
         for (String line; (line = input.readLine()) != null; ) {
             JsonNode request = JSON.readTree(line);
             Map<String, Object> answer = new HashMap<>();

@@ -6,6 +6,7 @@ in `action`, and has that function's arguments.
 
 import datetime
 import decimal
+import functools
 import importlib.resources
 import io
 import json
@@ -52,11 +53,19 @@ def client(s3):
 
 
 def duck(s3):
-    connection = duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1})
+    """A new session, which has seen no file."""
+    return duck_database(json.dumps(s3)).cursor()
+
+
+@functools.cache
+def duck_database(server):
+    """Loading the extensions takes longer than most queries."""
+    s3, settings = json.loads(server), {"autoinstall_known_extensions": False, "enable_external_file_cache": False, "threads": 1}
+    connection = duckdb.connect(config=settings)
     for name in ("avro", "httpfs", "iceberg"):
         folder = importlib.resources.files(f"duckdb_extension_{name}") / "extensions" / f"v{duckdb.__version__}"
         connection.execute(f"LOAD '{folder / name}.duckdb_extension'")
-    connection.execute("SET TimeZone = 'UTC'")
+    connection.execute("SET GLOBAL TimeZone = 'UTC'")
     if s3:
         connection.execute(
             f"CREATE SECRET (TYPE s3, KEY_ID '{s3['S3_ACCESS_KEY']}', SECRET '{s3['S3_SECRET_KEY']}', REGION 'us-east-1', "

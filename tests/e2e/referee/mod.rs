@@ -12,7 +12,7 @@ mod targets;
 use std::time::Duration;
 
 use history::{History, MAILS, Site};
-use targets::{Catalog, Delivery, LAKE_INSTANCE, Target};
+use targets::{Catalog, Delivery, Target, instance};
 use testkit::{Sandbox, services, wait_until};
 
 use crate::stores::Store;
@@ -52,13 +52,13 @@ fn judge(history: &History, targets: &[Target], kills: usize) -> Option<(Target,
                 replicat
             };
             start().kill();
-            if *target == Target::Iceberg(Catalog::Rest) && number == 0 {
+            if let (Target::Iceberg(Catalog::Rest(thread)), 0) = (*target, number) {
                 let mut replicat = start();
-                services(&format!("kill s3 {LAKE_INSTANCE}"));
+                services(&format!("kill s3 {}", instance(thread)));
                 wait_until("a word of the outage", || {
                     replicat.has_ended() || replicat.stderr().contains("warning")
                 });
-                services(&format!("start s3 {LAKE_INSTANCE}"));
+                services(&format!("start s3 {}", instance(thread)));
                 replicat.wait();
             }
             assert_eq!(delivery.compact(&source.tables), matches!(target, Target::Iceberg(_)));
@@ -104,12 +104,19 @@ fn shrink(mut history: History, mut fails: impl FnMut(&History) -> bool) -> Hist
     history
 }
 
-fn run(seeds: impl Iterator<Item = u64>, targets: fn(Site) -> Vec<Target>) {
-    for seed in seeds {
+/// A history mostly waits for servers, so the long form runs more of them at once than there are cores.
+fn threads(usual: usize, long: usize) -> usize {
+    if testkit::is_long() { long } else { usual }
+}
+
+/// Judges every `nth` seed. `targets` is given the number of its thread.
+fn run(nth: u64, threads: usize, targets: fn(Site, usize) -> Vec<Target>) {
+    let seeds = testkit::seeds(0..36).filter(|seed| seed % nth == 1 % nth);
+    testkit::for_each_seed(seeds, threads, |seed, thread| {
         let mut history = History::of(seed);
-        history.site.keeps_keys = matches!(targets(history.site)[..], [Target::Store(_)]);
-        let Some((target, mut fault)) = judge(&history, &targets(history.site), KILLS) else {
-            continue;
+        history.site.keeps_keys = matches!(targets(history.site, thread)[..], [Target::Store(_)]);
+        let Some((target, mut fault)) = judge(&history, &targets(history.site, thread), KILLS) else {
+            return;
         };
         let shortest =
             shrink(history, |shorter| judge(shorter, &[target], 0).map(|(_, found)| fault = found).is_some());
@@ -118,17 +125,12 @@ fn run(seeds: impl Iterator<Item = u64>, targets: fn(Site) -> Vec<Target>) {
             shortest.site,
             shortest.run().1.script.join("\n")
         );
-    }
+    });
 }
 
 #[test]
-fn even_seeds_leave_every_target_equal_to_the_source() {
-    run(testkit::seeds(0..36).filter(|seed| seed % 2 == 0), Target::all_for);
-}
-
-#[test]
-fn odd_seeds_leave_every_target_equal_to_the_source() {
-    run(testkit::seeds(0..36).filter(|seed| seed % 2 == 1), Target::all_for);
+fn kills_leave_databases_topics_and_lakes_equal_to_the_source() {
+    run(1, threads(2, 4), |site, _| Target::all_for(site));
 }
 
 #[test]
@@ -136,23 +138,29 @@ fn kills_an_outage_and_a_compaction_leave_iceberg_tables_on_s3_equal_to_the_sour
     if !testkit::has_conda() {
         return;
     }
-    let stop = || ["iceberg", "s3"].map(|service| services(&format!("stop {service} {LAKE_INSTANCE}")));
+    let threads = threads(1, 4);
+    let stop = || {
+        for instance in (0..threads).map(instance) {
+            services(&format!("stop iceberg {instance}"));
+            services(&format!("stop s3 {instance}"));
+        }
+    };
     stop();
-    run(testkit::seeds(0..36).filter(|seed| seed % 13 == 1), |_| vec![Target::Iceberg(Catalog::Rest)]);
+    run(13, threads, |_, thread| vec![Target::Iceberg(Catalog::Rest(thread))]);
     stop();
 }
 
 #[test]
 fn kills_leave_mongodb_equal_to_the_source() {
     if testkit::has_conda() {
-        run(testkit::seeds(0..36).filter(|seed| seed % 3 == 1), |_| vec![Target::Store(Store::MongoDb)]);
+        run(3, threads(1, 2), |_, _| vec![Target::Store(Store::MongoDb)]);
     }
 }
 
 /// Each table takes HBase a second to make.
 #[test]
 fn kills_leave_hbase_equal_to_the_source() {
-    run(testkit::seeds(0..36).filter(|seed| seed % 25 == 1), |_| vec![Target::Store(Store::HBase)]);
+    run(25, threads(1, 2), |_, _| vec![Target::Store(Store::HBase)]);
 }
 
 #[test]

@@ -8,10 +8,9 @@ use testkit::{Running, services, wait_until};
 
 use super::history::{Action, CHILDREN, History, PARENTS, Site};
 use super::source::{Table, Tables, Type, Values};
-use super::targets::{Delivery, Target};
+use super::targets::{Delivery, Target, instance};
 use crate::postgres_source::Pipeline;
 
-const INSTANCE: &str = "referee";
 const SESSIONS: u64 = 3;
 const ROUNDS: usize = 3;
 const SET_UP: &str = "CREATE SCHEMA app; CREATE PROCEDURE drop_key(t regclass) LANGUAGE plpgsql AS $$ BEGIN \
@@ -126,7 +125,8 @@ fn read(pipeline: &Pipeline, mut tables: Tables) -> Tables {
     tables
 }
 
-fn judge(seed: u64) {
+fn judge(seed: u64, thread: usize) {
+    let instance = instance(thread);
     let (history, mut random) = (History::of(seed), fastrand::Rng::with_seed(seed));
     let site = Site { loads_tables: true, ..history.site };
     // Seeds that differ by three have the same kinds of steps.
@@ -134,7 +134,7 @@ fn judge(seed: u64) {
         .map(|number| Session::of(History { site, ..History::of(seed + 3000 * number) }, number))
         .collect();
     let pipeline = Pipeline::on(
-        INSTANCE,
+        &instance,
         &format!("{SET_UP}; {}", sessions.iter().map(|session| &*session.tables).collect::<String>()),
     );
     let home = pipeline.home();
@@ -174,7 +174,7 @@ fn judge(seed: u64) {
             assert!(!psql.wait().expect(0).stderr.contains("Redotrail"), "seed {seed}");
         }
         if random.u8(..3) == 0 {
-            services(&format!("restart postgres {INSTANCE}"));
+            services(&format!("restart postgres {instance}"));
         }
         for group in groups {
             // Any instant is as good as another.
@@ -195,6 +195,7 @@ fn judge(seed: u64) {
 
 #[test]
 fn concurrent_histories_with_kills_and_crashes_leave_every_target_equal_to_the_database() {
-    testkit::seeds(0..6).for_each(judge);
-    services(&format!("stop postgres {INSTANCE}"));
+    let threads = super::threads(1, 3);
+    testkit::for_each_seed(testkit::seeds(0..6), threads, judge);
+    (0..threads).for_each(|thread| _ = services(&format!("stop postgres {}", instance(thread))));
 }

@@ -24,11 +24,14 @@ pub enum Target {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Catalog {
     Sqlite,
-    /// On S3, which goes down in the middle. So only one test may use it.
-    Rest,
+    /// On S3, which goes down in the middle. So each thread has its own, by its number.
+    Rest(usize),
 }
 
-pub const LAKE_INSTANCE: &str = "referee";
+/// The name of the servers that only that thread uses.
+pub fn instance(thread: usize) -> String {
+    format!("referee{thread}")
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Database {
@@ -88,7 +91,7 @@ impl<'a> Delivery<'a> {
         let name = unique("r");
         let lake = match target {
             Target::Iceberg(Catalog::Sqlite) => Some(Lake::local(home, &name)),
-            Target::Iceberg(Catalog::Rest) => Some(Lake::rest(LAKE_INSTANCE)),
+            Target::Iceberg(Catalog::Rest(thread)) => Some(Lake::rest(&instance(thread))),
             _ => None,
         };
         let this = Self { home, target, name, lake };

@@ -4,6 +4,8 @@
 
 #![allow(clippy::unwrap_used, reason = "a helper of a test may panic too")]
 
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::channel;
@@ -49,8 +51,10 @@ fn run_all(
     });
     let ((give, given), (answer, answered)) = (channel::<Vec<u8>>(), channel());
     std::thread::spawn(move || given.iter().try_for_each(|input| answer.send(run(&input))));
+    let file = File::create(kept).unwrap();
     let judge = |input: Vec<u8>| {
-        std::fs::write(kept, &input).unwrap();
+        // A file that is emptied and closed each time would make ext4 write it out each time.
+        file.write_all_at(&input, 0).and_then(|()| file.set_len(input.len() as u64)).unwrap();
         HEAP.reset_peak_usage();
         let before = HEAP.current_usage();
         give.send(input).unwrap();

@@ -88,20 +88,24 @@ pub fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
     range.expect("REDOTRAIL_SEEDS is FIRST..END")
 }
 
-/// Runs `job` for each seed, on that many threads. After a failure no further seed begins.
-pub fn for_each_seed(seeds: impl Iterator<Item = u64> + Send, threads: usize, job: impl Fn(u64) + Sync) {
+/// Runs `job` with each seed and the number of one of that many threads. After a failure no further seed begins.
+pub fn for_each_seed(
+    seeds: impl Iterator<Item = u64> + Send,
+    threads: usize,
+    job: impl Fn(u64, usize) + Sync,
+) {
     let left = Mutex::new(Some(seeds));
     let next = || left.lock().expect("no job runs under the lock").as_mut()?.next();
-    let work = || {
+    let work = &|thread| {
         while let Some(seed) = next() {
-            if let Err(failure) = catch_unwind(AssertUnwindSafe(|| job(seed))) {
+            if let Err(failure) = catch_unwind(AssertUnwindSafe(|| job(seed, thread))) {
                 *left.lock().expect("no job runs under the lock") = None;
                 eprintln!("seed {seed} has failed");
                 resume_unwind(failure);
             }
         }
     };
-    std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
+    std::thread::scope(|scope| (0..threads).for_each(|thread| drop(scope.spawn(move || work(thread)))));
 }
 
 /// Asks `probe` until it gives a value.
