@@ -7,7 +7,7 @@ use groups::Run;
 use params::{Params, SourceBegin, Spelling};
 use ship::Outbound;
 use trail::model::UtcTime;
-use trail::{CapturedFrom, Error, Result, Seqno, Stored, WriterOptions};
+use trail::{Error, Result, Seqno, Stored, WriterOptions};
 
 use crate::emitter::{Emitter, PLACEMENT_NOTE, Target};
 use crate::group::{Begin, Checkpoint, check_first_seqno};
@@ -114,12 +114,25 @@ impl Job<'_> {
         let stays = matches!(begin, Begin::Now(_)) && !extract.source_files.is_empty();
         let placement = match stored {
             Some(stored) if self.checkpoint.is_continued_by(stored.epoch) || stays => {
-                if ![Begin::Resume, stored.begin].contains(&from_file) {
+                // Files that do not reach back to a start are found out only when it is stored.
+                let is_revocable =
+                    begin == Begin::Resume && !extract.source_files.is_empty() && out.is_unstarted();
+                if [Begin::Resume, stored.begin].contains(&from_file) {
+                    Placement { rollover, ..stored }
+                } else if is_revocable {
+                    out.start_over()?;
+                    Placement { begin: from_file, epoch, rollover }
+                } else {
+                    let way = if self.run.name().is_some() {
+                        "`extract alter` moves a group"
+                    } else {
+                        "a new trail would"
+                    };
                     tracing::warn!(
-                        "the trail has a position already, so it does not begin at {from_file}; `extract alter` moves a group"
+                        "the trail has a position already, so it does not begin at {from_file}; {way}"
                     );
+                    Placement { rollover, ..stored }
                 }
-                Placement { rollover, ..stored }
             }
             Some(_) => {
                 tracing::info!("the group was positioned, so it begins anew at {begin}");
@@ -127,11 +140,7 @@ impl Job<'_> {
                 Placement { begin, epoch, rollover }
             }
             None => {
-                let begin = if begin == Begin::Resume { from_file } else { begin };
-                if let Begin::Scn(scn) = begin {
-                    out.set_note(CapturedFrom::NOTE, Some(&CapturedFrom(scn)));
-                }
-                Placement { begin, epoch, rollover }
+                Placement { begin: if begin == Begin::Resume { from_file } else { begin }, epoch, rollover }
             }
         };
         out.set_note(PLACEMENT_NOTE, Some(&placement));

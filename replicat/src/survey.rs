@@ -65,7 +65,7 @@ pub fn effects(
         }
         is_counted = outcome.is_ok();
         match outcome {
-            Ok(true) if text.is_empty() => text += "That neither skips nor repeats a change.\n",
+            Ok(true) if text.is_empty() => text += "That neither skips nor repeats a change of the trail.\n",
             Ok(true) => {}
             Ok(false) => text += &format!("It was at {was}. Not all between the two could be counted.\n"),
             Err(error) => {

@@ -8,7 +8,7 @@ use crate::horizon::{self, Opened};
 use crate::model::Scn;
 use crate::{Rba, Result, Seqno, Stored, TrailPath, codec};
 
-/// The lowest commit SCN that the trail's writer was first told to capture.
+/// The commit SCN from which the trail's source has made sure of all changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct CapturedFrom(pub Scn);
 
@@ -21,17 +21,32 @@ impl Stored for CapturedFrom {
 impl CapturedFrom {
     pub const NOTE: &str = "from";
 
-    /// `None` unless that file is the first that the trail ever had, and has the note.
-    pub fn in_file(disk: &dyn Disk, trail: &TrailPath, seqno: Seqno) -> Result<Option<Self>> {
-        let Opened::File(mut cursor) = horizon::open(disk, trail, None, seqno)? else { return Ok(None) };
-        let len = Rba(if cursor.header.is_first() { cursor.stamp()?.len } else { 0 });
-        while let Scan::Frame(kind) = cursor.next(len)? {
-            if kind == FrameKind::Progress {
-                let notes: ProgressBody = codec::decode(cursor.body())?;
-                if let Some((_, Some(note))) = notes.into_iter().find(|(key, _)| *key == Self::NOTE) {
-                    return Self::from_bytes(note).map(Some);
+    /// The note that the trail's first commit was written under. `None` unless `first` is the first file that the
+    /// trail ever had.
+    pub fn at_first_commit(disk: &dyn Disk, trail: &TrailPath, first: Seqno) -> Result<Option<Self>> {
+        let (mut seqno, mut has_commit) = (first, false);
+        while let Opened::File(mut cursor) = horizon::open(disk, trail, None, seqno)? {
+            if seqno == first && !cursor.header.is_first() {
+                break;
+            }
+            // A file's first notes are whole, and the later ones are changes.
+            let (len, mut found) = (Rba(cursor.stamp()?.len), None);
+            while let Scan::Frame(kind) = cursor.next(len)? {
+                has_commit |= kind == FrameKind::Commit;
+                if kind == FrameKind::Progress {
+                    let notes: ProgressBody = codec::decode(cursor.body())?;
+                    if let Some((_, note)) = notes.into_iter().find(|(key, _)| *key == Self::NOTE) {
+                        found = note.map(Self::from_bytes).transpose()?;
+                    }
+                    if has_commit {
+                        return Ok(found);
+                    }
                 }
             }
+            if matches!(trail, TrailPath::Single(_)) {
+                break;
+            }
+            seqno = seqno.next();
         }
         Ok(None)
     }

@@ -220,7 +220,7 @@ fn back_up_tail(disk: &dyn Disk, trail: &TrailPath, torn: &Survey) -> Result<()>
     disk.sync_dir(trail.folder()).doing("sync", trail.folder())?;
     let (path, backup_path) = (torn.cursor.path().display(), backup_path.display());
     tracing::warn!(
-        "{path} ends in a write that a crash cut off; no reader has seen it. \
+        "{path} ends in a write that a crash or a full disk cut off; no reader has seen it. \
          The {copied} bytes after RBA {} are kept in {backup_path} and will be mined again",
         torn.kept.end
     );

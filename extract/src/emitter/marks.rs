@@ -34,6 +34,10 @@ impl Stored for Marks {
 }
 
 impl Marks {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
     pub fn covers(&self, transaction: &Transaction, order: Order) -> bool {
         match order {
             // Both tests are needed, since a log may come in the order of addresses or in that of SCNs.

@@ -29,8 +29,8 @@ use output::{Open, Output};
 use owner::Owner;
 pub use owner::{Method, Unselected};
 use params::Selection;
-use trail::model::{Change, TableDef, TableName, Transaction, TransactionKind};
-use trail::{Error, Key, Record, Result, Stored, TrailPath};
+use trail::model::{Change, Scn, TableDef, TableName, Transaction, TransactionKind};
+use trail::{CapturedFrom, Error, Key, Record, Result, Stored, TrailPath};
 use writers::{Queue, Step};
 
 use crate::full_rows::{self, Fetch};
@@ -40,7 +40,7 @@ const SYNC_INTERVAL: Duration = Duration::from_millis(200);
 /// Where the group was told to begin.
 pub(crate) const PLACEMENT_NOTE: &str = "placement";
 const SYNC_NOTE: &str = "sync";
-/// It differs from trail to trail, as those of the statements and of `FULLROWS` also do.
+/// It differs from trail to trail, as [`CapturedFrom`] and those of the statements and of `FULLROWS` also do.
 const PUBLISHED_NOTE: &str = "published";
 
 type Notes = BTreeMap<String, Vec<u8>>;
@@ -121,7 +121,7 @@ impl Emitter {
 
     fn replace_notes(&mut self, mut notes: Notes) -> Result<()> {
         let is_shared = |key: &String| {
-            ![SYNC_NOTE, PUBLISHED_NOTE, statements::NOTE].contains(&key.as_str())
+            ![SYNC_NOTE, PUBLISHED_NOTE, CapturedFrom::NOTE, statements::NOTE].contains(&key.as_str())
                 && !key.starts_with(full_rows::NOTE_PREFIX)
         };
         notes.retain(|key, _| is_shared(key));
@@ -142,11 +142,29 @@ impl Emitter {
         self.forgotten = Some(std::mem::take(&mut self.notes));
         self.replace_notes(Notes::new())?;
         (self.sync.processed, self.is_dirty) = (Marks::default(), true);
-        self.outputs.iter_mut().try_for_each(|Output { published, statements, completer, .. }| {
+        self.outputs.iter_mut().try_for_each(|Output { index, published, statements, completer, .. }| {
+            self.queue.push(Step::Note(*index, CapturedFrom::NOTE.to_owned(), None));
             *published = Marks::default();
             statements.forget_all();
             completer.iter_mut().try_for_each(|completer| completer.start_over())
         })
+    }
+
+    /// Whether no commit has been offered to any trail since the group was last positioned.
+    pub(crate) fn is_unstarted(&self) -> bool {
+        self.sync.processed.is_empty() && self.outputs.iter().all(|output| output.published.is_empty())
+    }
+
+    /// For a source that begins anew, once it has made sure that it will give every commit from `scn` on.
+    pub fn captures_from(&mut self, scn: Scn) {
+        for Output { index, .. } in self.outputs.iter().filter(|output| output.published.is_empty()) {
+            self.queue.push(Step::Note(
+                *index,
+                CapturedFrom::NOTE.to_owned(),
+                Some(CapturedFrom(scn).to_bytes()),
+            ));
+            self.is_dirty = true;
+        }
     }
 
     /// Fails if the trails were captured in another way.

@@ -114,7 +114,7 @@ impl Session<'_, '_> {
             return Ok(());
         }
         let shared = &*self.delivery.shared;
-        match CapturedFrom::in_file(&**shared.run.disk(), &shared.trail, start.seqno)? {
+        match CapturedFrom::at_first_commit(&**shared.run.disk(), &shared.trail, start.seqno)? {
             Some(CapturedFrom(scn)) if !gate.admits_below(scn) => Ok(()),
             _ => Err(begins_too_late(shared, gate, first)),
         }

@@ -167,6 +167,10 @@ impl<'a> Trail<'a> {
         self.repeats.end_run();
         let is_wanted = self.read.has_begun || self.admits(transaction);
         self.settle_faults(transaction, is_wanted)?;
+        // Only an earlier commit shows that the files reach back to the start.
+        if let (Begin::Scn(scn), None, false) = (self.begin, self.read.passed.scn(), is_wanted) {
+            out.captures_from(scn);
+        }
         if is_wanted && !out.has_processed(transaction, Order::Log) {
             self.write(transaction, out)?;
         }

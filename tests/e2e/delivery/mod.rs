@@ -1,5 +1,6 @@
 //! The delivery loop and `replicat`'s commands, seen through the file handler.
 
+mod beginning;
 mod faults;
 mod positions;
 mod restores;

@@ -281,19 +281,3 @@ fn showch_says_when_its_scn_is_no_place_for_another_product_to_go_on() {
     running.kill();
     assert_holds(&showch(), &["The targets may be further"]);
 }
-
-#[test]
-fn a_trail_that_was_mined_from_the_same_scn_has_no_gap() {
-    testkit::assert_sample("captured-from-1", &[trail::CapturedFrom(Scn(901))]);
-    for (after, is_gap) in [(900, false), (899, true)] {
-        let site = Site::new();
-        let mut rows = crate::mining::rows::Rows::default();
-        rows.start().insert(1, "a").commit();
-        site.write("rows.jsonl", rows.text(..));
-        site.write("tables.sql", crate::mining::rows::NOTES);
-        site.ok("extract mine rows.jsonl --tables tables.sql --trail dirdat/or --after-scn 900");
-        site.ok(&format!("replicat add rep --trail dirdat/or --after-scn {after}"));
-        site.deliver("").expect(is_gap.into());
-        assert_eq!(site.path("a").exists() && site.take("a") == [1], !is_gap);
-    }
-}

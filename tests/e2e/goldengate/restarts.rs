@@ -170,3 +170,15 @@ fn kills_while_the_files_grow_lose_and_repeat_nothing() {
     site.mine(0);
     assert_eq!(site.ids(), Vec::from_iter(1..=id));
 }
+
+#[test]
+fn only_an_earlier_commit_shows_that_the_files_reach_back_to_the_start() {
+    for (start, reach) in [(10, None), (605, Some(605))] {
+        let (site, mut file) = (Site::new(), items_file(0));
+        [600, 610].into_iter().for_each(|scn| _ = insert(&mut file, scn, 3, scn as i64));
+        site.put(0, &file);
+        site.ok(&format!("extract alter ogg --scn {start}"));
+        site.mine(0);
+        assert_eq!(site.captured_from("dirdat/or"), reach);
+    }
+}

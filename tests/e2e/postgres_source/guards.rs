@@ -208,6 +208,19 @@ fn a_slot_of_another_reader_is_taken_over_where_it_stands() {
 }
 
 #[test]
+fn a_trail_reaches_back_to_the_lsn_that_it_began_at() {
+    let pipeline = Pipeline::started(ITEMS);
+    let (home, slot) = (pipeline.home(), pipeline.slot());
+    let begin: u64 = pipeline.source.sql("SELECT pg_current_wal_lsn() - '0/0'").concat().parse().unwrap();
+    pipeline.run(&["INSERT INTO items VALUES (2)"]);
+    let source = format!("SOURCEDB {}\nPGOUTPUT SLOT {slot}, PUBLICATION {slot}", pipeline.source.url);
+    home.write("dirprm/heir.prm", format!("EXTRACT heir\n{source}\nEXTTRAIL dirdat/he\nTABLE public.*;"));
+    home.ok(&format!("extract add heir --scn {begin}"));
+    home.ok("extract run heir --until-end");
+    assert_eq!((home.captured_from("dirdat/he"), home.dump("dirdat/he").len()), (Some(begin), 1));
+}
+
+#[test]
 fn a_group_is_moved_forward_by_an_lsn_and_never_before_its_slot() {
     let pipeline = Pipeline::started(ITEMS);
     let (alter, old) = (

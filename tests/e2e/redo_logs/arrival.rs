@@ -139,10 +139,13 @@ fn a_transaction_that_began_before_the_first_log_does_not_pass_in_silence() {
     fs::remove_dir_all(site.home.path("dirdat")).unwrap();
     site.home.ok(&format!("{MINE} {after}"));
     assert_eq!(site.changes(), ["insert 4|whole"]);
-    site.home
-        .run(&format!("{MINE}2 --after-scn 9"))
-        .expect(1)
-        .says(&["begin at SCN 10, but the logs begin at"]);
+    let early = site.home.run(&format!("{MINE}2 --after-scn 9")).expect(1);
+    let advice = early.says(&["begin at SCN 10, but the logs begin at"]).stderr;
+    let later = advice.rsplit_once("begin with ").unwrap().1.trim().trim_end_matches('.');
+    site.home.run(&format!("{MINE}2 {later}")).expect(1).says(&["began before the first log", &after]);
+    site.home.ok(&format!("{MINE}2 {after}"));
+    assert_eq!(site.home.dump("dirdat/or2").len(), 1);
+    assert_eq!(site.home.captured_from("dirdat/or2"), Some(scn.0 + 1));
 }
 
 #[test]

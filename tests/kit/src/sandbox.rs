@@ -7,6 +7,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use tempfile::{NamedTempFile, TempDir};
+use trail::{CapturedFrom, Seqno, TrailPath};
 
 use crate::{json_lines, poll};
 
@@ -91,6 +92,16 @@ impl Sandbox {
     #[track_caller]
     pub fn dump(&self, trail: &str) -> Vec<serde_json::Value> {
         json_lines(&self.ok(&format!("trail dump {trail} --json")).stdout)
+    }
+
+    /// The SCN that a trail, whose first file is number 0, reaches back to by its extract's word.
+    pub fn captured_from(&self, trail: &str) -> Option<u64> {
+        let found = CapturedFrom::at_first_commit(
+            &*trail::disk::os(),
+            &TrailPath::Series(self.path(trail)),
+            Seqno(0),
+        );
+        found.expect("reading the trail").map(|CapturedFrom(scn)| scn.0)
     }
 
     fn with_folder(&self, relative: &str) -> PathBuf {

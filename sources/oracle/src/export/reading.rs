@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use extract::Emitter;
 use groups::text::plural;
 use params::Loss;
+use trail::model::Scn;
 use trail::{Error, Result};
 
 use super::Exports;
@@ -16,7 +17,7 @@ use super::overlap::RowHash;
 use super::resume::Landmark;
 use super::text::Spot;
 use crate::catalog::NoDictionary;
-use crate::logminer::{Code, Row};
+use crate::logminer::{Code, Row, Starts};
 
 /// Looking at the clock costs more than a row.
 const ROWS_BETWEEN_LOOKS: u64 = 256;
@@ -71,6 +72,9 @@ impl Exports<'_> {
             }
         }
         let (row, is_later_piece) = (&exported.row, self.earlier_piece != RowHash::default());
+        if self.rows == 1 && self.miner.starts.as_ref().is_some_and(Starts::is_unstarted) {
+            self.begin_with(out, row);
+        }
         let hash = if is_later_piece { RowHash::of(row, self.earlier_piece) } else { exported.hash };
         self.earlier_piece = if row.continues { hash } else { RowHash::default() };
         if !self.overlap.is_new(row, hash, spot.line).map_err(|(error, line)| self.at_line(error, line))? {
@@ -108,6 +112,18 @@ impl Exports<'_> {
             }
         }
         Ok(Flow::Next)
+    }
+
+    /// An export does not tell where it was asked to begin, so only its first row shows how far back it reaches.
+    fn begin_with(&self, out: &mut Emitter, first: &Row<'_>) {
+        let Some(wanted) = self.capture.unwanted.up_to_scn.map(|skipped| Scn(skipped.0 + 1)) else { return };
+        if first.scn > wanted {
+            tracing::warn!(
+                "capture is to begin at SCN {wanted}, but the exports begin only at SCN {}",
+                first.scn
+            );
+        }
+        out.captures_from(wanted.max(first.scn));
     }
 
     fn meet_gap(&mut self, row: &Row<'_>, reached: u32, spot: Spot) -> Result<()> {

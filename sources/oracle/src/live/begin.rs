@@ -73,7 +73,15 @@ impl Live<'_> {
         let mut progress = match stored {
             Some(progress) if new.is_empty() => return Ok(progress),
             Some(progress) => progress,
-            None => self.first_progress(link, &now, floor, loads)?,
+            None => {
+                let first = self.first_progress(link, &now, floor, loads)?;
+                first
+                    .after_scn
+                    .iter()
+                    .filter(|_| !loads)
+                    .for_each(|after| out.captures_from(Scn(after.0 + 1)));
+                first
+            }
         };
         progress.restart.go_back_to(floor);
         if let Some(oldest) = oldest.filter(|_| !self.is_load_only) {

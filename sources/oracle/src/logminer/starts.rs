@@ -33,6 +33,11 @@ impl Starts {
         Self { first_scn: Some(Scn(0)), first_commit: Some(Scn(0)), ..Self::default() }
     }
 
+    /// Whether no row has been read yet.
+    pub fn is_unstarted(&self) -> bool {
+        self.first_scn.is_none()
+    }
+
     /// Takes a transaction for begun, though its START row is not read.
     pub fn adopt(&mut self, id: TransactionId) {
         self.open.insert(id);

@@ -115,7 +115,7 @@ impl Source for RedoLogs<'_> {
                 losses.meet(Loss::Dictionary, look_ahead::fault(end, scn), None, &self.files.0.join(", "))?;
             }
             self.go_back_for_added_tables(out)?;
-            self.check_start()?;
+            self.check_start(out)?;
             self.store_selection(out);
             self.has_begun = true;
         }
@@ -208,7 +208,7 @@ impl<'a> RedoLogs<'a> {
         (end < self.feed.tables.dictionary_scn).then_some(end)
     }
 
-    fn check_start(&mut self) -> Result<()> {
+    fn check_start(&mut self, out: &mut Emitter) -> Result<()> {
         let wanted = self.feed.capture.unwanted.up_to_scn.filter(|_| self.progress.incarnation.is_none());
         if let Some((skipped, first)) =
             wanted.zip(self.index.first_scn()).filter(|(skipped, first)| first.0 > skipped.0 + 1)
@@ -217,9 +217,13 @@ impl<'a> RedoLogs<'a> {
                 "capture is to begin at SCN {}, but the logs begin at SCN {first}",
                 skipped.0 + 1
             ))
-            .hint("Add the earlier logs, or begin later."));
+            .hint(format!(
+                "Add the earlier logs. To go without the commits in between, begin with --after-scn {}.",
+                first.0 - 1
+            )));
         }
         look_ahead::check(&self.index, self.decoding.stream.fork(), &self.feed, &self.spill_folder)?;
+        wanted.iter().for_each(|skipped| out.captures_from(Scn(skipped.0 + 1)));
         self.progress.incarnation = self.index.incarnation();
         if let Some(header) = self.index.first_header() {
             let dbid = Some(header.incarnation.dbid.into());

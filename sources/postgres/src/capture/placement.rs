@@ -4,6 +4,7 @@ use extract::Emitter;
 use extract::group::Begin;
 use foldhash::HashSet;
 use groups::text::local_time;
+use trail::model::Scn;
 use trail::{Error, Result};
 
 use super::{Capture, Link};
@@ -127,6 +128,7 @@ impl Capture<'_> {
             }
             self.note_coverage();
         }
+        position.iter().for_each(|position| out.captures_from(Scn(position.0)));
         tracing::info!("going on from the replication slot {} at {begin}", names.slot);
         self.progress.names = Some(names);
         self.hold()?;

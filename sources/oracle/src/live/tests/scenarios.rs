@@ -2,6 +2,7 @@
 
 use extract::group::Begin;
 use trail::model::{Scn, UtcTime};
+use trail::{CapturedFrom, Seqno, TrailPath};
 
 use super::Site;
 use super::doctor::neglected_database;
@@ -86,6 +87,9 @@ fn a_beginning_in_the_past_looks_back_for_the_start_of_what_commits_after_it() {
         site.checkpoint.begin = begin;
         site.run(&database);
         assert_eq!(records(&site), ["insert A 2", "insert A 4"], "{begin:?}");
+        let trail = TrailPath::Series(site.home().path("dirdat/or"));
+        let reach = CapturedFrom::at_first_commit(&*trail::disk::os(), &trail, Seqno(0)).unwrap();
+        assert_eq!(reach, matches!(begin, Begin::Scn(_)).then_some(CapturedFrom(Scn(scn))));
     }
     database.state().engine.logs[0][..2].iter_mut().for_each(|log| log.is_deleted = true);
     Site::new(&format!("BEGIN SCN {scn}\n{ALL}"))
