@@ -15,9 +15,9 @@ use params::{Loss, Params};
 use trail::model::{Op, Scn, SourceId, TableName, Transaction, UtcTime};
 use trail::{Error, Result};
 
-use crate::assembly::{Assembler, Item, Open, Origin, TransactionId, Undo};
+use crate::assembly::{Assembler, Body, Item, Open, Origin, TransactionId, Undo};
 use crate::catalog::{Catalog, Dictionary, NoDictionary, Script, TableId};
-use crate::publish::{Parts, Publication, Rules, Scratch, Typing};
+use crate::publish::{Parts, Publication, Rules, Scratch, Typing, follow_unpublished};
 
 const DEFAULT_CACHE_BYTES: u64 = 64 << 20;
 
@@ -174,6 +174,27 @@ impl Capture {
                 "{remedy} Or begin after it, with `--after-scn {scn}` of `extract alter`, or of `extract mine` into a new trail."
             ));
         self.losses.meet(Loss::Partial, fault, Some(table), &format_args!("SCN {scn}"))
+    }
+
+    /// For a source whose definitions are older than its first row, and so than the commits that it passes over.
+    pub fn follow_unwanted_ddl(
+        &mut self,
+        out: &mut Emitter,
+        id: TransactionId,
+        transaction: &Transaction,
+    ) -> Result<()> {
+        let Self { catalog, assembler, unwanted, .. } = self;
+        let Some(open) = assembler.get(id).filter(|open| !open.statements.is_empty()) else { return Ok(()) };
+        if unwanted.includes(transaction.commit_scn, transaction.commit_time) {
+            assembler.for_each(open, |item| {
+                if let Body::Ddl(index) = item.body {
+                    follow_unpublished(catalog, &open.statements[index], item.table, transaction.commit_scn);
+                }
+                Ok(())
+            })?;
+            catalog.store(out);
+        }
+        Ok(())
     }
 
     /// Publishes a transaction, which stays open if that fails. `id` is one that the assembler has resolved.

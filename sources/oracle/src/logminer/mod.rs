@@ -155,6 +155,9 @@ impl Miner {
                 let order = in_export.map_or(Order::Log, |place| Order::Counted(place.commits.into()));
                 let described = self.describe_commit(capture, out, row, order);
                 if let Some(id) = described.map_err(|error| here(capture, error))? {
+                    if in_export.is_some() {
+                        capture.follow_unwanted_ddl(out, id, &self.transaction)?;
+                    }
                     capture.commit(out, id, &self.transaction, order, dictionary)?;
                 }
                 self.passed_over.end(row.id);

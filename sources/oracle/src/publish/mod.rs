@@ -26,6 +26,7 @@ pub(crate) use lob_value::too_large as lob_too_large;
 use params::{Loss, Spelling};
 pub(crate) use pretype::{Pretyper, Typing};
 use schema_change::Follower;
+pub(crate) use schema_change::follow_unpublished;
 use trail::model::{Change, DataType, Op, Row, RowBuf, SchemaChange, TableDef, Transaction, Value};
 use trail::{Error, Result};
 use unmarked_undo::UndoWatch;

@@ -6,12 +6,30 @@ use ddl::{Alteration, Bin, ColumnSpec, Ddl, Statement};
 use trail::model::{DataType, Op, SchemaChange, Scn, TableDef, TableName, TableRef};
 use trail::{Error, Result};
 
-use crate::catalog::{Catalog, Dictionary, Restored, Table, TableId};
+use crate::assembly::DdlStatement;
+use crate::catalog::{Catalog, Dictionary, NoDictionary, Restored, Table, TableId};
 
 const UNLOGGED: SchemaChange = SchemaChange::RowsChangedWithoutRedo { exchanged: None };
 
 /// A record for consumers: the operation, the definition after it, and its changes.
 pub(super) type Effect = (Op, Arc<TableDef>, Vec<SchemaChange>);
+
+/// For DDL that commits before the group's start: it changes a script's definitions, and no consumer hears of it.
+pub(crate) fn follow_unpublished(catalog: &mut Catalog, ddl: &DdlStatement, id: TableId, commit_scn: Scn) {
+    // No target has a table that left before the start, so none can get it back.
+    let departed = std::mem::take(&mut catalog.departed);
+    let mut follower = Follower { catalog, dictionary: &mut NoDictionary, commit_scn };
+    let applied = ddl.parsed.clone().and_then(|statement| follower.apply(&statement, id));
+    catalog.departed = departed;
+    if let Err(error) = applied {
+        tracing::warn!(
+            "{}: DDL at SCN {commit_scn}, before the start, cannot be followed, so the script is taken to include it: {}",
+            catalog.name(id),
+            error.message()
+        );
+        catalog.set(id, None);
+    }
+}
 
 pub(super) struct Follower<'a> {
     pub catalog: &'a mut Catalog,
