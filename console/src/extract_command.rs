@@ -186,7 +186,7 @@ pub struct Mine {
     /// The memory for open transactions, beyond which they spill to dirtmp [default: 64MiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     cache_size: Option<u64>,
-    /// Begins a new trail with the first commit after this SCN
+    /// Begins a new or empty trail with the first commit after this SCN
     #[arg(long, value_name = "SCN")]
     after_scn: Option<Scn>,
     /// Completes updates and deletes from a store of the rows seen so far, for logging of keys alone

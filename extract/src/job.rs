@@ -114,19 +114,18 @@ impl Job<'_> {
         let stays = matches!(begin, Begin::Now(_)) && !extract.source_files.is_empty();
         let placement = match stored {
             Some(stored) if self.checkpoint.is_continued_by(stored.epoch) || stays => {
-                // Files that do not reach back to a start are found out only when it is stored.
-                let is_revocable =
-                    begin == Begin::Resume && !extract.source_files.is_empty() && out.is_unstarted();
+                // Files that do not reach back to a start are found out only once it is stored.
+                let is_revocable = begin == Begin::Resume && !extract.source_files.is_empty();
                 if [Begin::Resume, stored.begin].contains(&from_file) {
                     Placement { rollover, ..stored }
-                } else if is_revocable {
+                } else if is_revocable && out.are_trails_empty()? {
+                    tracing::info!("the trail is still empty, so it begins anew at {from_file}");
                     out.start_over()?;
                     Placement { begin: from_file, epoch, rollover }
                 } else {
-                    let way = if self.run.name().is_some() {
-                        "`extract alter` moves a group"
-                    } else {
-                        "a new trail would"
+                    let way = match self.run.name() {
+                        Some(_) => "`extract alter` moves a group",
+                        None => "to begin there, mine into a new trail",
                     };
                     tracing::warn!(
                         "the trail has a position already, so it does not begin at {from_file}; {way}"

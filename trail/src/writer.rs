@@ -250,6 +250,11 @@ impl Writer {
         &self.notes
     }
 
+    /// Whether the trail is still in its first file, and has no transaction.
+    pub fn is_empty(&self) -> bool {
+        self.file.header.is_first() && !self.file.has_transactions
+    }
+
     /// Sets or removes a note. It becomes durable together with the transactions of the next sync.
     pub fn note(&mut self, key: &str, value: Option<Vec<u8>>) {
         if self.notes.get(key) != value.as_ref() {

@@ -150,9 +150,8 @@ impl Emitter {
         })
     }
 
-    /// Whether no commit has been offered to any trail since the group was last positioned.
-    pub(crate) fn is_unstarted(&self) -> bool {
-        self.sync.processed.is_empty() && self.outputs.iter().all(|output| output.published.is_empty())
+    pub(crate) fn are_trails_empty(&mut self) -> Result<bool> {
+        Ok(self.queue.drain()?.trails.iter().all(|(_, writer)| writer.is_empty()))
     }
 
     /// For a source that begins anew, once it has made sure that it will give every commit from `scn` on.

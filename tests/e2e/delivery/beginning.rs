@@ -30,7 +30,7 @@ fn assert_reaches_back(site: &Site, trail: &str, scn: u64, ids: &[i64]) {
     site.ok(&format!("replicat add rep --trail dirdat/{trail} --after-scn {}", scn - 1));
     site.deliver("")
         .expect(1)
-        .says(&["may be missing", &format!("Mine the first commit after SCN {}", scn - 1)]);
+        .says(&["may be missing", &format!("back to the first commit after SCN {}", scn - 1)]);
     site.ok("replicat delete rep");
     site.ok(&format!("replicat add rep --trail dirdat/{trail} --after-scn {scn}"));
     site.deliver("").expect(0);

@@ -3,7 +3,7 @@
 use testkit::{Sandbox, wait_until};
 use workload::{Workload, essence};
 
-use super::rows::{MINE, NOTES, Rows, changes, changes_of};
+use super::rows::{MINE, NOTES, Rows, changes, changes_of, row_id};
 
 const MINE_FOLDER: &str = "extract mine in --tables tables.sql --trail dirdat/or";
 
@@ -168,6 +168,36 @@ fn a_group_can_be_positioned_rolled_and_added_again() {
     home.ok("extract run ext --until-end").says(&["wrote 0 changes"]);
     let info = home.ok("extract info ext --detail").stdout;
     assert!(["Status STOPPED", "dirdat/or", " 42 "].iter().all(|part| info.contains(part)), "{info}");
+}
+
+#[test]
+fn an_old_start_does_not_count_again_once_the_trail_has_commits() {
+    let home = three_transactions().home(NOTES);
+    home.write("dirprm/ext.prm", "EXTRACT ext\nSOURCEFILE rows.jsonl\nEXTTRAIL dirdat/or\nTABLE APP.*;\n");
+    let mine = format!("{MINE} --after-scn 1000");
+    home.ok(&mine);
+    home.ok("extract add ext --after-scn 1009");
+    home.ok("extract run ext --until-end");
+    home.ok(&mine).says(&["has a position already"]);
+    assert_eq!(changes(&home), ALL);
+}
+
+#[test]
+fn ddl_before_the_start_is_followed_unless_the_script_has_it() {
+    let mut rows = Rows::default();
+    rows.ddl("alter table APP.T modify (NOTE number);").ddl("alter table APP.T add (VIP number(1));");
+    rows.row(1, &row_id(1), r#"insert into "APP"."T"("ID","NOTE","VIP") values ('1','.5','1');"#).commit();
+    let newer = "CREATE TABLE APP.T (ID NUMBER(10) PRIMARY KEY, NOTE NUMBER, VIP NUMBER(1));";
+    for (script, is_newer) in [(NOTES, false), (newer, true)] {
+        let home = rows.home(script);
+        // The restart must find what the DDL has made of the table.
+        home.write("rows.jsonl", rows.text(..4));
+        let said = home.ok(&format!("{MINE} --after-scn 1004")).stderr;
+        assert_eq!(said.contains("the script is taken to include it"), is_newer, "{said}");
+        home.append("rows.jsonl", rows.text(4..));
+        home.ok(MINE);
+        assert_eq!(changes(&home), ["insert 1|0.5|1"]);
+    }
 }
 
 #[test]
