@@ -186,15 +186,16 @@ fn an_old_start_does_not_count_again_once_the_trail_has_commits() {
 fn ddl_before_the_start_is_followed_unless_the_script_has_it() {
     let mut rows = Rows::default();
     rows.ddl("alter table APP.T modify (NOTE number);").ddl("alter table APP.T add (VIP number(1));");
-    rows.row(1, &row_id(1), r#"insert into "APP"."T"("ID","NOTE","VIP") values ('1','.5','1');"#).commit();
-    let newer = "CREATE TABLE APP.T (ID NUMBER(10) PRIMARY KEY, NOTE NUMBER, VIP NUMBER(1));";
+    rows.ddl("alter table APP.T rename column NOTE to PRICE;");
+    rows.row(1, &row_id(1), r#"insert into "APP"."T"("ID","PRICE","VIP") values ('1','.5','1');"#).commit();
+    let newer = "CREATE TABLE APP.T (ID NUMBER(10) PRIMARY KEY, PRICE NUMBER, VIP NUMBER(1));";
     for (script, is_newer) in [(NOTES, false), (newer, true)] {
         let home = rows.home(script);
         // The restart must find what the DDL has made of the table.
-        home.write("rows.jsonl", rows.text(..4));
-        let said = home.ok(&format!("{MINE} --after-scn 1004")).stderr;
+        home.write("rows.jsonl", rows.text(..6));
+        let said = home.ok(&format!("{MINE} --after-scn 1006")).stderr;
         assert_eq!(said.contains("the script is taken to include it"), is_newer, "{said}");
-        home.append("rows.jsonl", rows.text(4..));
+        home.append("rows.jsonl", rows.text(6..));
         home.ok(MINE);
         assert_eq!(changes(&home), ["insert 1|0.5|1"]);
     }
