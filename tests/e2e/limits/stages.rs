@@ -182,7 +182,8 @@ fn deliver(home: &Sandbox, load: &Load, target: Target) -> Usage {
                 replicat("replicat, HDFS", &format!("type=hdfs format=json pathMappingTemplate={folder}"));
             let mut shell =
                 java(&format!("{}:{}", cluster["HADOOP_CONF_DIR"], services("install hdfs")["CLASSPATH"]));
-            shell.args(["org.apache.hadoop.fs.FsShell", "-cat", &format!("{folder}/*")]);
+            // Hadoop's `*` would match the hidden receipt too.
+            shell.args(["org.apache.hadoop.fs.FsShell", "-cat", &format!("{folder}/[^.]*")]);
             let mut shell = shell.stdout(Stdio::piped()).spawn().unwrap();
             let records = lines(shell.stdout.take().unwrap());
             assert!(shell.wait().unwrap().success());
