@@ -24,6 +24,18 @@ fn extract(site: &Site, trails: &[&str]) {
     site.ok("extract run ext --until-end");
 }
 
+/// The extract begins after SCN 1000, is given that new `place`, and then mines all the rows.
+fn altered_before_its_first_commit(place: &str) -> Site {
+    let site = Site::new();
+    export(&site, 2);
+    site.ok("extract add ext --after-scn 1000");
+    extract(&site, &["or"]);
+    site.ok(&format!("extract alter ext {place}"));
+    export(&site, 9);
+    extract(&site, &["or"]);
+    site
+}
+
 /// A replicat may begin after `scn`, and then delivers `ids`, but no earlier.
 #[track_caller]
 fn assert_reaches_back(site: &Site, trail: &str, scn: u64, ids: &[i64]) {
@@ -61,26 +73,14 @@ fn it_reaches_no_further_back_than_its_exports() {
 #[test]
 fn a_later_start_before_the_first_commit_replaces_the_earlier() {
     for options in ["", "--etrollover"] {
-        let site = Site::new();
-        export(&site, 2);
-        site.ok("extract add ext --after-scn 1000");
-        extract(&site, &["or"]);
-        site.ok(&format!("extract alter ext --after-scn 1004 {options}"));
-        export(&site, 9);
-        extract(&site, &["or"]);
+        let site = altered_before_its_first_commit(&format!("--after-scn 1004 {options}"));
         assert_reaches_back(&site, "or", 1004, &[2, 3]);
     }
 }
 
 #[test]
 fn a_start_by_time_leaves_no_earlier_scn_in_force() {
-    let site = Site::new();
-    export(&site, 2);
-    site.ok("extract add ext --after-scn 1000");
-    extract(&site, &["or"]);
-    site.ok("extract alter ext --begin 2024-01-01");
-    export(&site, 9);
-    extract(&site, &["or"]);
+    let site = altered_before_its_first_commit("--begin 2024-01-01");
     assert_reaches_back(&site, "or", 1002, &[1, 2, 3]);
 }
 
