@@ -27,6 +27,7 @@ mod mapping;
 mod mining;
 mod postgres_source;
 mod pumps;
+mod readers;
 mod redo_log_format;
 mod redo_logs;
 mod referee;

@@ -8,7 +8,7 @@ use testkit::{Sandbox, TestTrail, delete, insert, json_lines, outside_data, serv
 use crate::broker::{Broker, unique};
 use crate::flume::{Agent, unwrapped};
 use crate::kafka::connect::read_with_connect;
-use crate::lake::readers::PYTHON;
+use crate::readers::PYTHON;
 use crate::stores::Store;
 
 /// A home whose group has that file, and a trail with a table `T` of an owner that is also the group's name.

@@ -1,13 +1,15 @@
-"""Prints the value of a Python expression as JSON. It may use `client`, which is MongoDB's own, and the functions here."""
+"""Each line of its input is a request in JSON, with a `url` and a Python `expression`, and each line of its output an answer.
+
+The expression may use `client`, which is MongoDB's own, and the functions here.
+"""
 
 import json
 import sys
 import time
+import traceback
 
 import bson
 import pymongo
-
-client = pymongo.MongoClient(sys.argv[1])
 
 
 def initiate():
@@ -34,4 +36,11 @@ def plain(value):
     return value.hex() if isinstance(value, bytes) else str(value)
 
 
-print(json.dumps(eval(sys.argv[2]), default=plain))
+for line in sys.stdin:
+    request = json.loads(line)
+    try:
+        with pymongo.MongoClient(request["url"]) as client:
+            answer = {"result": eval(request["expression"])}
+    except Exception:  # noqa: BLE001 - the test that asked gets the whole trace
+        answer = {"error": traceback.format_exc()}
+    print(json.dumps(answer, default=plain), flush=True)

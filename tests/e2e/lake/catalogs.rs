@@ -3,9 +3,9 @@
 use serde_json::json;
 use testkit::{Sandbox, delete, insert, services, table};
 
-use super::readers::{PYTHON, lines};
 use super::{Lake, Site};
 use crate::broker::unique;
+use crate::readers::{PYTHON, lines};
 
 #[test]
 fn an_oauth2_client_gets_new_tokens_and_no_secret_is_shown() {

@@ -5,7 +5,6 @@ mod changed_settings;
 mod maintenance;
 mod objects;
 pub mod parquet;
-pub mod readers;
 mod recovery;
 mod rows;
 mod samples;
@@ -14,13 +13,13 @@ mod transactions;
 
 use std::collections::BTreeMap;
 
-use readers::{JAVA, PYTHON, lines};
 use serde_json::{Value as Json, json};
 use testkit::{Output, Sandbox, TestTrail, services};
 
 use crate::broker::unique;
 use crate::file_targets::set_handlers;
 use crate::mining::rows::{MINE, Rows};
+use crate::readers::{JAVA, PYTHON, lines};
 
 /// What `tests/services` has printed for a server.
 type Server = BTreeMap<String, String>;

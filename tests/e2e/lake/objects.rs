@@ -6,10 +6,10 @@ use serde_json::json;
 use testkit::{Running, Sandbox, TestTrail, insert, services, table, wait_until};
 
 use super::parquet::{changes_in, duckdb};
-use super::readers::PYTHON;
 use super::{Server, s3_properties};
 use crate::broker::unique;
 use crate::file_targets::{add_replicat, assert_once_and_in_order, kill_under_load, set_handlers};
+use crate::readers::PYTHON;
 
 const PLAIN: &str = "format=delimitedtext format.release=21c fileNameMappingTemplate=t.csv";
 

@@ -4,8 +4,8 @@ use serde_json::{Value as Json, json};
 use testkit::{Sandbox, TestTrail, delete, insert, table, truncate, update};
 
 use super::all_types;
-use super::readers::{PYTHON, lines};
 use crate::file_targets::{add_replicat, assert_once_and_in_order, kill_under_load, set_handlers};
+use crate::readers::{PYTHON, lines};
 
 const BRIEF: &str = "format.metaColumnsTemplate=${optype[op]}";
 

@@ -18,11 +18,11 @@ mod rows;
 
 use std::ops::Deref;
 
-use serde_json::Value as Json;
-use testkit::{Output, Running, Sandbox, TestTrail, java, json_lines, services};
+use serde_json::{Value as Json, json};
+use testkit::{Output, Running, Sandbox, TestTrail, json_lines, services};
 
 use crate::broker::unique;
-use crate::kafka::python;
+use crate::readers::{HBASE, MONGODB};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Store {
@@ -51,21 +51,15 @@ impl Store {
     pub fn tables(self, namespace: &str) -> Json {
         match self {
             Self::MongoDb => ask_mongodb(&self.url(), &format!("tables('{namespace}')")),
-            Self::HBase => json_lines(&java(
-                "hbase",
-                "ReadHBase",
-                [&services("start hbase")["HBASE_CONF_DIR"], namespace],
-            ))
-            .remove(0),
+            Self::HBase => HBASE
+                .ask(&json!({"settings": services("start hbase")["HBASE_CONF_DIR"], "namespace": namespace})),
         }
     }
 }
 
 #[track_caller]
 pub fn ask_mongodb(url: &str, expression: &str) -> Json {
-    let mut command = python("ask_mongodb.py");
-    command.args([url, expression]);
-    json_lines(&Running::start(command).wait().expect(0).stdout).remove(0)
+    MONGODB.ask(&json!({"url": url, "expression": expression}))
 }
 
 /// A field of either store as text. `None` for NULL.

@@ -7,24 +7,31 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 use serde_json::Value as Json;
 use testkit::{repository, services};
 
+use crate::file_targets::java;
+use crate::kafka::python;
+
 /// It ends with the tests, as its input does.
 pub struct Reader(Mutex<Child>);
 
 /// pyarrow, boto3, pyiceberg and DuckDB.
-pub static PYTHON: LazyLock<Reader> = LazyLock::new(|| {
-    let mut python = Command::new(&services("install python")["PYTHON"]);
-    python.arg(repository().join("tests/support/read_lake.py"));
-    Reader::start(python)
-});
+pub static PYTHON: LazyLock<Reader> = LazyLock::new(|| Reader::start(python("read_lake.py")));
 
 /// Iceberg for Java.
-pub static JAVA: LazyLock<Reader> = LazyLock::new(|| {
-    let mut java = crate::file_targets::java(&services("install iceberg")["CLASSPATH"]);
-    java.arg("-Xmx512m").arg(repository().join("tests/support/IcebergForJava.java"));
-    Reader::start(java)
-});
+pub static JAVA: LazyLock<Reader> = LazyLock::new(|| Reader::in_java("iceberg", "IcebergForJava"));
+
+/// PyMongo.
+pub static MONGODB: LazyLock<Reader> = LazyLock::new(|| Reader::start(python("ask_mongodb.py")));
+
+/// HBase's client for Java.
+pub static HBASE: LazyLock<Reader> = LazyLock::new(|| Reader::in_java("hbase", "ReadHBase"));
 
 impl Reader {
+    fn in_java(installed: &str, class: &str) -> Self {
+        let mut java = java(&services(&format!("install {installed}"))["CLASSPATH"]);
+        java.arg("-Xmx512m").arg(repository().join(format!("tests/support/{class}.java")));
+        Self::start(java)
+    }
+
     fn start(mut command: Command) -> Self {
         command
             .env("AWS_EC2_METADATA_DISABLED", "true")
