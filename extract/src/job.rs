@@ -121,7 +121,7 @@ impl Job<'_> {
                 } else if is_revocable && out.are_trails_empty()? {
                     tracing::info!("the trail is still empty, so it begins anew at {from_file}");
                     out.start_over()?;
-                    Placement { begin: from_file, epoch, rollover }
+                    Placement { begin: from_file, rollover, ..stored }
                 } else {
                     let way = match self.run.name() {
                         Some(_) => "`extract alter` moves a group",

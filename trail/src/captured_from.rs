@@ -21,18 +21,19 @@ impl Stored for CapturedFrom {
 impl CapturedFrom {
     pub const NOTE: &str = "from";
 
-    /// The note that the trail's first commit was written under. `None` unless `first` is the first file that the
-    /// trail ever had.
-    pub fn at_first_commit(disk: &dyn Disk, trail: &TrailPath, first: Seqno) -> Result<Option<Self>> {
-        let (mut seqno, mut has_commit) = (first, false);
+    /// The note that the trail's first commit was written under. `None` if that commit lies before the file
+    /// `read_from`, or the first file that the trail ever had is gone.
+    pub fn at_first_commit(disk: &dyn Disk, trail: &TrailPath, read_from: Seqno) -> Result<Option<Self>> {
+        let Some(mut seqno) = first_file(disk, trail, read_from)? else { return Ok(None) };
+        let mut has_commit = false;
         while let Opened::File(mut cursor) = horizon::open(disk, trail, None, seqno)? {
-            if seqno == first && !cursor.header.is_first() {
-                break;
-            }
             // A file's first notes are whole, and the later ones are changes.
             let (len, mut found) = (Rba(cursor.stamp()?.len), None);
             while let Scan::Frame(kind) = cursor.next(len)? {
                 has_commit |= kind == FrameKind::Commit;
+                if has_commit && seqno < read_from {
+                    return Ok(None);
+                }
                 if kind == FrameKind::Progress {
                     let notes: ProgressBody = codec::decode(cursor.body())?;
                     if let Some((_, note)) = notes.into_iter().find(|(key, _)| *key == Self::NOTE) {
@@ -50,4 +51,16 @@ impl CapturedFrom {
         }
         Ok(None)
     }
+}
+
+/// Goes back from `seqno` to the file that the trail began with.
+fn first_file(disk: &dyn Disk, trail: &TrailPath, seqno: Seqno) -> Result<Option<Seqno>> {
+    for seqno in (0..=seqno.0).rev().map(Seqno) {
+        match horizon::open(disk, trail, None, seqno)? {
+            Opened::File(cursor) if cursor.header.is_first() => return Ok(Some(seqno)),
+            Opened::File(_) => {}
+            _ => break,
+        }
+    }
+    Ok(None)
 }

@@ -60,8 +60,9 @@ pub fn begins_too_late(shared: &Shared, gate: Gate, first: &Transaction) -> Erro
     let (group, trail, scn) = (shared.group(), &shared.trail, first.commit_scn);
     Error::data(format!("the group begins at {gate}, but {trail} begins only at SCN {scn}, so changes between the two may be missing"))
         .hint(format!(
-            "Mine input that reaches back to {gate} into another trail, with the extract's --after-scn. Or load the targets as of an SCN from {scn} on, and begin after that one. \
-         If the source had no changes for them in between: replicat alter {group} --accept-gap"
+            "Mine input that reaches back to {gate} into another trail, with the extract's --after-scn and no \
+             pump that rewrites it. Or load the targets as of an SCN from {scn} on, and begin after that one. If the \
+             source had no changes for them in between: replicat alter {group} --accept-gap"
         ))
 }
 

@@ -12,12 +12,13 @@ use foldhash::HashMap;
 use groups::{Folder, Run, TableCounter};
 use jiff::tz::TimeZone;
 use params::{Loss, Params};
-use trail::model::{Op, Scn, SourceId, TableName, Transaction, UtcTime};
+use trail::model::{Op, Scn, SourceId, TableName, Transaction};
 use trail::{Error, Result};
 
-use crate::assembly::{Assembler, Body, Item, Open, Origin, TransactionId, Undo};
-use crate::catalog::{Catalog, Dictionary, NoDictionary, Script, TableId};
-use crate::publish::{Parts, Publication, Rules, Scratch, Typing, follow_unpublished};
+use crate::assembly::{Assembler, Item, Open, Origin, TransactionId, Undo};
+use crate::catalog::{Catalog, Departed, Dictionary, NoDictionary, Script, TableId};
+use crate::publish::{Parts, Publication, Rules, Scratch, Typing};
+use crate::unwanted::Unwanted;
 
 const DEFAULT_CACHE_BYTES: u64 = 64 << 20;
 
@@ -36,24 +37,6 @@ fn is_utc(zone: &TimeZone) -> bool {
     zone.to_offset(epoch).is_zero() && zone.following(epoch).next().is_none()
 }
 
-/// The commits that come before the position at which a group was told to begin.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Unwanted {
-    pub up_to_scn: Option<Scn>,
-    pub before_time: Option<UtcTime>,
-}
-
-impl Unwanted {
-    pub fn includes(&self, commit_scn: Scn, commit_time: UtcTime) -> bool {
-        Some(commit_scn) <= self.up_to_scn || self.before_time.is_some_and(|time| commit_time < time)
-    }
-
-    /// Commit times have whole seconds.
-    pub fn before(time: UtcTime) -> Self {
-        Self { up_to_scn: None, before_time: Some(UtcTime(time.0 - time.0.rem_euclid(1_000_000))) }
-    }
-}
-
 pub(crate) struct Capture {
     pub run: Run,
     pub catalog: Catalog,
@@ -70,7 +53,7 @@ pub(crate) struct Capture {
 }
 
 impl Capture {
-    pub fn new(job: &Job<'_>, script: Script, out: &Emitter, begin: Begin) -> Result<Self> {
+    pub fn new(job: &Job<'_>, script: Script, out: &mut Emitter, begin: Begin) -> Result<Self> {
         let Params { extract, source: settings, .. } = job.params;
         let rules = Rules {
             captures_lobs: settings.captures_lobs,
@@ -86,6 +69,7 @@ impl Capture {
                 .or_else(|| extract.source_zone.as_ref().is_none_or(is_utc).then_some(TimeZone::UTC)),
         };
         let mut catalog = Catalog::new(script, out.selections().cloned().collect());
+        Departed::carry_over(out)?;
         catalog.load(out)?;
         Ok(Self {
             run: job.run.clone(),
@@ -97,11 +81,7 @@ impl Capture {
             scratch: Scratch::new(&rules),
             rules,
             losses: Losses::new(job.run, &extract.accepted_losses),
-            unwanted: match begin {
-                Begin::Scn(scn) => Unwanted { up_to_scn: scn.0.checked_sub(1).map(Scn), before_time: None },
-                Begin::Time(time) => Unwanted::before(time),
-                _ => Unwanted::default(),
-            },
+            unwanted: Unwanted::load(out, begin)?,
             input_names: BTreeMap::new(),
             unselected: HashMap::default(),
             newly_unselected: Vec::new(),
@@ -176,27 +156,6 @@ impl Capture {
         self.losses.meet(Loss::Partial, fault, Some(table), &format_args!("SCN {scn}"))
     }
 
-    /// For a source whose definitions are older than its first row, and so than the commits that it passes over.
-    pub fn follow_unwanted_ddl(
-        &mut self,
-        out: &mut Emitter,
-        id: TransactionId,
-        transaction: &Transaction,
-    ) -> Result<()> {
-        let Self { catalog, assembler, unwanted, .. } = self;
-        let Some(open) = assembler.get(id).filter(|open| !open.statements.is_empty()) else { return Ok(()) };
-        if unwanted.includes(transaction.commit_scn, transaction.commit_time) {
-            assembler.for_each(open, |item| {
-                if let Body::Ddl(index) = item.body {
-                    follow_unpublished(catalog, &open.statements[index], item.table, transaction.commit_scn);
-                }
-                Ok(())
-            })?;
-            catalog.store(out);
-        }
-        Ok(())
-    }
-
     /// Publishes a transaction, which stays open if that fails. `id` is one that the assembler has resolved.
     pub fn commit(
         &mut self,
@@ -207,7 +166,7 @@ impl Capture {
         dictionary: &mut dyn Dictionary,
     ) -> Result<()> {
         let is_new = self.is_new(out, transaction, order);
-        let Self { run, catalog, assembler, rules, losses, input_names, scratch, .. } = self;
+        let Self { run, catalog, assembler, rules, losses, unwanted, input_names, scratch, .. } = self;
         if let Some(open) = assembler.get(id).filter(|_| is_new) {
             out.write(transaction, order, |out| {
                 let parts = Parts { run, rules, losses, catalog, dictionary, out, scratch };
@@ -221,6 +180,9 @@ impl Capture {
                 publication.finish().map_err(|error| error.at_input(transaction))
             })?;
             catalog.store(out);
+            if unwanted.admit(transaction.commit_scn) {
+                unwanted.store(out);
+            }
         }
         assembler.close(id);
         Ok(())

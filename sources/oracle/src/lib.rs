@@ -20,6 +20,7 @@ mod publish;
 pub mod redo_logs;
 mod scan;
 pub mod sql_redo;
+mod unwanted;
 mod zones;
 
 pub use catalog::Script;

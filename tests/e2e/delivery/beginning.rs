@@ -79,6 +79,34 @@ fn a_later_start_before_the_first_commit_replaces_the_earlier() {
 }
 
 #[test]
+fn a_replicat_that_has_waited_through_empty_files_still_finds_the_scn() {
+    let site = Site::new();
+    export(&site, 3);
+    site.ok("extract add ext --after-scn 1003");
+    extract(&site, &["or"]);
+    site.ok("replicat add rep --trail dirdat/or --after-scn 1003");
+    site.ok("extract alter ext --etrollover");
+    extract(&site, &["or"]);
+    site.deliver("").expect(0);
+    export(&site, 9);
+    extract(&site, &["or"]);
+    site.delivers("", [2, 3]);
+}
+
+#[test]
+fn the_scn_does_not_count_for_a_replicat_that_begins_in_a_file_after_the_first_commit() {
+    let site = Site::new();
+    export(&site, 3);
+    site.ok("extract add ext --after-scn 1000");
+    extract(&site, &["or"]);
+    site.ok("extract alter ext --etrollover");
+    export(&site, 9);
+    extract(&site, &["or"]);
+    site.ok("replicat add rep --trail dirdat/or --extseqno 1");
+    site.deliver("--after-scn 1000").expect(1).says(&["may be missing"]);
+}
+
+#[test]
 fn a_start_by_time_leaves_no_earlier_scn_in_force() {
     let site = altered_before_its_first_commit("--begin 2024-01-01");
     assert_reaches_back(&site, "or", 1002, &[1, 2, 3]);

@@ -1,6 +1,7 @@
 //! `extract` over exported LogMiner rows.
 
 mod cases;
+mod definitions;
 mod file_forms;
 mod full_rows;
 mod lobs;

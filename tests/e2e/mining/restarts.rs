@@ -3,7 +3,7 @@
 use testkit::{Sandbox, wait_until};
 use workload::{Workload, essence};
 
-use super::rows::{MINE, NOTES, Rows, changes, changes_of, row_id};
+use super::rows::{MINE, NOTES, Rows, changes, changes_of};
 
 const MINE_FOLDER: &str = "extract mine in --tables tables.sql --trail dirdat/or";
 
@@ -183,22 +183,35 @@ fn an_old_start_does_not_count_again_once_the_trail_has_commits() {
 }
 
 #[test]
-fn ddl_before_the_start_is_followed_unless_the_script_has_it() {
+fn a_start_that_is_replaced_does_not_move_the_group_again() {
+    let (rows, home) = (three_transactions(), Sandbox::default());
+    home.write("tables.sql", NOTES);
+    home.write("rows.jsonl", rows.text(..1));
+    home.write("dirprm/ext.prm", "EXTRACT ext\nSOURCEFILE rows.jsonl\nEXTTRAIL dirdat/or\nTABLE APP.*;\n");
+    home.ok("extract add ext --after-scn 1003");
+    home.ok("extract run ext --until-end");
+    home.append("rows.jsonl", rows.text(1..));
+    home.ok(&format!("{MINE} --after-scn 1000")).says(&["begins anew"]);
+    home.ok("extract run ext --until-end");
+    assert_eq!(changes(&home), ALL);
+}
+
+#[test]
+fn after_a_start_by_time_a_clock_that_steps_back_loses_nothing() {
     let mut rows = Rows::default();
-    rows.ddl("alter table APP.T modify (NOTE number);").ddl("alter table APP.T add (VIP number(1));");
-    rows.ddl("alter table APP.T rename column NOTE to PRICE;");
-    rows.row(1, &row_id(1), r#"insert into "APP"."T"("ID","PRICE","VIP") values ('1','.5','1');"#).commit();
-    let newer = "CREATE TABLE APP.T (ID NUMBER(10) PRIMARY KEY, PRICE NUMBER, VIP NUMBER(1));";
-    for (script, is_newer) in [(NOTES, false), (newer, true)] {
-        let home = rows.home(script);
-        // The restart must find what the DDL has made of the table.
-        home.write("rows.jsonl", rows.text(..6));
-        let said = home.ok(&format!("{MINE} --after-scn 1006")).stderr;
-        assert_eq!(said.contains("the script is taken to include it"), is_newer, "{said}");
-        home.append("rows.jsonl", rows.text(6..));
-        home.ok(MINE);
-        assert_eq!(changes(&home), ["insert 1|0.5|1"]);
+    for (id, time) in (1..).zip(["09:59:59", "10:00:00", "09:59:59", "09:59:58", "10:00:01"]) {
+        rows.insert(id, "a").commit().with("TIMESTAMP", format!("2024-05-01 {time}"));
     }
+    let home = rows.home(NOTES);
+    home.write("dirprm/ext.prm", "EXTRACT ext\nSOURCEFILE rows.jsonl\nEXTTRAIL dirdat/or\nTABLE APP.*;\n");
+    home.ok("extract add ext --begin 2024-05-01T10:00:00Z");
+    for count in [6, 10] {
+        home.write("rows.jsonl", rows.text(..count));
+        home.ok("extract run ext --until-end");
+    }
+    assert_eq!(changes(&home), [2, 3, 4, 5].map(|id| format!("insert {id}|a")));
+    home.ok("extract alter ext --begin 2024-04-01T10:00:00Z");
+    home.ok("extract run ext --until-end").says(&["the exports begin only at 2024-05-01"]);
 }
 
 #[test]

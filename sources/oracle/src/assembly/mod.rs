@@ -33,6 +33,11 @@ impl TransactionId {
         let with = |sequence| Self { xid: Xid { sequence, ..self.xid }, ..self };
         with(0)..=with(UNKNOWN_SEQUENCE)
     }
+
+    /// The same for all transactions of its undo slot.
+    pub fn any_in_slot(self) -> Self {
+        *self.slot().end()
+    }
 }
 
 /// DDL on a captured table. It is parsed when it is read, and a fault in it counts only at the commit.

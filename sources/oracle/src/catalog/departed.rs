@@ -14,13 +14,15 @@ const NOTE_PREFIX: &str = "departed:";
 /// Each trail file repeats them, so the oldest are forgotten.
 const KEPT_NAMES: usize = 1000;
 const KEPT_DEFINITIONS: usize = 100;
+/// Stands for the SCN of a departure that no trail has had.
+pub(crate) const UNHEARD: Scn = Scn(0);
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub(crate) struct Departure {
     /// Counts up.
     number: u64,
     pub name: TableName,
-    /// Of the commit.
+    /// Of the commit, or [`UNHEARD`].
     pub scn: Scn,
     /// Its name in the recycle bin, which may be empty, and its definition. `None` if it cannot come back.
     recycled: Option<(String, Option<Table>)>,
@@ -48,6 +50,14 @@ impl Departed {
         let all =
             out.notes::<Departure>(NOTE_PREFIX)?.into_iter().map(|departure| (departure.number, departure));
         Ok(Self { all: all.collect(), changed: BTreeSet::new() })
+    }
+
+    /// Targets still have the rows of these tables when the group has been positioned anew.
+    pub fn carry_over(out: &mut Emitter) -> Result<()> {
+        for departure in out.forgotten_notes::<Departure>(NOTE_PREFIX)? {
+            out.set_note(&format!("{NOTE_PREFIX}{}", departure.number), Some(&departure));
+        }
+        Ok(())
     }
 
     pub fn store(&mut self, out: &mut Emitter) {

@@ -4,6 +4,7 @@
 //! commit. The state is stored in the trail with the commits, so a restart finds the one that it needs.
 
 mod departed;
+mod history;
 mod script;
 mod shared;
 mod stored_order;
@@ -13,9 +14,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bincode::{Decode, Encode};
-use departed::Departed;
-pub(crate) use departed::Restored;
+pub(crate) use departed::{Departed, Restored, UNHEARD};
 use foldhash::HashMap;
+use history::History;
 use params::Selection;
 pub use script::Script;
 pub(crate) use shared::SharedCatalog;
@@ -28,6 +29,10 @@ use trail::model::TableName;
 use extract::Emitter;
 
 const NOTE_PREFIX: &str = "table:";
+
+fn note_key(prefix: &str, table: &TableName) -> String {
+    format!("{prefix}\"{}\".\"{}\".\"{}\"", table.catalog.as_deref().unwrap_or(""), table.owner, table.name)
+}
 
 /// Stands for a table's name within one process.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
@@ -98,6 +103,8 @@ pub(crate) struct Catalog {
     has_warned: bool,
     revisions: u64,
     shared: SharedCatalog,
+    /// Only exports have one, and then tables that are not selected are followed too.
+    history: Option<History>,
     pub departed: Departed,
     pub orders: StoredOrders,
     /// The tables for which the open commit has announced a new snapshot.
@@ -118,6 +125,7 @@ impl Catalog {
             has_warned: false,
             revisions: 0,
             shared,
+            history: None,
             departed,
             orders: StoredOrders::default(),
             to_reload,
@@ -164,6 +172,20 @@ impl Catalog {
         !self.script.is_empty()
     }
 
+    pub fn in_script(&self, name: &TableName) -> Option<Table> {
+        self.script.find(name)
+    }
+
+    /// Whether the script defines any table for that owner.
+    pub fn is_scripted_owner(&self, owner: &str) -> bool {
+        self.script.has_owner(owner)
+    }
+
+    /// Whether DDL keeps the table's definition up to date.
+    pub fn follows(&self, id: TableId) -> bool {
+        self.is_selected(id) || self.history.is_some()
+    }
+
     /// Hands the trail what has changed. Call it only when the transaction that changed it is written.
     pub fn store(&mut self, out: &mut Emitter) {
         self.departed.store(out);
@@ -171,9 +193,7 @@ impl Catalog {
         self.to_reload.drain(..).for_each(|table| extract::reload::note(out, &table));
         while let Some(id) = self.changed.pop_first() {
             let Slot { name, known, .. } = &self.slots[id.0 as usize];
-            let (catalog, owner) = (name.catalog.as_deref().unwrap_or(""), &name.owner);
-            let key = format!("{NOTE_PREFIX}\"{catalog}\".\"{owner}\".\"{}\"", name.name);
-            out.set_note(&key, known.as_ref().map(|known| &known.table));
+            out.set_note(&note_key(NOTE_PREFIX, name), known.as_ref().map(|known| &known.table));
         }
     }
 

@@ -1,5 +1,6 @@
 //! One table's definition, and what DDL does to it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bincode::{Decode, Encode};
@@ -59,6 +60,19 @@ impl Table {
             table.def = Arc::new(def);
         }
         Ok(table)
+    }
+
+    /// Whether it has each column that they change, and none that they bring.
+    pub fn admits(&self, alterations: &[Alteration]) -> bool {
+        let stored = self.def.columns.iter().map(|column| &column.name);
+        let mut names: BTreeSet<_> = stored.chain(&self.virtual_columns).collect();
+        alterations.iter().all(|alteration| match alteration {
+            Alteration::AddColumn(spec) => names.insert(&spec.name),
+            Alteration::ModifyColumn(spec) => names.contains(&spec.name),
+            Alteration::DropColumn(name) => names.remove(name),
+            Alteration::RenameColumn { from, to } => names.remove(from) && names.insert(to),
+            _ => true,
+        })
     }
 
     fn apply(&mut self, alteration: &Alteration, columns: &mut Vec<Column>) -> Result<()> {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use bincode::{Decode, Encode};
 use extract::Emitter;
+use trail::model::Scn;
 use trail::{Error, IoContext, Result, Stored};
 
 use super::overlap::Reach;
@@ -63,6 +64,14 @@ impl Stored for Input {
 impl Input {
     pub fn load_all(out: &Emitter) -> Result<Vec<Self>> {
         out.notes(NOTE_PREFIX)
+    }
+
+    /// The lowest and highest SCN that the trails remember, also from before a new position.
+    pub fn scns_read(out: &Emitter) -> Result<Option<(Scn, Scn)>> {
+        let inputs = Self::load_all(out)?.into_iter().chain(out.forgotten_notes(NOTE_PREFIX)?);
+        Ok(inputs
+            .filter_map(|input| input.reach.scns)
+            .reduce(|all, one| (all.0.min(one.0), all.1.max(one.1))))
     }
 
     pub fn store(&self, out: &mut Emitter) {

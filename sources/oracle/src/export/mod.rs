@@ -174,6 +174,7 @@ impl Source for Exports<'_> {
 impl<'a> Exports<'a> {
     pub fn open(job: &Job<'a>, mut capture: Capture, out: &mut Emitter) -> Result<Self> {
         let (settings, follows) = (&job.params.extract, !job.options.until_end);
+        capture.catalog.keep_history(out, Input::scns_read(out)?)?;
         capture.check_protection(out, [], capture.catalog.has_script())?;
         let resume: Option<Resume> = out.note(resume::NOTE)?;
         let clock = CommitClock::of_exports(settings.source_zone.clone(), out)?;

@@ -36,7 +36,7 @@ impl RowHash {
 #[derive(Clone, Debug, Default, Encode, Decode)]
 pub(super) struct Reach {
     /// The lowest and highest SCN of its new rows.
-    scns: Option<(Scn, Scn)>,
+    pub scns: Option<(Scn, Scn)>,
     last_change: Option<RowHash>,
     /// This and the next cover the earlier inputs too.
     highest_scn: Scn,

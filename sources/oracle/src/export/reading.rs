@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use extract::Emitter;
 use groups::text::plural;
 use params::Loss;
-use trail::model::Scn;
 use trail::{Error, Result};
 
 use super::Exports;
@@ -73,7 +72,7 @@ impl Exports<'_> {
         }
         let (row, is_later_piece) = (&exported.row, self.earlier_piece != RowHash::default());
         if self.rows == 1 && self.miner.starts.as_ref().is_some_and(Starts::is_unstarted) {
-            self.begin_with(out, row);
+            self.begin_with(out, row)?;
         }
         let hash = if is_later_piece { RowHash::of(row, self.earlier_piece) } else { exported.hash };
         self.earlier_piece = if row.continues { hash } else { RowHash::default() };
@@ -115,15 +114,24 @@ impl Exports<'_> {
     }
 
     /// An export does not tell where it was asked to begin, so only its first row shows how far back it reaches.
-    fn begin_with(&self, out: &mut Emitter, first: &Row<'_>) {
-        let Some(wanted) = self.capture.unwanted.up_to_scn.map(|skipped| Scn(skipped.0 + 1)) else { return };
-        if first.scn > wanted {
-            tracing::warn!(
-                "capture is to begin at SCN {wanted}, but the exports begin only at SCN {}",
-                first.scn
-            );
+    fn begin_with(&mut self, out: &mut Emitter, first: &Row<'_>) -> Result<()> {
+        let unwanted = self.capture.unwanted;
+        self.capture.catalog.begin_at(out, first.scn, unwanted.start_scn())?;
+        if let Some(wanted) = unwanted.start_scn() {
+            if first.scn > wanted {
+                tracing::warn!(
+                    "capture is to begin at SCN {wanted}, but the exports begin only at SCN {}",
+                    first.scn
+                );
+            }
+            out.captures_from(wanted.max(first.scn));
         }
-        out.captures_from(wanted.max(first.scn));
+        if let Some((wanted, time)) =
+            unwanted.before_time.zip(self.miner.instant(first)).filter(|(wanted, time)| time > wanted)
+        {
+            tracing::warn!("capture is to begin at {wanted}, but the exports begin only at {time}");
+        }
+        Ok(())
     }
 
     fn meet_gap(&mut self, row: &Row<'_>, reached: u32, spot: Spot) -> Result<()> {

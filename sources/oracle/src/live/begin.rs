@@ -17,9 +17,9 @@ use super::logminer::Names;
 use super::progress::{Progress, Reached};
 use super::session::Session;
 use super::{Link, Live, logs, snapshot};
-use crate::capture::Unwanted;
 use crate::catalog::{NoDictionary, Table};
 use crate::logminer::{Code, Objects, Row};
+use crate::unwanted::Unwanted;
 
 impl Live<'_> {
     /// Gives the progress of a new trail, or that of an old one with the tables that are newly selected.
@@ -88,7 +88,7 @@ impl Live<'_> {
             self.check_reach(link, (floor, now.scn), &oldest)?;
         }
         if let Some(after) = joins_after.filter(|_| !loads) {
-            let unwanted = Unwanted { up_to_scn: Some(after), before_time: None };
+            let unwanted = Unwanted::up_to(after);
             if !link.database.is_standby {
                 progress.restart.go_back_to(self.look_back(link, after.min(now.scn), now.scn, unwanted)?);
             }
@@ -148,7 +148,7 @@ impl Live<'_> {
         let (unwanted, from) = match self.begin {
             Begin::Scn(scn) if !loads => {
                 let before = Scn(scn.0.saturating_sub(1));
-                (Unwanted { up_to_scn: Some(before), before_time: None }, Some(scn))
+                (Unwanted::up_to(before), Some(scn))
             }
             Begin::Time(time) | Begin::Now(time) if !loads => {
                 let from =
@@ -160,7 +160,7 @@ impl Live<'_> {
             }
             _ => {
                 self.miner.clock.catch_up();
-                (Unwanted { up_to_scn: Some(now.scn), before_time: None }, None)
+                (Unwanted::up_to(now.scn), None)
             }
         };
         let floor = match (self.settings.mining.read_from, from.filter(|from| *from <= now.scn)) {
@@ -183,7 +183,7 @@ impl Live<'_> {
 
     /// An SCN below the start of every wanted transaction that has committed by now. It goes back log by log
     /// until no wanted commit is the first sign of life of its undo slot.
-    fn look_back(&mut self, link: &mut Link, mut from: Scn, now: Scn, unwanted: Unwanted) -> Result<Scn> {
+    fn look_back(&mut self, link: &mut Link, mut from: Scn, now: Scn, mut unwanted: Unwanted) -> Result<Scn> {
         let (mut to, mut unproven) = (now, None);
         loop {
             self.capture.run.waiting(format_args!(
@@ -207,11 +207,10 @@ impl Live<'_> {
                 &[("high", Bind::Number(to.0))],
                 self.settings.mining.fetch_rows,
                 |row| {
-                    if slots.insert((row.id.container, row.id.xid.usn, row.id.xid.slot))
-                        && row.code == Code::Commit
-                        && !unwanted.includes(row.scn, self.latest_instant(row))
-                    {
-                        latest = latest.max(Some((row.scn, row.id.xid)));
+                    let is_first_in_slot = slots.insert((row.id.container, row.id.xid.usn, row.id.xid.slot));
+                    if row.code == Code::Commit && !unwanted.includes(row.scn, self.latest_instant(row)) {
+                        unwanted.admit(row.scn);
+                        latest = latest.max(is_first_in_slot.then_some((row.scn, row.id.xid)));
                     }
                     Ok(ControlFlow::Continue(()))
                 },

@@ -43,7 +43,7 @@ use trail::model::TableName;
 use trail::{Error, Kind, Result};
 pub use trandata::{DbLogin, LoggedColumns};
 
-use crate::capture::{Capture, Unwanted};
+use crate::capture::Capture;
 use crate::catalog::{Script, TableId};
 use crate::commit_clock::CommitClock;
 use extract::group::{Begin, Input};
@@ -275,7 +275,8 @@ impl Live<'_> {
         self.miner.tables.listed_at = Some(progress.listed_at);
         (self.miner.tables.highest_listed, self.miner.tables.has_met_stranger) =
             (progress.highest_object, true);
-        self.capture.unwanted = Unwanted { up_to_scn: progress.after_scn, before_time: progress.not_before };
+        let unwanted = &mut self.capture.unwanted;
+        (unwanted.up_to_scn, unwanted.before_time) = (progress.after_scn, progress.not_before);
         self.learn_stored_orders(out, link, false)?;
         self.capture.catalog.orders.has_gaps = true;
         (self.state, self.is_prepared) = (Mining::new(progress, self.settings.mining.window.0), true);

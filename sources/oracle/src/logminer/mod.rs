@@ -2,6 +2,7 @@
 
 mod captured;
 mod clock;
+mod exported_ddl;
 mod fields;
 mod passed_over;
 mod row;
@@ -12,8 +13,10 @@ mod typing;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use captured::may_capture_from;
 pub(crate) use captured::{SYSTEM_SCHEMAS, is_captured};
 use clock::{RowTime, TimeReader};
+use exported_ddl::{ExportedDdl, OpenDdl};
 pub(crate) use fields::{Field, Fields};
 use params::{Loss, Spelling};
 pub(crate) use passed_over::PassedOver;
@@ -47,6 +50,7 @@ pub(crate) struct Miner {
     pub commits_read: u64,
     /// `FILTEREDEXPORT`
     pub is_filtered: bool,
+    exported_ddl: OpenDdl,
     times: TimeReader,
     /// Statements whose last piece has not come yet, each as its first row.
     unfinished: BTreeMap<TransactionId, (Origin, RowOf<String>)>,
@@ -65,6 +69,7 @@ impl Miner {
             passed_over: PassedOver::default(),
             commits_read: 0,
             is_filtered: false,
+            exported_ddl: OpenDdl::default(),
             times: TimeReader::default(),
             unfinished: BTreeMap::new(),
             knows_database: source.is_some(),
@@ -83,7 +88,9 @@ impl Miner {
     /// The first record of each transaction that is open.
     pub fn open<'a>(&'a self, capture: &'a Capture) -> impl Iterator<Item = (TransactionId, Origin)> {
         let buffered = capture.assembler.iter().map(|(id, open)| (*id, open.first));
-        buffered.chain(self.unfinished.iter().map(|(id, (origin, _))| (*id, *origin)))
+        buffered
+            .chain(self.unfinished.iter().map(|(id, (origin, _))| (*id, *origin)))
+            .chain(self.exported_ddl.origins())
     }
 
     pub fn forget_unfinished(&mut self) {
@@ -144,21 +151,25 @@ impl Miner {
             Code::Rollback => {
                 self.unfinished.remove(&row.id);
                 capture.assembler.roll_back(row.id, row.scn);
+                self.exported_ddl.end(row.id);
                 self.passed_over.end(row.id);
             }
             Code::Commit if in_export.is_some_and(|place| place.commits < self.commits_read) => {
                 capture.assembler.close(row.id);
+                self.exported_ddl.end(row.id);
                 self.passed_over.end(row.id);
             }
             Code::Commit => {
                 capture.assembler.check_not_given_up(row.id).map_err(|error| here(capture, error))?;
                 let order = in_export.map_or(Order::Log, |place| Order::Counted(place.commits.into()));
                 let described = self.describe_commit(capture, out, row, order);
+                let mut is_wanted = false;
                 if let Some(id) = described.map_err(|error| here(capture, error))? {
-                    if in_export.is_some() {
-                        capture.follow_unwanted_ddl(out, id, &self.transaction)?;
-                    }
+                    is_wanted = !capture.unwanted.includes(row.scn, self.transaction.commit_time);
                     capture.commit(out, id, &self.transaction, order, dictionary)?;
+                }
+                if let Some(ddl) = self.exported_ddl.end(row.id) {
+                    ddl.follow(&mut capture.catalog, out, row.scn, is_wanted)?;
                 }
                 self.passed_over.end(row.id);
             }
@@ -272,15 +283,24 @@ impl Miner {
             // The rows of a partition that is gone have no name, so they may have been this table's.
             statement.ddl = Ok(ddl::Ddl::PartitionRows(None));
         }
-        match self.tables.of_ddl(capture, row, parsed.as_ref().ok()) {
-            Subject::Captured(table) => {
-                let statement = DdlStatement { text: row.sql.to_owned(), parsed };
-                self.describe_open(capture.assembler.push_ddl(row.id, origin, table, statement)?, row);
-                Ok(())
-            }
-            Subject::Unknown if !row.sql.is_empty() => Err(names_no_table()),
-            _ => Ok(()),
+        let may_be_added = |capture: &Capture, table| {
+            let owner = &capture.catalog.name(table).owner;
+            may_capture_from(capture, owner) || capture.catalog.is_scripted_owner(owner)
+        };
+        let (table, is_captured) = match self.tables.of_ddl(capture, row, parsed.as_ref().ok()) {
+            Subject::Captured(table) => (table, true),
+            Subject::Unselected(table) if may_be_added(capture, table) => (table, false),
+            Subject::Unknown if !row.sql.is_empty() => return Err(names_no_table()),
+            _ => return Ok(()),
+        };
+        if origin.in_export.is_some() {
+            self.exported_ddl.add(row.id, origin, ExportedDdl { table, parsed: parsed.clone(), is_captured });
         }
+        if is_captured {
+            let statement = DdlStatement { text: row.sql.to_owned(), parsed };
+            self.describe_open(capture.assembler.push_ddl(row.id, origin, table, statement)?, row);
+        }
+        Ok(())
     }
 
     fn buffer(
@@ -306,11 +326,16 @@ impl Miner {
         }
         open.lacks_undo_marks |= !row.has_undo_mark;
         if open.items() == 1 {
-            open.began = match self.times.read(row.time).unwrap_or_default() {
-                RowTime::Local(time) | RowTime::Short(time) => self.clock.instant(time).map(|(time, _)| time),
-                RowTime::Instant(time) => Some(time),
-                RowTime::Missing => None,
-            };
+            open.began = self.instant(row);
+        }
+    }
+
+    /// The row's time, if it can be read.
+    pub fn instant(&mut self, row: &Row<'_>) -> Option<UtcTime> {
+        match self.times.read(row.time).unwrap_or_default() {
+            RowTime::Local(time) | RowTime::Short(time) => self.clock.instant(time).map(|(time, _)| time),
+            RowTime::Instant(time) => Some(time),
+            RowTime::Missing => None,
         }
     }
 

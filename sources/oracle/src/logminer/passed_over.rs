@@ -38,10 +38,6 @@ impl Stored for Note {
     const VERSION: u16 = 1;
 }
 
-fn slot_of(id: TransactionId) -> TransactionId {
-    *id.slot().end()
-}
-
 impl<Table> Rows<Table> {
     fn map<Other>(&self, table: impl FnMut(&Table) -> Other) -> Rows<Other> {
         Rows {
@@ -57,7 +53,7 @@ impl PassedOver {
     pub fn load(out: &Emitter, capture: &mut Capture) -> Result<Self> {
         let Note(stored) = out.note(NOTE)?.unwrap_or_default();
         let mut id = |name: &TableName| capture.table(name.catalog.as_deref(), &name.owner, &name.name);
-        Ok(Self(stored.iter().map(|rows| (slot_of(rows.id), rows.map(&mut id))).collect()))
+        Ok(Self(stored.iter().map(|rows| (rows.id.any_in_slot(), rows.map(&mut id))).collect()))
     }
 
     pub fn store(&self, out: &mut Emitter, catalog: &Catalog) {
@@ -67,8 +63,8 @@ impl PassedOver {
 
     pub fn add(&mut self, id: TransactionId, (place, scn): (ExportPlace, Scn), table: TableId) {
         let first = || Rows { id, place, scn, tables: Vec::new() };
-        let rows = self.0.entry(slot_of(id)).or_insert_with(first);
-        if rows.id != id && id != slot_of(id) {
+        let rows = self.0.entry(id.any_in_slot()).or_insert_with(first);
+        if rows.id != id && id != id.any_in_slot() {
             *rows = first();
         }
         // A table that is no longer selected is passed over when its rows are read again.
@@ -82,8 +78,8 @@ impl PassedOver {
 
     #[inline]
     pub fn end(&mut self, id: TransactionId) {
-        if self.0.get(&slot_of(id)).is_some_and(|rows| rows.id == id) {
-            self.0.remove(&slot_of(id));
+        if self.0.get(&id.any_in_slot()).is_some_and(|rows| rows.id == id) {
+            self.0.remove(&id.any_in_slot());
         }
     }
 

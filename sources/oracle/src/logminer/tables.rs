@@ -251,7 +251,11 @@ impl Tables {
             }
             _ => {}
         }
-        if is_captured { Subject::Captured(id) } else { Subject::Other }
+        match is_captured {
+            true => Subject::Captured(id),
+            false if is_oracles_own(capture.catalog.name(id)) => Subject::Other,
+            false => Subject::Unselected(id),
+        }
     }
 
     /// A rename that is read again must not move a later table of the old name.

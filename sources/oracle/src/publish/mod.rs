@@ -10,6 +10,7 @@ mod typed;
 mod undoubled;
 mod unmarked_undo;
 mod unnamed;
+mod unpublished;
 mod window;
 
 use std::sync::Arc;
@@ -26,10 +27,10 @@ pub(crate) use lob_value::too_large as lob_too_large;
 use params::{Loss, Spelling};
 pub(crate) use pretype::{Pretyper, Typing};
 use schema_change::Follower;
-pub(crate) use schema_change::follow_unpublished;
 use trail::model::{Change, DataType, Op, Row, RowBuf, SchemaChange, TableDef, Transaction, Value};
 use trail::{Error, Result};
 use unmarked_undo::UndoWatch;
+pub(crate) use unpublished::follow_unpublished;
 use window::{PendingChange, Window};
 
 use crate::assembly::{Body, DdlStatement, Item, Open, Pretyped};
@@ -283,7 +284,8 @@ impl<'a> Publication<'a> {
             self.unlogged_table = Some(item.table);
         }
         let commit_scn = self.transaction.commit_scn;
-        let mut follower = Follower { catalog: self.catalog, dictionary: self.dictionary, commit_scn };
+        let mut follower =
+            Follower { catalog: self.catalog, dictionary: self.dictionary, commit_scn, is_published: true };
         for (op, def, mut schema) in follower.apply(statement, item.table)? {
             if self.rules.reloads && schema.iter().any(|change| change.unlogged_effect().is_some()) {
                 // The tables that a cascade has emptied are not known.

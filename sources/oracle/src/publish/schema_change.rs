@@ -6,35 +6,19 @@ use ddl::{Alteration, Bin, ColumnSpec, Ddl, Statement};
 use trail::model::{DataType, Op, SchemaChange, Scn, TableDef, TableName, TableRef};
 use trail::{Error, Result};
 
-use crate::assembly::DdlStatement;
-use crate::catalog::{Catalog, Dictionary, NoDictionary, Restored, Table, TableId};
+use crate::catalog::{Catalog, Dictionary, Restored, Table, TableId, UNHEARD};
 
 const UNLOGGED: SchemaChange = SchemaChange::RowsChangedWithoutRedo { exchanged: None };
 
 /// A record for consumers: the operation, the definition after it, and its changes.
 pub(super) type Effect = (Op, Arc<TableDef>, Vec<SchemaChange>);
 
-/// For DDL that commits before the group's start: it changes a script's definitions, and no consumer hears of it.
-pub(crate) fn follow_unpublished(catalog: &mut Catalog, ddl: &DdlStatement, id: TableId, commit_scn: Scn) {
-    // No target has a table that left before the start, so none can get it back.
-    let departed = std::mem::take(&mut catalog.departed);
-    let mut follower = Follower { catalog, dictionary: &mut NoDictionary, commit_scn };
-    let applied = ddl.parsed.clone().and_then(|statement| follower.apply(&statement, id));
-    catalog.departed = departed;
-    if let Err(error) = applied {
-        tracing::warn!(
-            "{}: DDL at SCN {commit_scn}, before the start, cannot be followed, so the script is taken to include it: {}",
-            catalog.name(id),
-            error.message()
-        );
-        catalog.set(id, None);
-    }
-}
-
 pub(super) struct Follower<'a> {
     pub catalog: &'a mut Catalog,
     pub dictionary: &'a mut dyn Dictionary,
     pub commit_scn: Scn,
+    /// Whether the trails get its effects.
+    pub is_published: bool,
 }
 
 impl Follower<'_> {
@@ -48,10 +32,15 @@ impl Follower<'_> {
                     elements.as_ref().map(|elements| self.with_types(elements, &name)).transpose()?;
                 let table =
                     elements.as_ref().map(|elements| Table::empty(name.clone(), false).altered(elements));
-                self.catalog.set(id, table.transpose().map_err(|error| not_understood(&error))?);
+                self.catalog.redefine(id, table.transpose().map_err(|error| not_understood(&error))?);
                 let def = self.definition(id)?;
                 let changes = changes(&def).into_iter().chain(self.replacement(&name, Scn(0))).collect();
                 (def, changes)
+            }
+            Ddl::Alter(_)
+                if !self.catalog.is_selected(id) && self.catalog.find(id, self.dictionary)?.is_none() =>
+            {
+                return Ok(Vec::new());
             }
             Ddl::Alter(alterations) => {
                 let alterations = self.with_types(alterations, &name)?;
@@ -68,11 +57,7 @@ impl Follower<'_> {
             }
             Ddl::Restore(to) => return self.restore(&name, to.as_deref()),
             Ddl::Truncate { cascades } => {
-                let def = if self.catalog.is_selected(id) {
-                    self.definition(id)
-                } else {
-                    self.last_definition(id)
-                }?;
+                let def = self.definition(id)?;
                 let cascade = cascades.then(|| (Op::Ddl, def.clone(), changes(&def)));
                 return Ok([(Op::Truncate, def, Vec::new())].into_iter().chain(cascade).collect());
             }
@@ -130,7 +115,9 @@ impl Follower<'_> {
             )
         })?;
         let (before, after) = (table.def.clone(), altered.def.clone());
-        self.catalog.set(id, Some(altered));
+        if !alterations.is_empty() {
+            self.catalog.redefine(id, Some(altered));
+        }
         let mut changes: Vec<_> = statement
             .schema_changes(&after)
             .into_iter()
@@ -147,10 +134,12 @@ impl Follower<'_> {
     fn rename(&mut self, from: TableId, name: &TableName) -> Result<(Arc<TableDef>, Vec<SchemaChange>)> {
         let (to, old) = (self.id(name), self.last_definition(from)?);
         let moved = self.depart(from, &Bin::Purged)?.map(|table| table.renamed(name.clone()));
+        if self.catalog.follows(to) {
+            self.catalog.redefine(to, moved);
+        }
         if !self.catalog.is_selected(to) {
             return Ok((old, vec![SchemaChange::Drop]));
         }
-        self.catalog.set(to, moved);
         let unseen_rows = (!self.catalog.is_selected(from)).then_some(UNLOGGED);
         Ok((self.definition(to)?, self.replacement(name, Scn(0)).into_iter().chain(unseen_rows).collect()))
     }
@@ -166,13 +155,17 @@ impl Follower<'_> {
             .hint("Position the group after this SCN. If the table is a captured one, load it again."));
         }
         let id = self.id(&name);
+        let (from, table) = restored.map(|Restored { from, table }| (from, table)).unzip();
+        if let Some(table) = table.filter(|_| self.catalog.follows(id)) {
+            self.catalog.redefine(id, table.map(|table| table.renamed(name.clone())));
+        }
         if !self.catalog.is_selected(id) {
             return Ok(Vec::new());
         }
-        let Some(Restored { from, table }) = restored else {
+        // Targets can bring back only a table that they have seen go.
+        let Some(from) = from.filter(|from| from.scn != UNHEARD || !self.is_published) else {
             return Ok(vec![(Op::Ddl, self.definition(id)?, vec![UNLOGGED])]);
         };
-        self.catalog.set(id, table.map(|table| table.renamed(name.clone())));
         let restore = SchemaChange::Restore { from: TableRef::to(&old, &name), dropped_at: from.scn };
         let replacement = self.replacement(&name, if name == old { Scn(from.scn.0 + 1) } else { Scn(0) });
         Ok(vec![(Op::Ddl, self.definition(id)?, [restore].into_iter().chain(replacement).collect())])
@@ -181,11 +174,13 @@ impl Follower<'_> {
     /// Takes the table out of the catalog.
     fn depart(&mut self, id: TableId, bin: &Bin) -> Result<Option<Table>> {
         let table = self.catalog.find(id, self.dictionary)?.map(|known| known.table.clone());
-        if self.catalog.is_selected(id) {
-            let name = self.catalog.name(id).clone();
-            self.catalog.departed.add(&name, self.commit_scn, bin, table.clone());
+        let (name, is_selected) = (self.catalog.name(id).clone(), self.catalog.is_selected(id));
+        // The script's table must be known to have left, or it would seem to stand in the way of a renaming.
+        if is_selected || self.catalog.follows(id) && self.catalog.in_script(&name).is_some() {
+            let scn = if is_selected && self.is_published { self.commit_scn } else { UNHEARD };
+            self.catalog.departed.add(&name, scn, bin, table.clone());
         }
-        self.catalog.set(id, None);
+        self.catalog.redefine(id, None);
         Ok(table)
     }
 
@@ -197,12 +192,16 @@ impl Follower<'_> {
         self.catalog.id(name.catalog.as_deref(), &name.owner, &name.name)
     }
 
+    /// A selected table that has none is learnt from here on.
     fn definition(&mut self, id: TableId) -> Result<Arc<TableDef>> {
+        if !self.catalog.is_selected(id) {
+            return self.last_definition(id);
+        }
         Ok(self.catalog.get(id, self.dictionary)?.table.def.clone())
     }
 
     /// With no columns if none is known.
-    fn last_definition(&mut self, id: TableId) -> Result<Arc<TableDef>> {
+    pub fn last_definition(&mut self, id: TableId) -> Result<Arc<TableDef>> {
         let known = self.catalog.find(id, self.dictionary)?.map(|known| known.table.def.clone());
         Ok(known.unwrap_or_else(|| Table::empty(self.catalog.name(id).clone(), true).def))
     }

@@ -209,13 +209,12 @@ impl<'a> RedoLogs<'a> {
     }
 
     fn check_start(&mut self, out: &mut Emitter) -> Result<()> {
-        let wanted = self.feed.capture.unwanted.up_to_scn.filter(|_| self.progress.incarnation.is_none());
-        if let Some((skipped, first)) =
-            wanted.zip(self.index.first_scn()).filter(|(skipped, first)| first.0 > skipped.0 + 1)
+        let wanted = self.feed.capture.unwanted.start_scn().filter(|_| self.progress.incarnation.is_none());
+        if let Some((wanted, first)) =
+            wanted.zip(self.index.first_scn()).filter(|(wanted, first)| first > wanted)
         {
             return Err(Error::data(format!(
-                "capture is to begin at SCN {}, but the logs begin at SCN {first}",
-                skipped.0 + 1
+                "capture is to begin at SCN {wanted}, but the logs begin at SCN {first}"
             ))
             .hint(format!(
                 "Add the earlier logs. To go without the commits in between, begin with --after-scn {}.",

@@ -1,6 +1,6 @@
 //! Table definitions from scripts of `CREATE TABLE` statements.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use ddl::{Ddl, Statement};
@@ -14,9 +14,12 @@ const HOW_TO_MEND: &str = "Mend the statement. Only names, types, NOT NULL and k
                            If SQL*Plus wrapped it or cut it short, spool it again after \
                            SET LONG 100000000 LONGCHUNKSIZE 32767 LINESIZE 32767.";
 
-/// Tables by name and then owner. One that was created with no owner has an empty one, and stands for any.
 #[derive(Default)]
-pub struct Script(BTreeMap<String, BTreeMap<String, Table>>);
+pub struct Script {
+    /// By name and then owner. One that was created with no owner has an empty one, and stands for any.
+    tables: BTreeMap<String, BTreeMap<String, Table>>,
+    owners: BTreeSet<String>,
+}
 
 impl Script {
     pub(crate) fn read(files: &[PathBuf]) -> Result<Self> {
@@ -67,27 +70,32 @@ impl Script {
         };
         let table = table.map_err(in_table)?;
         let TableName { owner, name, .. } = table.def.name.clone();
-        self.0.entry(name).or_default().insert(owner, table);
+        self.owners.insert(owner.clone());
+        self.tables.entry(name).or_default().insert(owner, table);
         Ok(created)
     }
 
     /// A name with no owner means the only table of that name.
     fn meant_by(&self, name: &TableName) -> Option<&Table> {
-        let owners = self.0.get(&name.name)?;
+        let owners = self.tables.get(&name.name)?;
         let only_one = || owners.values().next().filter(|_| name.owner.is_empty() && owners.len() == 1);
         owners.get(&name.owner).or_else(|| owners.get("")).or_else(only_one)
     }
 
     pub fn definitions(&self) -> impl Iterator<Item = &TableDef> {
-        self.0.values().flat_map(BTreeMap::values).map(|table| &*table.def)
+        self.tables.values().flat_map(BTreeMap::values).map(|table| &*table.def)
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.tables.is_empty()
+    }
+
+    pub(crate) fn has_owner(&self, owner: &str) -> bool {
+        self.owners.contains(owner) || self.owners.contains("")
     }
 
     pub(crate) fn find(&self, name: &TableName) -> Option<Table> {
-        let owners = self.0.get(&name.name)?;
+        let owners = self.tables.get(&name.name)?;
         let table = owners.get(&name.owner).or_else(|| owners.get(""))?;
         Some(Table {
             script_hash: Some(xxhash_rust::xxh3::xxh3_64(&table.to_bytes())),

@@ -1,0 +1,71 @@
+//! The DDL of exports' open transactions, on any table that is captured or may come to be.
+//!
+//! Exports have no dictionary to ask later, so each statement must change the definitions at its commit, also
+//! where no trail gets it.
+
+use std::collections::BTreeMap;
+
+use ddl::Statement;
+use extract::Emitter;
+use trail::Result;
+use trail::model::Scn;
+
+use crate::assembly::{Origin, TransactionId};
+use crate::catalog::{Catalog, TableId};
+use crate::publish::follow_unpublished;
+
+/// By undo slot, which holds one transaction at a time. So one whose end is in no export does not stay for ever.
+#[derive(Default)]
+pub(super) struct OpenDdl(BTreeMap<TransactionId, DdlTransaction>);
+
+pub(super) struct DdlTransaction {
+    id: TransactionId,
+    first: Origin,
+    statements: Vec<ExportedDdl>,
+}
+
+pub(super) struct ExportedDdl {
+    pub table: TableId,
+    pub parsed: Result<Statement>,
+    pub is_captured: bool,
+}
+
+impl OpenDdl {
+    pub fn add(&mut self, id: TransactionId, origin: &Origin, statement: ExportedDdl) {
+        let new = || DdlTransaction { id, first: *origin, statements: Vec::new() };
+        let open = self.0.entry(id.any_in_slot()).or_insert_with(new);
+        if open.id != id {
+            *open = new();
+        }
+        open.statements.push(statement);
+    }
+
+    /// The first statement of each transaction.
+    pub fn origins(&self) -> impl Iterator<Item = (TransactionId, Origin)> {
+        self.0.values().map(|open| (open.id, open.first))
+    }
+
+    #[inline]
+    pub fn end(&mut self, id: TransactionId) -> Option<DdlTransaction> {
+        self.0.remove(&id.any_in_slot()).filter(|open| open.id == id || id == id.any_in_slot())
+    }
+}
+
+impl DdlTransaction {
+    /// Comes after the commit has been published, if it `is_wanted`.
+    pub fn follow(
+        self,
+        catalog: &mut Catalog,
+        out: &mut Emitter,
+        commit_scn: Scn,
+        is_wanted: bool,
+    ) -> Result<()> {
+        for ExportedDdl { table, parsed, is_captured } in self.statements {
+            if !(is_captured && is_wanted || catalog.includes_ddl(table, commit_scn)) {
+                follow_unpublished((catalog, out), (table, &parsed), commit_scn, is_captured)?;
+            }
+        }
+        catalog.store_ddl(out, self.first.scn, commit_scn);
+        Ok(())
+    }
+}
