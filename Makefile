@@ -53,6 +53,7 @@ soak: soak-simulation soak-referee soak-damage soak-processes soak-fuzz soak-lim
 soak-simulation:
 	REDOTRAIL_SEEDS=0..100000 $(LONG_TEST) simulation -- --nocapture
 	REDOTRAIL_SEEDS=0..10000 $(LONG_TEST) operator -- --nocapture
+	REDOTRAIL_SEEDS=0..2000 $(LONG_TEST) e2e mining::definitions
 
 soak-referee:
 	@tests/support/prerequisites python3 sqlite3

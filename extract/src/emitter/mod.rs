@@ -236,18 +236,28 @@ impl Emitter {
 
     /// Sets or removes a note. It becomes durable with the next sync.
     pub fn set_note<T: Stored>(&mut self, key: &str, value: Option<&T>) {
-        let bytes = value.map(Stored::to_bytes);
+        if let Some(before) = self.replace_note(key, value.map(Stored::to_bytes)) {
+            self.way_back.note_change(key, before);
+        }
+    }
+
+    /// Sets a note that holds from before this run's first change, so that going back for a mended statement keeps it.
+    pub fn keep_note<T: Stored>(&mut self, key: &str, value: &T) {
+        self.replace_note(key, Some(value.to_bytes()));
+    }
+
+    /// Gives what the note was, if that differs.
+    fn replace_note(&mut self, key: &str, bytes: Option<Vec<u8>>) -> Option<Option<Vec<u8>>> {
         if self.notes.get(key) == bytes.as_ref() {
-            return;
+            return None;
         }
         self.is_dirty = true;
         (0..self.outputs.len())
             .for_each(|trail| self.queue.push(Step::Note(trail, key.into(), bytes.clone())));
-        let before = match bytes {
+        Some(match bytes {
             Some(bytes) => self.notes.insert(key.to_owned(), bytes),
             None => self.notes.remove(key),
-        };
-        self.way_back.note_change(key, before);
+        })
     }
 
     /// Whether an earlier run, or this one, has dealt with the transaction.

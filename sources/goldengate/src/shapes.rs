@@ -48,7 +48,7 @@ impl Shapes {
     /// For a group that an `alter` has moved forward. Other tables may be altered further on.
     pub fn carry_over(out: &mut Emitter) -> Result<()> {
         for shape in out.forgotten_notes::<Shape>(NOTE)? {
-            out.set_note(&format!("{NOTE}{}", shape.table), Some(&shape));
+            out.keep_note(&format!("{NOTE}{}", shape.table), &shape);
         }
         Ok(())
     }

@@ -53,7 +53,6 @@ fn of_files<'a>(job: &'a Job<'a>) -> Result<Plan<'a>> {
         refuse_losses(job, "redo logs", &[Loss::Gaps, Loss::Dropped, Loss::Dates])?;
         (redo_logs::METHOD, Script::default())
     } else {
-        refuse_losses(job, "exports", &[Loss::Dictionary])?;
         (export::METHOD, Script::read(&definitions)?)
     };
     let open = move |out: &mut Emitter, begin| -> Result<Box<dyn Source>> {

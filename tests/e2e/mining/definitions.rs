@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use testkit::{Output, Sandbox, json_lines};
+use testkit::{Output, Sandbox, TestTrail, json_lines};
 
 use super::rows::{MINE, Rows, changes, row_id};
 use crate::file_targets::add_replicat;
@@ -121,7 +121,8 @@ fn ddl_that_is_rolled_back_does_not_count() {
 #[test]
 fn a_new_position_keeps_the_ddl_of_files_that_are_gone_or_says_that_it_cannot() {
     let mut rows = with_ddl(&[TO_TEXT]);
-    insert(insert(&mut rows, "T", "CODE").ddl("alter table APP.T rename column CODE to REF;"), "T", "REF");
+    insert(insert(&mut rows, "T", "CODE").ddl("alter table APP.T rename column CODE to REF;"), "T", "REF")
+        .with("TIMESTAMP", "2024-05-01 11:00:00");
     let home = group(CODES, "");
     home.write("in/1", rows.text(..2));
     home.write("in/2", rows.text(2..));
@@ -131,9 +132,17 @@ fn a_new_position_keeps_the_ddl_of_files_that_are_gone_or_says_that_it_cannot() 
     run(&home).expect(0);
     assert_eq!(inserts(&home), ["insert 1|007"; 3]);
 
+    home.ok("extract alter ext --begin 2024-05-01T11:00:00Z");
+    run(&home).expect(0);
+    assert_eq!(inserts(&home), ["insert 1|007"; 4]);
+
     let refuse = || {
         home.ok("extract alter ext --after-scn 1002");
-        run(&home).expect(1).says(&["DDL has changed APP.T from SCN 1001 on", "--after-scn 1006"]);
+        run(&home).expect(1).says(&[
+            "definition of APP.T",
+            "between SCN 1001 and 1006",
+            "ACCEPTLOSS DICTIONARY",
+        ]);
     };
     refuse();
     home.write("in/1", rows.text(..2));
@@ -142,7 +151,85 @@ fn a_new_position_keeps_the_ddl_of_files_that_are_gone_or_says_that_it_cannot() 
     refuse();
     home.write("tables.sql", CODES.replace("CODE NUMBER", "CODE VARCHAR2(9)"));
     run(&home).expect(0);
-    assert_eq!(inserts(&home), ["insert 1|007"; 7]);
+    assert_eq!(inserts(&home), ["insert 1|007"; 8]);
+}
+
+#[test]
+fn a_script_that_was_right_all_along_can_be_vouched_for() {
+    let mut rows =
+        with_ddl(&["alter table APP.T add (X date);", "alter table APP.T drop column X;", TO_TEXT]);
+    let home = group(CODES, "");
+    home.write("in/1", rows.text(..4));
+    home.write("in/2", insert(&mut rows, "T", "CODE").text(4..));
+    run(&home).expect(0);
+    std::fs::remove_file(home.path("in/1")).unwrap();
+    home.ok("extract alter ext --after-scn 1004");
+    run(&home).expect(1).says(&["the script has APP.T as of SCN 1005"]);
+    select(&home, "ACCEPTLOSS DICTIONARY\nTABLE APP.*;");
+    run(&home).expect(0);
+    assert_eq!(inserts(&home), ["insert 1|007"; 2]);
+}
+
+#[test]
+fn going_back_for_a_typo_keeps_what_a_new_position_has_kept() {
+    let mut rows = with_ddl(&[TO_TEXT]);
+    let home = group(&[CODES, &CODES.replace("APP.T", "APP.ORDERS")].concat(), "");
+    home.write("in/1", rows.text(..));
+    run(&home).expect(0);
+    std::fs::remove_file(home.path("in/1")).unwrap();
+    home.write("in/2", insert(&mut rows, "ORDERS", "CODE").text(2..));
+    select(&home, "TABLE APP.T;\nTABLE APP.ORDRES;");
+    home.ok("extract alter ext --after-scn 1002");
+    run(&home).expect(0);
+    select(&home, "TABLE APP.T;\nTABLE APP.ORDERS;");
+    home.append("in/2", insert(&mut rows, "T", "CODE").text(4..));
+    run(&home).expect(0).says(&["has been mended"]);
+    assert_eq!(inserts(&home), ["insert 1|7", "insert 1|007"]);
+}
+
+#[test]
+fn the_same_start_finds_the_same_newer_script_again() {
+    let mut rows = with_ddl(&["alter table APP.T rename to T_OLD;", CODES]);
+    insert(&mut rows, "T_OLD", "CODE").ddl("drop table APP.T_OLD purge;");
+    let old = "CREATE TABLE APP.T_OLD (ID NUMBER(10) PRIMARY KEY, CODE VARCHAR2(9));";
+    let home = group(&[CODES, old].concat(), "");
+    home.write("in/1", rows.text(..));
+    for _ in 0..2 {
+        home.ok("extract alter ext --after-scn 1004");
+        run(&home).expect(0);
+    }
+    assert_eq!(inserts(&home), ["insert 1|007"; 2]);
+}
+
+#[test]
+fn in_a_filtered_export_ddl_on_another_table_holds_no_file() {
+    let (mut rows, home) = (Rows::default(), group(CODES, ""));
+    select(&home, "FILTEREDEXPORT\nTABLE APP.T;");
+    rows.transaction(9).row(5, &row_id(0), "alter table APP.U add (X date);").transaction(1);
+    home.write("in/1", insert(&mut rows, "T", "CODE").text(..));
+    run(&home).expect(0);
+    std::fs::remove_file(home.path("in/1")).unwrap();
+    home.write("in/2", insert(&mut rows, "T", "CODE").text(3..));
+    run(&home).expect(0);
+    assert_eq!(inserts(&home), ["insert 1|7"; 2]);
+}
+
+#[test]
+fn a_trail_of_the_first_release_keeps_its_ddl_too() {
+    let (mut rows, home) = (with_ddl(&[TO_TEXT, "alter table APP.T rename to V;"]), group(CODES, ""));
+    home.write("in/1", rows.text(..2));
+    home.write("in/2", rows.text(2..));
+    run(&home).expect(0);
+    let mut trail = TestTrail::open(home.path("dirdat/or"));
+    let spans: Vec<_> = trail.writer.notes().keys().filter(|key| key.starts_with("ddl:")).cloned().collect();
+    assert_eq!(spans.len(), 2);
+    spans.iter().for_each(|span| trail.writer.note(span, None));
+    trail.close();
+    std::fs::remove_file(home.path("in/1")).unwrap();
+    home.write("in/3", insert(&mut rows, "V", "CODE").text(4..));
+    home.ok("extract alter ext --after-scn 1004");
+    run(&home).expect(0);
+    assert_eq!(inserts(&home), ["insert 1|007"]);
 }
 
 #[test]
@@ -217,7 +304,7 @@ impl Schema {
 #[test]
 fn whatever_was_selected_and_removed_a_new_position_gives_right_rows_or_stops() {
     let (mut whole, mut stopped) = (0, 0);
-    for seed in testkit::seeds(0..40) {
+    for seed in testkit::seeds(180..220) {
         let (mut random, mut schema) = (fastrand::Rng::with_seed(seed), Schema::default());
         schema.tables.extend(["T", "U"].map(|name| (name, ("CODE", false))));
         (0..8).for_each(|_| schema.step(&mut random));
@@ -243,7 +330,7 @@ fn whatever_was_selected_and_removed_a_new_position_gives_right_rows_or_stops() 
         let ended = run(&home);
         if ended.code != Some(0) {
             assert!(gone > 0 && start < 1000 + read, "seed {seed}: {}", ended.stderr);
-            ended.says(&["definition at the start is not known"]);
+            ended.says(&["at the start is not known"]);
             stopped += 1;
             continue;
         }

@@ -12,7 +12,7 @@ use super::Table;
 
 const NOTE_PREFIX: &str = "departed:";
 /// Each trail file repeats them, so the oldest are forgotten.
-const KEPT_NAMES: usize = 1000;
+pub(super) const KEPT_NAMES: usize = 1000;
 const KEPT_DEFINITIONS: usize = 100;
 /// Stands for the SCN of a departure that no trail has had.
 pub(crate) const UNHEARD: Scn = Scn(0);
@@ -55,7 +55,7 @@ impl Departed {
     /// Targets still have the rows of these tables when the group has been positioned anew.
     pub fn carry_over(out: &mut Emitter) -> Result<()> {
         for departure in out.forgotten_notes::<Departure>(NOTE_PREFIX)? {
-            out.set_note(&format!("{NOTE_PREFIX}{}", departure.number), Some(&departure));
+            out.keep_note(&format!("{NOTE_PREFIX}{}", departure.number), &departure);
         }
         Ok(())
     }
@@ -88,6 +88,10 @@ impl Departed {
             *table = None;
             self.changed.insert(*number);
         }
+    }
+
+    pub fn forget(&mut self, name: &TableName) {
+        self.remove(|departure| departure.name == *name);
     }
 
     fn remove(&mut self, is_gone: impl Fn(&Departure) -> bool) {

@@ -16,6 +16,7 @@ use std::sync::Arc;
 use bincode::{Decode, Encode};
 pub(crate) use departed::{Departed, Restored, UNHEARD};
 use foldhash::HashMap;
+pub(crate) use history::Commit;
 use history::History;
 use params::Selection;
 pub use script::Script;

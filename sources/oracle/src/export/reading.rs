@@ -116,7 +116,7 @@ impl Exports<'_> {
     /// An export does not tell where it was asked to begin, so only its first row shows how far back it reaches.
     fn begin_with(&mut self, out: &mut Emitter, first: &Row<'_>) -> Result<()> {
         let unwanted = self.capture.unwanted;
-        self.capture.catalog.begin_at(out, first.scn, unwanted.start_scn())?;
+        self.capture.catalog.begin_at(out, first.scn, &unwanted, &mut self.capture.losses)?;
         if let Some(wanted) = unwanted.start_scn() {
             if first.scn > wanted {
                 tracing::warn!(

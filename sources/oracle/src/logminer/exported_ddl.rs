@@ -5,13 +5,13 @@
 
 use std::collections::BTreeMap;
 
-use ddl::Statement;
+use ddl::{Ddl, Statement};
 use extract::Emitter;
 use trail::Result;
-use trail::model::Scn;
+use trail::model::TableName;
 
 use crate::assembly::{Origin, TransactionId};
-use crate::catalog::{Catalog, TableId};
+use crate::catalog::{Catalog, Commit, TableId};
 use crate::publish::follow_unpublished;
 
 /// By undo slot, which holds one transaction at a time. So one whose end is in no export does not stay for ever.
@@ -57,15 +57,27 @@ impl DdlTransaction {
         self,
         catalog: &mut Catalog,
         out: &mut Emitter,
-        commit_scn: Scn,
+        commit: Commit,
         is_wanted: bool,
     ) -> Result<()> {
-        for ExportedDdl { table, parsed, is_captured } in self.statements {
-            if !(is_captured && is_wanted || catalog.includes_ddl(table, commit_scn)) {
-                follow_unpublished((catalog, out), (table, &parsed), commit_scn, is_captured)?;
+        for ddl in self.statements.iter().filter(|ddl| !(ddl.is_captured && is_wanted)) {
+            if !ddl.names(catalog).any(|table| catalog.includes_ddl(&table, commit.0)) {
+                follow_unpublished((catalog, out), (ddl.table, &ddl.parsed), commit.0, ddl.is_captured)?;
             }
         }
-        catalog.store_ddl(out, self.first.scn, commit_scn);
+        catalog.store_ddl(out, self.first.scn, commit);
         Ok(())
+    }
+}
+
+impl ExportedDdl {
+    /// The table's name before the statement, and any new one.
+    fn names(&self, catalog: &Catalog) -> impl Iterator<Item = TableName> {
+        let name = catalog.name(self.table);
+        let new = match &self.parsed {
+            Ok(Statement { ddl: Ok(Ddl::Rename(to) | Ddl::Restore(Some(to))), .. }) => Some(to),
+            _ => None,
+        };
+        [name.clone()].into_iter().chain(new.map(|to| TableName { name: to.clone(), ..name.clone() }))
     }
 }

@@ -88,9 +88,9 @@ impl Miner {
     /// The first record of each transaction that is open.
     pub fn open<'a>(&'a self, capture: &'a Capture) -> impl Iterator<Item = (TransactionId, Origin)> {
         let buffered = capture.assembler.iter().map(|(id, open)| (*id, open.first));
-        buffered
-            .chain(self.unfinished.iter().map(|(id, (origin, _))| (*id, *origin)))
-            .chain(self.exported_ddl.origins())
+        // A filtered export may never have the commit of DDL on another table.
+        let ddl = self.exported_ddl.origins().filter(|_| !self.is_filtered);
+        buffered.chain(self.unfinished.iter().map(|(id, (origin, _))| (*id, *origin))).chain(ddl)
     }
 
     pub fn forget_unfinished(&mut self) {
@@ -169,7 +169,7 @@ impl Miner {
                     capture.commit(out, id, &self.transaction, order, dictionary)?;
                 }
                 if let Some(ddl) = self.exported_ddl.end(row.id) {
-                    ddl.follow(&mut capture.catalog, out, row.scn, is_wanted)?;
+                    ddl.follow(&mut capture.catalog, out, (row.scn, self.instant(row)), is_wanted)?;
                 }
                 self.passed_over.end(row.id);
             }
