@@ -78,15 +78,21 @@ fn a_later_start_before_the_first_commit_replaces_the_earlier() {
     }
 }
 
-#[test]
-fn a_replicat_that_has_waited_through_empty_files_still_finds_the_scn() {
+/// The extract begins after `scn`, mines the first row, and goes on to a second file.
+fn rolled_over(scn: u64) -> Site {
     let site = Site::new();
     export(&site, 3);
-    site.ok("extract add ext --after-scn 1003");
-    extract(&site, &["or"]);
+    for command in [format!("add ext --after-scn {scn}"), "alter ext --etrollover".to_owned()] {
+        site.ok(&format!("extract {command}"));
+        extract(&site, &["or"]);
+    }
+    site
+}
+
+#[test]
+fn a_replicat_that_has_waited_through_empty_files_still_finds_the_scn() {
+    let site = rolled_over(1003);
     site.ok("replicat add rep --trail dirdat/or --after-scn 1003");
-    site.ok("extract alter ext --etrollover");
-    extract(&site, &["or"]);
     site.deliver("").expect(0);
     export(&site, 9);
     extract(&site, &["or"]);
@@ -95,11 +101,7 @@ fn a_replicat_that_has_waited_through_empty_files_still_finds_the_scn() {
 
 #[test]
 fn the_scn_does_not_count_for_a_replicat_that_begins_in_a_file_after_the_first_commit() {
-    let site = Site::new();
-    export(&site, 3);
-    site.ok("extract add ext --after-scn 1000");
-    extract(&site, &["or"]);
-    site.ok("extract alter ext --etrollover");
+    let site = rolled_over(1000);
     export(&site, 9);
     extract(&site, &["or"]);
     site.ok("replicat add rep --trail dirdat/or --extseqno 1");

@@ -109,10 +109,13 @@ fn threads(usual: usize, long: usize) -> usize {
     if testkit::is_long() { long } else { usual }
 }
 
-/// Judges every `nth` seed. `targets` is given the number of its thread.
-fn run(nth: u64, threads: usize, targets: fn(Site, usize) -> Vec<Target>) {
-    let seeds = testkit::seeds(0..36).filter(|seed| seed % nth == 1 % nth);
-    testkit::for_each_seed(seeds, threads, |seed, thread| {
+fn every(nth: u64) -> Vec<u64> {
+    testkit::seeds(0..36).filter(|seed| seed % nth == 1 % nth).collect()
+}
+
+/// `targets` is given the number of its thread.
+fn run(seeds: &[u64], threads: usize, targets: fn(Site, usize) -> Vec<Target>) {
+    testkit::for_each_seed(seeds.iter().copied(), threads, |seed, thread| {
         let mut history = History::of(seed);
         history.site.keeps_keys = matches!(targets(history.site, thread)[..], [Target::Store(_)]);
         let Some((target, mut fault)) = judge(&history, &targets(history.site, thread), KILLS) else {
@@ -130,7 +133,7 @@ fn run(nth: u64, threads: usize, targets: fn(Site, usize) -> Vec<Target>) {
 
 #[test]
 fn kills_leave_databases_topics_and_lakes_equal_to_the_source() {
-    run(1, threads(2, 4), |site, _| Target::all_for(site));
+    run(&every(1), threads(2, 4), |site, _| Target::all_for(site));
 }
 
 #[test]
@@ -146,21 +149,26 @@ fn kills_an_outage_and_a_compaction_leave_iceberg_tables_on_s3_equal_to_the_sour
         }
     };
     stop();
-    run(13, threads, |_, thread| vec![Target::Iceberg(Catalog::Rest(thread))]);
+    run(&every(13), threads, |_, thread| vec![Target::Iceberg(Catalog::Rest(thread))]);
     stop();
 }
 
 #[test]
 fn kills_leave_mongodb_equal_to_the_source() {
     if testkit::has_conda() {
-        run(3, threads(1, 2), |_, _| vec![Target::Store(Store::MongoDb)]);
+        run(&every(3), threads(1, 2), |_, _| vec![Target::Store(Store::MongoDb)]);
     }
 }
 
-/// Each table takes HBase a second to make.
+/// Each table takes HBase a second to make, and as long to drop. A thousand fill its heap, so the long form starts afresh.
 #[test]
 fn kills_leave_hbase_equal_to_the_source() {
-    run(25, threads(1, 2), |_, _| vec![Target::Store(Store::HBase)]);
+    for (number, seeds) in every(25).chunks(50).enumerate() {
+        if number > 0 {
+            services("stop hbase");
+        }
+        run(seeds, threads(1, 2), |_, _| vec![Target::Store(Store::HBase)]);
+    }
 }
 
 #[test]
