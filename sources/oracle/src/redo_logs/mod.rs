@@ -222,7 +222,7 @@ impl<'a> RedoLogs<'a> {
             )));
         }
         look_ahead::check(&self.index, self.decoding.stream.fork(), &self.feed, &self.spill_folder)?;
-        wanted.iter().for_each(|skipped| out.captures_from(Scn(skipped.0 + 1)));
+        wanted.into_iter().for_each(|wanted| out.captures_from(wanted));
         self.progress.incarnation = self.index.incarnation();
         if let Some(header) = self.index.first_header() {
             let dbid = Some(header.incarnation.dbid.into());
