@@ -30,7 +30,7 @@ const REWRITES: [(&str, &str); 22] = [
     (r"^(drop table \w+) .*", "$1"),
     (r"^rename ", "alter table "),
     (r"^(alter table \w+) to ", "$1 rename to "),
-    (r"modify \((\w+) NUMBER\)$", "alter $1 type NUMBER using $1::NUMBER"),
+    (r"modify \((\w+) NUMBER\)$", "alter $1 drop default, alter $1 type NUMBER using $1::NUMBER"),
     (r"modify \((\w+) (.*)\)$", "alter $1 type $2"),
     (r"\) (add|drop|set unused) \(", "), $1 ("),
     (r"(drop|set unused) \((\w+)\)", "drop $2"),
