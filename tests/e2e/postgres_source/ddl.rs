@@ -212,3 +212,24 @@ fn a_rewrite_whose_text_or_default_is_hidden_stops_the_mirror() {
         pipeline.assert_mirrored();
     }
 }
+
+#[test]
+fn a_key_that_comes_while_a_reload_is_due_does_not_meet_the_old_rows() {
+    for statements in [
+        &[
+            "ALTER TABLE t ADD r float DEFAULT random()",
+            "DELETE FROM t WHERE n = 2",
+            "ALTER TABLE t ADD PRIMARY KEY (id)",
+        ][..],
+        &["ALTER TABLE t ALTER id TYPE bigint USING n, ADD PRIMARY KEY (id)"],
+    ] {
+        let pipeline = Pipeline::with(
+            "CREATE TABLE t (id int, n int); ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1, 1), (1, 2)",
+        );
+        pipeline.configure("SNAPSHOT\nUNLOGGEDROWS RELOAD", "TABLE public.*;");
+        pipeline.install_trigger();
+        pipeline.capture(0);
+        pipeline.run(statements);
+        pipeline.assert_mirrored();
+    }
+}

@@ -225,7 +225,7 @@ impl Follower<'_> {
 
     /// For DDL on whose way the table lacks a column that a statement names. Says whether a load takes its place.
     fn give_up_for_load(&mut self, out: &mut Emitter, known: &Followed, new: &Description) -> Result<bool> {
-        if !known.table.needs_load && !self.job.params.source.reloads_unlogged_rows {
+        if !self.may_reload(&known.table) {
             let name = &known.def.name;
             return match self.job.fits(new) {
                 true => Err(Error::data(format!(
@@ -282,7 +282,18 @@ impl Follower<'_> {
         let def = self.tables.set(Table { description: description.clone(), ..old.table.clone() })?;
         let effects =
             schema_change::between((&old.table.description, &old.def), (&description, &def), evidence);
+        let changes = || effects.iter().map(|(change, _)| change);
+        let is_stale = old.table.needs_load && old.table.since == Lsn::NEVER
+            || self.may_reload(&old.table) && changes().any(|change| change.unlogged_effect().is_some());
+        // The rows that await a reload need not be unique by a new key, so they go first.
+        if is_stale && !def.key.is_empty() && changes().any(|change| *change == SchemaChange::Rekey) {
+            out.change(&old.def, &Change::new(Op::Truncate, self.scn))?;
+        }
         self.announce(out, description.oid, effects)
+    }
+
+    fn may_reload(&self, table: &Table) -> bool {
+        table.needs_load || self.job.params.source.reloads_unlogged_rows
     }
 
     fn announce(&mut self, out: &mut Emitter, oid: Oid, effects: Effects) -> Result<()> {
@@ -291,8 +302,7 @@ impl Follower<'_> {
             return Ok(());
         };
         let (mut schema, clauses): (Vec<_>, Vec<_>) = effects.into_iter().unzip();
-        let may_reload = table.needs_load || self.job.params.source.reloads_unlogged_rows;
-        if may_reload && schema.iter().any(|change| change.unlogged_effect().is_some()) {
+        if self.may_reload(&table) && schema.iter().any(|change| change.unlogged_effect().is_some()) {
             schema.push(SchemaChange::ReloadFollows);
             self.tables.lapse(oid)?;
         }
