@@ -104,9 +104,16 @@ impl<'a> Load<'a> {
     fn query(&self, (leaf, first, end): (&Leaf, u64, Option<u64>)) -> String {
         let columns: Vec<_> = self.table.columns.iter().map(|column| quoted(&column.name)).collect();
         let below = end.map(|end| format!(" AND ctid < '({end},0)'")).unwrap_or_default();
+        // Another table may have the name for just this range. The cast then fails as for a table that is missing.
+        let check = format!(
+            "SELECT WHERE (CASE to_regclass({})::oid WHEN {} THEN 'pg_catalog.pg_class' ELSE 'pg_catalog.renamed' END)\
+             ::regclass IS NULL",
+            literal(&leaf.sql()),
+            leaf.oid
+        );
         // Going back to the savepoint frees the lock, so that the application's DDL waits for one range at most.
         format!(
-            "SELECT {} FROM ONLY {} WHERE ctid >= '({first},0)'{below}; ROLLBACK TO unlocked",
+            "SELECT {} FROM ONLY {} WHERE ctid >= '({first},0)'{below}; {check}; ROLLBACK TO unlocked",
             columns.join(", "),
             leaf.sql()
         )

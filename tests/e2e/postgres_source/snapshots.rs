@@ -85,6 +85,16 @@ fn a_table_that_is_rewritten_or_altered_under_a_snapshot_is_loaded_from_a_later_
     ));
     pipeline.configure("SNAPSHOT THREADS 1", "TABLE public.*;");
     let mut extract = pipeline.follow();
+    await_reading(&pipeline, &extract);
+    pipeline.run(&["ALTER TABLE bb RENAME x TO y; ALTER TABLE bb ADD x text DEFAULT 'no number'; ALTER TABLE b ALTER x TYPE bigint; ALTER TABLE c RENAME x TO z; ALTER TABLE c RENAME y TO x; ALTER TABLE c RENAME z TO y; DROP TABLE d"]);
+    wait_until("the last table", || extract.has_ended() || extract.stderr().contains("public.c is loaded"));
+    extract.terminate().expect(0);
+    pipeline.configure("SNAPSHOT\nUNLOGGEDROWS RELOAD", "TABLE public.*;");
+    pipeline.assert_mirrored();
+}
+
+/// Until the table `a` is being read, or has been.
+fn await_reading(pipeline: &Pipeline, extract: &testkit::Running) {
     let reading = format!(
         "SELECT 1 FROM pg_stat_activity WHERE application_name ILIKE 'extract {}' AND query LIKE '%ctid%'",
         pipeline.name
@@ -92,10 +102,22 @@ fn a_table_that_is_rewritten_or_altered_under_a_snapshot_is_loaded_from_a_later_
     wait_until("the snapshot to begin", || {
         !pipeline.source.sql(&reading).is_empty() || extract.stderr().contains("public.a is loaded")
     });
-    pipeline.run(&["ALTER TABLE bb RENAME x TO y; ALTER TABLE bb ADD x text DEFAULT 'no number'; ALTER TABLE b ALTER x TYPE bigint; ALTER TABLE c RENAME x TO z; ALTER TABLE c RENAME y TO x; ALTER TABLE c RENAME z TO y; DROP TABLE d"]);
-    wait_until("the last table", || extract.has_ended() || extract.stderr().contains("public.c is loaded"));
+}
+
+#[test]
+fn a_table_whose_name_another_has_for_a_moment_is_loaded_whole() {
+    let pipeline = Pipeline::with(
+        "CREATE TABLE a (id int PRIMARY KEY); INSERT INTO a SELECT generate_series(1, 100000); CREATE TABLE b (LIKE a INCLUDING ALL)",
+    );
+    pipeline.configure("SNAPSHOT THREADS 1, BATCHSIZE 500", "TABLE public.*;");
+    pipeline.install_trigger();
+    let mut extract = pipeline.follow();
+    await_reading(&pipeline, &extract);
+    let swap =
+        "BEGIN; ALTER TABLE a RENAME TO c; ALTER TABLE b RENAME TO a; ALTER TABLE c RENAME TO b; COMMIT";
+    pipeline.run(&[swap, swap]);
+    wait_until("the load", || extract.has_ended() || extract.stderr().contains("public.a is loaded"));
     extract.terminate().expect(0);
-    pipeline.configure("SNAPSHOT\nUNLOGGEDROWS RELOAD", "TABLE public.*;");
     pipeline.assert_mirrored();
 }
 
