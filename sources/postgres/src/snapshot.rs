@@ -14,7 +14,7 @@ use trail::{Error, Result};
 use crate::catalog::{self, Description, Leaf};
 use crate::lsn::Lsn;
 use crate::pgoutput::Oid;
-use crate::wire::{self, Connection, Failure, Purpose, STOP_CHECK};
+use crate::wire::{self, Answer, Connection, Failure, Purpose, STOP_CHECK};
 
 const BATCH_BYTES: usize = 256 << 10;
 /// How far each connection reads ahead.
@@ -49,6 +49,9 @@ impl Snapshot {
         Ok(Self { position, time: UtcTime(row.get(1)?), connection, name: row.get(0)? })
     }
 }
+
+/// Its first page, and but for a leaf's last range the page after it.
+type Range<'a> = (&'a Leaf, u64, Option<u64>);
 
 /// One table to read.
 pub struct Load<'a> {
@@ -92,8 +95,7 @@ impl<'a> Load<'a> {
         self.ranges().count()
     }
 
-    /// Each has its first page, and but for the last the page after it.
-    fn ranges(&self) -> impl Iterator<Item = (&Leaf, u64, Option<u64>)> {
+    fn ranges(&self) -> impl Iterator<Item = Range<'_>> {
         self.table.leaves.iter().zip(&self.sizes).flat_map(|(leaf, &(pages, step))| {
             (0..pages.max(1))
                 .step_by(step as usize)
@@ -101,22 +103,32 @@ impl<'a> Load<'a> {
         })
     }
 
-    fn query(&self, (leaf, first, end): (&Leaf, u64, Option<u64>)) -> String {
+    fn query(&self, (leaf, first, end): Range<'_>) -> String {
         let columns: Vec<_> = self.table.columns.iter().map(|column| quoted(&column.name)).collect();
+        // The answer names its table only if it has a field.
+        let columns = if columns.is_empty() { "ctid".to_owned() } else { columns.join(", ") };
         let below = end.map(|end| format!(" AND ctid < '({end},0)'")).unwrap_or_default();
-        // Another table may have the name for just this range. The cast then fails as for a table that is missing.
-        let check = format!(
-            "SELECT WHERE (CASE to_regclass({})::oid WHEN {} THEN 'pg_catalog.pg_class' ELSE 'pg_catalog.renamed' END)\
-             ::regclass IS NULL",
-            literal(&leaf.sql()),
-            leaf.oid
-        );
         // Going back to the savepoint frees the lock, so that the application's DDL waits for one range at most.
         format!(
-            "SELECT {} FROM ONLY {} WHERE ctid >= '({first},0)'{below}; {check}; ROLLBACK TO unlocked",
-            columns.join(", "),
+            "SELECT {columns} FROM ONLY {} WHERE ctid >= '({first},0)'{below}; ROLLBACK TO unlocked",
             leaf.sql()
         )
+    }
+
+    /// The numbers of the columns, as of the connection's snapshot. A partition has its own.
+    fn column_numbers(&self, connection: &mut Connection, leaf: &Leaf) -> Result<Vec<i16>, Failure> {
+        if leaf.oid == self.table.oid {
+            return Ok(self.table.columns.iter().map(|column| column.number).collect());
+        }
+        let rows = connection
+            .rows(&format!("SELECT attname, attnum FROM pg_attribute WHERE attrelid = {}", leaf.oid))?;
+        let numbers = rows.iter().map(|row| Ok((row.get(0)?, row.get(1)?)));
+        let numbers = numbers.collect::<Result<foldhash::HashMap<String, i16>>>()?;
+        self.table
+            .columns
+            .iter()
+            .map(|column| numbers.get(&column.name).copied().ok_or_else(Failure::renamed))
+            .collect()
     }
 }
 
@@ -193,11 +205,8 @@ pub fn read<T>(
                     .flat_map(|(index, load)| load.ranges().map(move |range| (index, load, range)));
                 for (index, load, range) in ranges.skip(number).step_by(count) {
                     let is_wanted = index >= current.load(Ordering::Relaxed);
-                    let outcome = if is_wanted {
-                        read_range(&mut connection, load, &load.query(range), &sender)
-                    } else {
-                        Ok(())
-                    };
+                    let outcome =
+                        if is_wanted { read_range(&mut connection, load, range, &sender) } else { Ok(()) };
                     let goes_on = outcome.as_ref().err().is_none_or(|failure| {
                         failure.is_refusal() && connection.run("ROLLBACK TO unlocked").is_ok()
                     });
@@ -220,7 +229,7 @@ pub fn read<T>(
 fn read_range(
     connection: &mut Connection,
     load: &Load<'_>,
-    query: &str,
+    range: Range<'_>,
     sender: &SyncSender<Message>,
 ) -> Result<(), Failure> {
     let (mut batch, mut row, scratch) = ((RowList::default(), 0), RowBuf::default(), &mut Scratch::default());
@@ -229,22 +238,33 @@ fn read_range(
             .send(Message::Rows(rows, count))
             .map_err(|_| Error::unreachable("the snapshot has been given up"))
     };
-    let mut has_misfit = false;
-    connection.each_row(query, |body| {
-        row.clear();
-        for (field, reader) in wire::fields(body).zip(&load.readers) {
-            let value = field?.map_or(Some(Value::Null), |text| reader.read(text, scratch));
-            has_misfit |= value.is_none();
-            row.push(value.unwrap_or(Value::Null));
+    let (leaf, numbers) = (range.0.oid, load.column_numbers(connection, range.0)?);
+    // The rest of the answer is passed over, since the connection must live to load the other tables.
+    let mut failure = None;
+    connection.query(&load.query(range), |answer| match answer {
+        // Names are looked up in today's catalog, where others may have them for just this range.
+        Answer::RowDescription(body) => {
+            let origins = wire::origins(body)?;
+            let is_same = origins.iter().all(|(table, _)| *table == leaf)
+                && origins.iter().zip(&numbers).all(|((_, found), wanted)| found == wanted);
+            failure = (!is_same).then(Failure::renamed);
+            Ok(())
         }
-        // DDL may have given the name to another column. The connection must live to load the other tables.
-        if has_misfit {
-            return Ok(());
+        Answer::DataRow(_) if failure.is_some() => Ok(()),
+        Answer::DataRow(body) => {
+            row.clear();
+            for (field, reader) in wire::fields(body).zip(&load.readers) {
+                let Some(value) = field?.map_or(Some(Value::Null), |text| reader.read(text, scratch)) else {
+                    failure = Some(Failure::misfit());
+                    return Ok(());
+                };
+                row.push(value);
+            }
+            batch.1 = batch.0.push(row.as_row()) + 1;
+            if batch.0.heap_bytes() < BATCH_BYTES { Ok(()) } else { send(std::mem::take(&mut batch)) }
         }
-        batch.1 = batch.0.push(row.as_row()) + 1;
-        if batch.0.heap_bytes() < BATCH_BYTES { Ok(()) } else { send(std::mem::take(&mut batch)) }
     })?;
-    if has_misfit { Err(Failure::misfit()) } else { Ok(send(batch)?) }
+    failure.map_or_else(|| Ok(send(batch)?), Err)
 }
 
 /// Whether a query of the table gives what the snapshot has. After a truncate or a rewrite it would give no rows, and

@@ -105,20 +105,32 @@ fn await_reading(pipeline: &Pipeline, extract: &testkit::Running) {
 }
 
 #[test]
-fn a_table_whose_name_another_has_for_a_moment_is_loaded_whole() {
-    let pipeline = Pipeline::with(
-        "CREATE TABLE a (id int PRIMARY KEY); INSERT INTO a SELECT generate_series(1, 100000); CREATE TABLE b (LIKE a INCLUDING ALL)",
-    );
-    pipeline.configure("SNAPSHOT THREADS 1, BATCHSIZE 500", "TABLE public.*;");
-    pipeline.install_trigger();
-    let mut extract = pipeline.follow();
-    await_reading(&pipeline, &extract);
-    let swap =
-        "BEGIN; ALTER TABLE a RENAME TO c; ALTER TABLE b RENAME TO a; ALTER TABLE c RENAME TO b; COMMIT";
-    pipeline.run(&[swap, swap]);
-    wait_until("the load", || extract.has_ended() || extract.stderr().contains("public.a is loaded"));
-    extract.terminate().expect(0);
-    pipeline.assert_mirrored();
+fn a_table_is_loaded_whole_though_its_names_are_gone_or_swapped_for_a_moment() {
+    let plain = "CREATE TABLE a (id int PRIMARY KEY, x int, y int)";
+    // The partition has its columns in another order.
+    let parted = "CREATE TABLE a (id int PRIMARY KEY, x int, y int) PARTITION BY RANGE (id); \
+        CREATE TABLE p (id int PRIMARY KEY, y int, x int); ALTER TABLE a ATTACH PARTITION p DEFAULT";
+    let tables = "ALTER TABLE a RENAME TO c; ALTER TABLE b RENAME TO a; ALTER TABLE c RENAME TO b";
+    let columns = "ALTER TABLE a RENAME x TO z; ALTER TABLE a RENAME y TO x; ALTER TABLE a RENAME z TO y";
+    for (table, there, back) in [
+        (plain, tables, tables),
+        (plain, columns, columns),
+        (parted, columns, columns),
+        (plain, "ALTER TABLE a RENAME TO c", "ALTER TABLE c RENAME TO a"),
+        (plain, "ALTER TABLE a RENAME x TO z", "ALTER TABLE a RENAME z TO x"),
+    ] {
+        let pipeline = Pipeline::with(&format!(
+            "{table}; INSERT INTO a SELECT n, n, -n FROM generate_series(1, 60000) n; CREATE TABLE b (LIKE a INCLUDING ALL)"
+        ));
+        pipeline.configure("SNAPSHOT THREADS 1, BATCHSIZE 100", "TABLE public.*;");
+        pipeline.install_trigger();
+        let mut extract = pipeline.follow();
+        await_reading(&pipeline, &extract);
+        pipeline.run(&[&format!("BEGIN; {there}; COMMIT"), &format!("BEGIN; {back}; COMMIT")]);
+        wait_until("the load", || extract.has_ended() || extract.stderr().contains("public.a is loaded:"));
+        extract.terminate().expect(0);
+        pipeline.assert_mirrored();
+    }
 }
 
 #[test]

@@ -292,7 +292,7 @@ impl Follower<'_> {
         self.announce(out, description.oid, effects)
     }
 
-    fn may_reload(&self, table: &Table) -> bool {
+    pub(super) fn may_reload(&self, table: &Table) -> bool {
         table.needs_load || self.job.params.source.reloads_unlogged_rows
     }
 

@@ -71,9 +71,7 @@ impl Follower<'_> {
                     self.tables.amend(oid, |table| table.description = new)?
                 }
                 Some((new, evidence)) => self.alter(out, new, evidence)?,
-                None if known.table.needs_load || self.job.params.source.reloads_unlogged_rows => {
-                    self.tables.lapse(oid)?
-                }
+                None if self.may_reload(&known.table) => self.tables.lapse(oid)?,
                 None => return Err(self.left_open(&known, relation)),
             }
         }

@@ -164,7 +164,9 @@ impl Capture<'_> {
             is_postponed = match &outcome {
                 Err(failure) if failure.is(Failure::LOCK_TIMEOUT) => true,
                 // It was listed a moment ago, and may have its name back by now.
-                Err(failure) if failure.is(Failure::NO_SUCH_TABLE) => true,
+                Err(failure) if failure.is(Failure::NO_SUCH_TABLE) || failure.is(Failure::NO_SUCH_COLUMN) => {
+                    true
+                }
                 Err(failure) if !failure.is_refusal() => false,
                 _ => !link.catalog.describe(table.oid)?.is_some_and(|now| snapshot::is_readable(table, &now)),
             };

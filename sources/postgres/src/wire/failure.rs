@@ -27,6 +27,7 @@ impl Failure {
     pub const DENIED: &str = "42501";
     pub const IN_USE: &str = "55006";
     pub const LOCK_TIMEOUT: &str = "55P03";
+    pub const NO_SUCH_COLUMN: &str = "42703";
     pub const NO_SUCH_TABLE: &str = "42P01";
     pub const NO_UNICODE: &str = "22P05";
     pub const NO_SUCH_OBJECT: &str = "42704";
@@ -35,6 +36,14 @@ impl Failure {
     /// A value of a query's answer is not of its column's type. It has the code that the server gives for that.
     pub fn misfit() -> Self {
         Self { code: "22P02".to_owned(), error: super::malformed("a value") }
+    }
+
+    /// A query's name has meant another table or column than the wanted one, which is as if that were missing.
+    pub fn renamed() -> Self {
+        Self {
+            code: Self::NO_SUCH_COLUMN.to_owned(),
+            error: Error::data("a table or a column has been renamed"),
+        }
     }
 
     pub fn is(&self, code: &str) -> bool {

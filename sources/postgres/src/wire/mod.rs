@@ -17,6 +17,8 @@ use postgres_protocol::message::frontend;
 use socket::Socket;
 use trail::{Error, Result};
 
+use crate::pgoutput::Oid;
+
 const BUFFER_BYTES: usize = 512 << 10;
 /// The server allocates no more.
 const LONGEST_MESSAGE: usize = 1 << 30;
@@ -33,6 +35,12 @@ pub struct Connection {
     server: String,
     /// The major version.
     pub version: u32,
+}
+
+/// The body of a message.
+pub enum Answer<'a> {
+    RowDescription(&'a [u8]),
+    DataRow(&'a [u8]),
 }
 
 /// One row of a query's answer.
@@ -78,6 +86,20 @@ pub fn fields(body: &[u8]) -> impl Iterator<Item = Result<Option<&str>>> {
             Error::data("a value is not UTF-8, as a database in SQL_ASCII allows").hint(MEND_VALUE)
         }))
     })
+}
+
+/// For each field of a `RowDescription`, the table and the number of the column that it comes from.
+pub fn origins(body: &[u8]) -> Result<Vec<(Oid, i16)>> {
+    /// Its table, column, type, size, modifier and format.
+    const AFTER_NAME: usize = 18;
+    let (mut rest, mut origins) = (body.get(2..).unwrap_or_default(), Vec::new());
+    while let Some(end) = rest.iter().position(|byte| *byte == 0) {
+        let (&[a, b, c, d, e, f, ..], later) =
+            rest[end + 1..].split_first_chunk::<AFTER_NAME>().ok_or_else(|| malformed("a query's answer"))?;
+        origins.push((Oid::from_be_bytes([a, b, c, d]), i16::from_be_bytes([e, f])));
+        rest = later;
+    }
+    Ok(origins)
 }
 
 impl Connection {
@@ -171,15 +193,19 @@ impl Connection {
         self.take()
     }
 
-    /// Runs statements, and gives `take` the body of each `DataRow`. After an error of `take` the connection is of
-    /// no more use.
-    pub fn each_row(&mut self, sql: &str, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<(), Failure> {
+    /// Runs statements, and gives `take` what they answer. After an error of `take` the connection is of no more use.
+    pub fn query(
+        &mut self,
+        sql: &str,
+        mut take: impl FnMut(Answer<'_>) -> Result<()>,
+    ) -> Result<(), Failure> {
         self.send(|message| frontend::query(sql, message))?;
         let mut refusal = None;
         loop {
             self.await_message().map_err(|failure| refusal.take().unwrap_or(failure))?;
             match self.take() {
-                Ok((b'D', body)) => take(body)?,
+                Ok((b'D', body)) => take(Answer::DataRow(body))?,
+                Ok((b'T', body)) => take(Answer::RowDescription(body))?,
                 Ok((b'Z', _)) => return refusal.map_or(Ok(()), Err),
                 Ok(_) => {}
                 Err(failure) => refusal = refusal.or(Some(failure)),
@@ -189,9 +215,11 @@ impl Connection {
 
     pub fn rows(&mut self, sql: &str) -> Result<Vec<Row>, Failure> {
         let mut rows = Vec::new();
-        self.each_row(sql, |body| {
-            let row = fields(body).map(|field| Ok(field?.map(str::to_owned))).collect::<Result<_>>()?;
-            rows.push(Row(row));
+        self.query(sql, |answer| {
+            if let Answer::DataRow(body) = answer {
+                let row = fields(body).map(|field| Ok(field?.map(str::to_owned))).collect::<Result<_>>()?;
+                rows.push(Row(row));
+            }
             Ok(())
         })?;
         Ok(rows)
@@ -203,7 +231,7 @@ impl Connection {
     }
 
     pub fn run(&mut self, sql: &str) -> Result<(), Failure> {
-        self.each_row(sql, |_| Ok(()))
+        self.query(sql, |_| Ok(()))
     }
 }
 
