@@ -191,6 +191,12 @@ impl<'a> Operation<'a> {
         schema.iter().find_map(SchemaChange::unlogged_effect).or_else(replacement)
     }
 
+    /// Whether the DDL gives the table a key, and the target is to have the source's rows alone.
+    pub fn takes_new_key(&self) -> bool {
+        let has = |change| self.change.schema.contains(&change);
+        has(SchemaChange::Rekey) && !has(SchemaChange::KeepRows) && !self.table.key.is_empty()
+    }
+
     /// Of a table that this DDL renames.
     pub fn former_name(&self) -> Option<TableName> {
         match self.change.schema.first()? {

@@ -138,7 +138,9 @@ impl Plan {
         let is_marker = |change: &SchemaChange| matches!(change, SchemaChange::SharedTarget { .. });
         let only_loses_rows =
             schema.iter().any(is_kept) && schema.iter().all(|change| is_kept(change) || is_marker(change));
-        if (switches.is_on(Switch::KeepRows) || switches.is_history() || only_loses_rows)
+        // Rows that do not fit a new key go before a reload, which would bring none back here.
+        let has_own_rows = switches.is_off(Switch::Inserts) && schema.contains(&SchemaChange::Rekey);
+        if (switches.is_on(Switch::KeepRows) || switches.is_history() || only_loses_rows || has_own_rows)
             && !schema.is_empty()
         {
             schema.push(SchemaChange::KeepRows);

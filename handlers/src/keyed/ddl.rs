@@ -102,22 +102,26 @@ impl Keyed {
         })
     }
 
+    fn stale_values(&mut self, name: &Name, ddl: &Operation<'_>) -> Result<Option<String>> {
+        stale_values(ddl, |question| match question {
+            Question::IsUnfilled(column) => {
+                let is_filled = |row: &Fields| row.get(column).is_some_and(|field| *field != Field::Null);
+                Ok(self.has_row_with(name, |_| true)? && !self.has_row_with(name, is_filled)?)
+            }
+            Question::HasWideText(column) => self.has_row_with(
+                name,
+                |row| matches!(row.get(column), Some(Field::Text(text)) if !text.is_ascii()),
+            ),
+        })
+    }
+
     pub(super) fn stale_after(&mut self, ddl: &Operation<'_>) -> Result<Option<String>> {
         let (plan, has) = (&self.plans[ddl.table_id.0], |marker| ddl.change.schema.contains(&marker));
         let (name, is_log) = (plan.name.clone(), plan.is_log());
         if self.layout.check_name(&name).is_err() {
             return Ok(ddl.unseen_rows());
         }
-        let stale = stale_values(ddl, |question| match question {
-            Question::IsUnfilled(column) => {
-                let is_filled = |row: &Fields| row.get(column).is_some_and(|field| *field != Field::Null);
-                Ok(self.has_row_with(&name, |_| true)? && !self.has_row_with(&name, is_filled)?)
-            }
-            Question::HasWideText(column) => self.has_row_with(
-                &name,
-                |row| matches!(row.get(column), Some(Field::Text(text)) if !text.is_ascii()),
-            ),
-        })?;
+        let stale = self.stale_values(&name, ddl)?;
         Ok(match self.forerunner(ddl)? {
             _ if stale.is_some() => stale,
             Forerunner::Lost(table) => {
@@ -157,6 +161,14 @@ impl Keyed {
                 });
             }
             self.progress.jobs.push_back(set_aside("dropped"));
+            return Ok(());
+        }
+        // Stale rows may lack the new key. The group has let them pass, so the trail loads the table again.
+        if ddl.takes_new_key()
+            && !self.plans[ddl.table_id.0].is_log()
+            && self.stale_values(&table, ddl)?.is_some()
+        {
+            self.progress.jobs.push_back(Job::Empty(table));
             return Ok(());
         }
         let (forerunner, edits) = (self.forerunner(ddl)?, self.edits(ddl)?);

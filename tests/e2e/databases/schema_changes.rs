@@ -10,6 +10,7 @@ on_both!(
     a_dropped_table_is_set_aside_and_must_be_there_to_come_back,
     rows_that_change_without_redo_stop_the_group_until_they_are_kept,
     a_reload_further_on_lets_the_group_pass,
+    stale_rows_do_not_stand_in_the_way_of_a_new_key,
     a_subscribed_change_table_stays_and_marks_its_successor,
     nothing_touches_the_other_rows_of_a_shared_target,
     a_column_that_was_added_ahead_gets_its_default,
@@ -120,6 +121,35 @@ fn a_reload_further_on_lets_the_group_pass(site: &Site) {
     site.deliver(0).says(&["the table is loaded again further on"]);
     assert_eq!(site.sql("SELECT * FROM t ORDER BY id"), ["2|b", "8|swapped in"]);
     site.home.ok("replicat compare rep");
+}
+
+fn stale_rows_do_not_stand_in_the_way_of_a_new_key(site: &Site) {
+    let keyless = "CREATE TABLE APP.T (ID NUMBER(10), NOTE VARCHAR2(4000));";
+    let add_key = "alter table t add primary key (id)";
+    let keyed = "APP.T(ID NUMBER(10) KEY, NOTE VARCHAR2(4000))";
+    for (statements, loaded, row) in [
+        (&["alter table t drop partition p1", add_key][..], keyed, "1|a"),
+        // Nothing tells why the source has fewer rows.
+        (&[add_key], keyed, "1|a"),
+        (
+            &["alter table t add n number(10) generated always as identity primary key"],
+            "APP.T(ID NUMBER(10), NOTE VARCHAR2(4000), N NUMBER(10) KEY)",
+            "1|a|5",
+        ),
+    ] {
+        let (site, loaded, mut rows) = (site.another(), table(loaded), Rows::default());
+        rows.insert(1, "a").commit().insert(1, "b").commit();
+        statements.iter().for_each(|statement| _ = rows.ddl(statement));
+        site.configure("MAP APP.*, TARGET APP.*;", MIRROR);
+        site.mine(keyless, &rows);
+        site.deliver(1).says(&[statements[0], "extract reload NAME APP.T"]);
+        assert_eq!(site.sql("SELECT id, note FROM t ORDER BY note"), ["1|a", "1|b"]);
+        let mut trail = site.trail();
+        trail.last = 10;
+        trail.snapshot(&[truncate(&loaded), read(&loaded, row)]);
+        site.deliver(0);
+        assert_eq!(site.sql("SELECT * FROM t"), [row]);
+    }
 }
 
 fn a_subscribed_change_table_stays_and_marks_its_successor(site: &Site) {

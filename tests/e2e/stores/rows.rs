@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use testkit::{ddl, delete, insert, table, update, wait_until};
+use testkit::{ddl, delete, insert, read, table, truncate, update, wait_until};
 
 use super::{Site, Store};
 use crate::delivery::{inserts, items};
@@ -12,6 +12,7 @@ on_both!(
     keys_are_told_apart_whatever_they_hold,
     a_large_shift_and_ddl_on_all_its_rows_survive_kills,
     a_second_instance_fences_the_first,
+    rows_that_lack_a_new_key_make_way_for_the_reload,
     rows_that_ddl_or_another_key_has_reshaped_are_left_alone,
 );
 
@@ -95,6 +96,18 @@ fn a_large_shift_and_ddl_on_all_its_rows_survive_kills(store: Store) {
     expected.sort();
     let found: Vec<_> = site.rows(&["WORD", "NOTE"]).iter().map(|row| row.replace("   |", "|")).collect();
     assert_eq!(found, expected.iter().map(|(key, values)| format!("T {key}={values}")).collect::<Vec<_>>());
+}
+
+fn rows_that_lack_a_new_key_make_way_for_the_reload(store: Store) {
+    let (site, mut trail) = Site::new(store, "");
+    let (old, new) = (table("APP.T(ID NUMBER(9) KEY)"), table("APP.T(ID NUMBER(9), N NUMBER(9) KEY)"));
+    trail.commit(&[insert(&old, "1"), insert(&old, "2")]);
+    trail.commit(&[ddl(&new, "alter table t add n number(9) generated always as identity primary key")]);
+    site.deliver(1).says(&["extract reload NAME APP.T"]);
+    assert_eq!(site.rows(&["ID"]), ["T 1=1", "T 2=2"]);
+    trail.snapshot(&[truncate(&new), read(&new, "1|7"), read(&new, "2|8")]);
+    site.deliver(0);
+    assert_eq!(site.rows(&["ID"]), ["T 7=1", "T 8=2"]);
 }
 
 fn a_second_instance_fences_the_first(store: Store) {

@@ -5,6 +5,7 @@ use trail::sql::quoted;
 use trail::{Error, Result};
 
 use super::finding::drop_own_indexes;
+use super::tables::empty_before_reload;
 use crate::Operation;
 use crate::database::batch::quoted_list;
 use crate::database::catalog::TargetTable;
@@ -32,6 +33,16 @@ fn has_nullable_key(table: &TableDef) -> bool {
 }
 
 /// A column goes only if the statement names it, so that the target's own columns stay.
+fn dropped_columns(target: &TargetTable, operation: &Operation<'_>) -> Vec<String> {
+    let dropped = |change: &SchemaChange| match change {
+        SchemaChange::DropColumn(name) if operation.table.column_index(name).is_none() => {
+            target.column(name).map(|column| column.name.clone())
+        }
+        _ => None,
+    };
+    operation.change.schema.iter().filter_map(dropped).collect()
+}
+
 pub fn apply(
     connection: &mut dyn Connection,
     target: &mut TargetTable,
@@ -41,13 +52,7 @@ pub fn apply(
     let keeps_rows = changes.contains(&SchemaChange::KeepRows);
     // `MAP` may have left out a column that the statement names.
     let defined = |name: &str| table.columns.iter().find(|column| column.name == name);
-    let dropped = |change: &SchemaChange| match change {
-        SchemaChange::DropColumn(name) if defined(name).is_none() => {
-            target.column(name).map(|column| column.name.clone())
-        }
-        _ => None,
-    };
-    let dropped: Vec<_> = changes.iter().filter_map(dropped).collect();
+    let dropped = dropped_columns(target, operation);
     if !dropped.is_empty()
         || changes.iter().any(|change| matches!(change, SchemaChange::Retype(_) | SchemaChange::Rekey))
     {
@@ -149,15 +154,55 @@ fn retype(
         connection.script("SAVEPOINT redotrail_retype")?;
         match columns::retype(connection, target, present, (&wanted, through)) {
             Err(error) if error.kind() == trail::Kind::Data => {
-                connection.script(&format!(
-                    "ROLLBACK TO redotrail_retype; RELEASE redotrail_retype; DELETE FROM {}",
-                    target.sql()
-                ))?;
+                connection.script("ROLLBACK TO redotrail_retype; RELEASE redotrail_retype")?;
+                empty_before_reload(connection, target)?;
             }
             other => return other.and_then(|()| connection.script("RELEASE redotrail_retype")),
         }
     }
     columns::retype(connection, target, present, (&wanted, through))
+}
+
+/// Whether the target's primary key must become `key`. One of the target's own columns is its user's.
+fn needs_key(target: &TargetTable, table: &TableDef, key: &[TargetColumn], dropped: &[String]) -> bool {
+    let own: Vec<_> = target.columns.iter().filter(|column| column.is_key).collect();
+    let sources = table.columns.iter().filter_map(|column| target.column(&column.name));
+    let of_source = sources.filter(|column| column.is_key).count()
+        + own.iter().filter(|column| dropped.contains(&column.name)).count();
+    let is_same = own.len() == key.len() && key.iter().all(|column| column.is_key);
+    !is_same && of_source >= own.len() && !has_nullable_key(table)
+}
+
+/// Why the table's rows cannot take the key that the source's have taken, if so.
+pub fn rows_against_key(
+    connection: &mut dyn Connection,
+    target: &TargetTable,
+    operation: &Operation<'_>,
+) -> Result<Option<String>> {
+    let (table, changes) = (operation.table, &operation.change.schema);
+    if !operation.takes_new_key() {
+        return Ok(None);
+    }
+    // The values of such a column come with the statement.
+    let is_to_come = |name: &String| {
+        changes.iter().any(|change| {
+            matches!(change, SchemaChange::AddColumn { name: new, .. } | SchemaChange::RenameColumn { to: new, .. } if new == name)
+        })
+    };
+    let present = |index: &usize| {
+        let name = &table.columns[*index].name;
+        target.column(name).filter(|_| !is_to_come(name)).cloned()
+    };
+    let key = table.key.iter().map(present).collect::<Option<Vec<_>>>();
+    let Some(key) = key.filter(|key| needs_key(target, table, key, &dropped_columns(target, operation)))
+    else {
+        return Ok(None);
+    };
+    let (names, name) = (quoted_list(key.iter().map(|column| &*column.name)), target.sql());
+    let nulls: String = key.iter().map(|column| format!(" OR {} IS NULL", quoted(&column.name))).collect();
+    let found = connection
+        .first(&format!("SELECT 1 FROM {name} GROUP BY {names} HAVING count(*) > 1{nulls} LIMIT 1"), &[])?;
+    Ok(found.map(|_| format!("{name} has rows that repeat or lack the new key ({names})")))
 }
 
 fn rekey(
@@ -167,13 +212,7 @@ fn rekey(
     dropped: &[String],
 ) -> Result<()> {
     let key = target.columns_for(table.key.iter().map(|index| &*table.columns[*index].name))?;
-    let own: Vec<_> = target.columns.iter().filter(|column| column.is_key).collect();
-    let sources = table.columns.iter().filter_map(|column| target.column(&column.name));
-    let of_source = sources.filter(|column| column.is_key).count()
-        + own.iter().filter(|column| dropped.contains(&column.name)).count();
-    let is_same = own.len() == key.len() && key.iter().all(|column| column.is_key);
-    // A key of the target's own columns is its user's.
-    if is_same || of_source < own.len() || has_nullable_key(table) {
+    if !needs_key(target, table, &key, dropped) {
         return Ok(());
     }
     let key: Vec<_> = key.iter().map(|column| &*column.name).collect();

@@ -24,7 +24,7 @@ use run::Run;
 use settle::Plans;
 use statement::Action;
 use tables::Schema;
-use trail::model::Op;
+use trail::model::{Op, TransactionKind};
 use trail::{Error, Result};
 
 use super::address::Target;
@@ -175,7 +175,10 @@ impl Applier for Mirror {
             Op::Update | Op::Delete if plan.finder == Finder::Undecided => {
                 plan.prepare_to_find(session.connection()?)?
             }
-            Op::Truncate => tables::check_truncate(session.connection()?, plan, operation)?,
+            Op::Truncate => {
+                let is_reset = operation.transaction.kind == TransactionKind::Snapshot;
+                tables::check_emptying(session.connection()?, &plan.relation, is_reset)?
+            }
             _ => {}
         }
         let is_row = matches!(op, Op::Insert | Op::Update | Op::Delete);

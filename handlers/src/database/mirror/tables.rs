@@ -1,6 +1,6 @@
 //! Finds, makes and moves a mirror's tables.
 
-use trail::model::{Op, SchemaChange, TableName, TransactionKind};
+use trail::model::{Op, SchemaChange, TableName};
 use trail::{Error, Result};
 
 use super::links::Links;
@@ -9,6 +9,7 @@ use super::{Mirror, ddl};
 use crate::Operation;
 use crate::database::catalog::{TargetTable, refuse_if_vanished};
 use crate::database::connection::Connection;
+use crate::database::relation::Relation;
 use crate::database::schema::tables::Places;
 use crate::database::schema::{columns, tables};
 use crate::database::session::Session;
@@ -41,21 +42,38 @@ impl Schema {
         operation: &Operation<'_>,
     ) -> Result<Option<String>> {
         let target = self.find(connection, &operation.table.name)?;
-        match columns::stale_values(connection, &target, operation)? {
+        match stale_content(connection, &target, operation)? {
             None => tables::lost_rows(connection, self, operation),
             stale => Ok(stale),
         }
     }
 }
 
+fn stale_content(
+    connection: &mut dyn Connection,
+    target: &TargetTable,
+    operation: &Operation<'_>,
+) -> Result<Option<String>> {
+    match columns::stale_values(connection, target, operation)? {
+        None => ddl::rows_against_key(connection, target, operation),
+        stale => Ok(stale),
+    }
+}
+
+/// For stale rows that stand in the way of DDL. The group lets that pass only if the trail loads the table again.
+pub fn empty_before_reload(connection: &mut dyn Connection, target: &TargetTable) -> Result<()> {
+    check_emptying(connection, &target.relation, true)?;
+    connection.script(&format!("DELETE FROM {}", target.sql()))
+}
+
 /// The source's truncate touches no other table: its foreign keys are off, or it is a reload's reset.
-pub fn check_truncate(connection: &mut dyn Connection, plan: &Plan, operation: &Operation<'_>) -> Result<()> {
-    let (dialect, is_reset) = (connection.dialect(), operation.transaction.kind == TransactionKind::Snapshot);
+pub fn check_emptying(connection: &mut dyn Connection, relation: &Relation, is_reset: bool) -> Result<()> {
+    let dialect = connection.dialect();
+    let name = dialect.identity(relation);
     for link in connection.links()?.into_iter().filter(|link| is_reset || link.has_action) {
-        let is_child =
-            dialect.identity(&link.parent) == plan.name && dialect.identity(&link.child) != plan.name;
+        let is_child = dialect.identity(&link.parent) == name && dialect.identity(&link.child) != name;
         if is_child && TargetTable::look_up(connection, link.child.clone())?.has_rows(connection)? {
-            let (table, child) = (plan.relation.sql(), link.child.sql());
+            let (table, child) = (relation.sql(), link.child.sql());
             let cause = if is_reset { "loaded again" } else { "truncated" };
             return Err(Error::data(format!(
                 "the table is {cause}, which empties {table}, and {child} refers to it"
@@ -100,6 +118,9 @@ impl Mirror {
         if is_new {
             ddl::create(connection, &mut target, table)?;
         } else if change.op == Op::Ddl {
+            if operation.takes_new_key() && stale_content(connection, &target, operation)?.is_some() {
+                empty_before_reload(connection, &target)?;
+            }
             ddl::apply(connection, &mut target, operation)?;
         }
         let lacks_column = table.columns.iter().any(|column| target.column(&column.name).is_none());
