@@ -236,28 +236,45 @@ impl Emitter {
 
     /// Sets or removes a note. It becomes durable with the next sync.
     pub fn set_note<T: Stored>(&mut self, key: &str, value: Option<&T>) {
-        if let Some(before) = self.replace_note(key, value.map(Stored::to_bytes)) {
+        let bytes = value.map(Stored::to_bytes);
+        if self.notes.get(key) != bytes.as_ref() {
+            let before = self.replace_note(key, bytes);
             self.way_back.note_change(key, before);
         }
     }
 
     /// Sets a note that holds from before this run's first change, so that going back for a mended statement keeps it.
     pub fn keep_note<T: Stored>(&mut self, key: &str, value: &T) {
-        self.replace_note(key, Some(value.to_bytes()));
+        let bytes = value.to_bytes();
+        if self.notes.get(key) != Some(&bytes) {
+            self.replace_note(key, Some(bytes));
+        }
     }
 
-    /// Gives what the note was, if that differs.
-    fn replace_note(&mut self, key: &str, bytes: Option<Vec<u8>>) -> Option<Option<Vec<u8>>> {
-        if self.notes.get(key) == bytes.as_ref() {
-            return None;
+    /// Keeps the forgotten notes with this prefix, as [`Emitter::keep_note`] does.
+    pub fn carry_over(&mut self, prefix: &str) {
+        let is_kept = |(key, _): &(&String, _)| key.starts_with(prefix);
+        let kept: Vec<_> = self
+            .forgotten
+            .iter()
+            .flatten()
+            .filter(is_kept)
+            .map(|(key, bytes)| (key.clone(), bytes.clone()))
+            .collect();
+        for (key, bytes) in kept {
+            self.replace_note(&key, Some(bytes));
         }
+    }
+
+    /// Gives what the note was.
+    fn replace_note(&mut self, key: &str, bytes: Option<Vec<u8>>) -> Option<Vec<u8>> {
         self.is_dirty = true;
         (0..self.outputs.len())
             .for_each(|trail| self.queue.push(Step::Note(trail, key.into(), bytes.clone())));
-        Some(match bytes {
+        match bytes {
             Some(bytes) => self.notes.insert(key.to_owned(), bytes),
             None => self.notes.remove(key),
-        })
+        }
     }
 
     /// Whether an earlier run, or this one, has dealt with the transaction.

@@ -46,11 +46,8 @@ pub struct Shapes {
 
 impl Shapes {
     /// For a group that an `alter` has moved forward. Other tables may be altered further on.
-    pub fn carry_over(out: &mut Emitter) -> Result<()> {
-        for shape in out.forgotten_notes::<Shape>(NOTE)? {
-            out.keep_note(&format!("{NOTE}{}", shape.table), &shape);
-        }
-        Ok(())
+    pub fn carry_over(out: &mut Emitter) {
+        out.carry_over(NOTE);
     }
 
     /// Gives what is wrong with this definition after the table's last one, unless that `is_accepted`.

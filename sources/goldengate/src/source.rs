@@ -84,7 +84,7 @@ impl<'a> Trail<'a> {
         if let (Some((former, _)), Begin::Scn(scn)) = (&this.former, begin)
             && former.scn() <= Some(scn)
         {
-            Shapes::carry_over(out)?;
+            Shapes::carry_over(out);
         }
         let has_passed_any = this.read.passed.scn().is_some();
         if matches!(begin, Begin::Scn(_) | Begin::Time(_)) && !has_passed_any {

@@ -69,7 +69,7 @@ impl Capture {
                 .or_else(|| extract.source_zone.as_ref().is_none_or(is_utc).then_some(TimeZone::UTC)),
         };
         let mut catalog = Catalog::new(script, out.selections().cloned().collect());
-        Departed::carry_over(out)?;
+        Departed::carry_over(out);
         catalog.load(out)?;
         Ok(Self {
             run: job.run.clone(),

@@ -80,6 +80,15 @@ fn ddl_before_the_start_is_followed() {
 }
 
 #[test]
+fn text_that_has_become_a_number_before_the_start_is_a_number() {
+    let mut rows = with_ddl(&["alter table APP.T modify (CODE number);"]);
+    let start = last_scn(&rows);
+    let home = insert(&mut rows, "T", "CODE").home(&CODES.replace("CODE NUMBER", "CODE VARCHAR2(9)"));
+    home.ok(&format!("{MINE} --table APP.T --after-scn {start}"));
+    assert_eq!(changes(&home), ["insert 1|7"]);
+}
+
+#[test]
 fn a_script_that_has_the_ddl_already_stays_as_it_is() {
     let texts = CODES.replace("CODE NUMBER", "CODE VARCHAR2(9)");
     let archived = format!("{CODES}{}", texts.replace("APP.T", "APP.T_OLD"));

@@ -53,11 +53,8 @@ impl Departed {
     }
 
     /// Targets still have the rows of these tables when the group has been positioned anew.
-    pub fn carry_over(out: &mut Emitter) -> Result<()> {
-        for departure in out.forgotten_notes::<Departure>(NOTE_PREFIX)? {
-            out.keep_note(&format!("{NOTE_PREFIX}{}", departure.number), &departure);
-        }
-        Ok(())
+    pub fn carry_over(out: &mut Emitter) {
+        out.carry_over(NOTE_PREFIX);
     }
 
     pub fn store(&mut self, out: &mut Emitter) {

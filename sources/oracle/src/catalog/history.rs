@@ -98,9 +98,8 @@ impl Catalog {
     /// For exports. `read` has the lowest and highest SCN of what earlier runs have read.
     pub fn keep_history(&mut self, out: &mut Emitter, read: Option<(Scn, Scn)>) -> Result<()> {
         let mut history = History::default();
-        for span in out.notes::<Span>(NOTE_PREFIX)?.into_iter().chain(out.forgotten_notes(NOTE_PREFIX)?) {
-            history.insert(span);
-        }
+        out.carry_over(NOTE_PREFIX);
+        out.notes::<Span>(NOTE_PREFIX)?.into_iter().for_each(|span| history.insert(span));
         let forgotten = out.forgotten_notes::<Table>(super::NOTE_PREFIX)?;
         // A trail of an earlier release has no spans, so its DDL may lie anywhere in what it has read.
         for stored in self.stored.values().chain(&forgotten).filter(|table| !table.learnt) {
@@ -109,10 +108,11 @@ impl Catalog {
                 script.script_hash == script_hash && script != *stored
             });
             if let Some((first, last)) = read.filter(|_| is_from_ddl && !history.spans.contains_key(&table)) {
-                history.insert(Span { table, first, last: (last, None), script_hash, is_free: false });
+                let span = Span { table, first, last: (last, None), script_hash, is_free: false };
+                out.keep_note(&note_key(NOTE_PREFIX, &span.table), &span);
+                history.insert(span);
             }
         }
-        history.spans.values().for_each(|span| out.keep_note(&note_key(NOTE_PREFIX, &span.table), span));
         for table in forgotten.into_iter().filter(|table| history.spans.contains_key(&table.def.name)) {
             out.keep_note(&note_key(super::NOTE_PREFIX, &table.def.name), &table);
             self.stored.insert(table.def.name.clone(), table);

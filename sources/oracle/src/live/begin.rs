@@ -146,10 +146,7 @@ impl Live<'_> {
         }
         let highest_object = self.miner.tables.objects.newest.values().copied().min().unwrap_or(0);
         let (unwanted, from) = match self.begin {
-            Begin::Scn(scn) if !loads => {
-                let before = Scn(scn.0.saturating_sub(1));
-                (Unwanted::up_to(before), Some(scn))
-            }
+            Begin::Scn(scn) if !loads => (Unwanted::up_to(Scn(scn.0.saturating_sub(1))), Some(scn)),
             Begin::Time(time) | Begin::Now(time) if !loads => {
                 let from =
                     logs::scn_before(&mut link.miner.session, &self.local_time(time))?.ok_or_else(|| {

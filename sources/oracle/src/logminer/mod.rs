@@ -16,7 +16,7 @@ use std::sync::Arc;
 use captured::may_capture_from;
 pub(crate) use captured::{SYSTEM_SCHEMAS, is_captured};
 use clock::{RowTime, TimeReader};
-use exported_ddl::{ExportedDdl, OpenDdl};
+use exported_ddl::{DdlTransaction, ExportedDdl, OpenDdl};
 pub(crate) use fields::{Field, Fields};
 use params::{Loss, Spelling};
 pub(crate) use passed_over::PassedOver;
@@ -151,27 +151,25 @@ impl Miner {
             Code::Rollback => {
                 self.unfinished.remove(&row.id);
                 capture.assembler.roll_back(row.id, row.scn);
-                self.exported_ddl.end(row.id);
-                self.passed_over.end(row.id);
+                self.end(row.id);
             }
             Code::Commit if in_export.is_some_and(|place| place.commits < self.commits_read) => {
                 capture.assembler.close(row.id);
-                self.exported_ddl.end(row.id);
-                self.passed_over.end(row.id);
+                self.end(row.id);
             }
             Code::Commit => {
                 capture.assembler.check_not_given_up(row.id).map_err(|error| here(capture, error))?;
                 let order = in_export.map_or(Order::Log, |place| Order::Counted(place.commits.into()));
                 let described = self.describe_commit(capture, out, row, order);
-                let mut is_wanted = false;
-                if let Some(id) = described.map_err(|error| here(capture, error))? {
-                    is_wanted = !capture.unwanted.includes(row.scn, self.transaction.commit_time);
+                let buffered = described.map_err(|error| here(capture, error))?;
+                if let Some(id) = buffered {
                     capture.commit(out, id, &self.transaction, order, dictionary)?;
                 }
-                if let Some(ddl) = self.exported_ddl.end(row.id) {
+                if let Some(ddl) = self.end(row.id) {
+                    let is_wanted = buffered.is_some()
+                        && !capture.unwanted.includes(row.scn, self.transaction.commit_time);
                     ddl.follow(&mut capture.catalog, out, (row.scn, self.instant(row)), is_wanted)?;
                 }
-                self.passed_over.end(row.id);
             }
             _ if row.continues || self.unfinished.contains_key(&row.id) => {
                 if let Some((origin, whole)) = self.join(row, origin).map_err(|error| here(capture, error))? {
@@ -185,6 +183,13 @@ impl Miner {
             starts.follow(row);
         }
         Ok(())
+    }
+
+    /// Forgets what is kept of the transaction beside its changes, and gives its exported DDL.
+    #[inline]
+    fn end(&mut self, id: TransactionId) -> Option<DdlTransaction> {
+        self.passed_over.end(id);
+        self.exported_ddl.end(id)
     }
 
     /// Returns the statement once it is whole.

@@ -8,7 +8,7 @@ use trail::{Error, Result};
 use super::schema_change::{Effect, Follower};
 use crate::catalog::{Catalog, NoDictionary, TableId};
 
-/// `is_captured` says whether a later start would have published it.
+/// `is_captured` says whether an earlier start would have published it.
 pub(crate) fn follow_unpublished(
     (catalog, out): (&mut Catalog, &mut Emitter),
     (id, parsed): (TableId, &Result<Statement>),
