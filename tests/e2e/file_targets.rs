@@ -35,12 +35,6 @@ pub fn output_of(command: &mut Command) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-pub fn java(classpath: &str) -> Command {
-    let mut java = Command::new("java");
-    java.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dfile.encoding=UTF-8", "-cp", classpath]);
-    java
-}
-
 /// A handler whose files, in the order of their paths, hold each table's changes in order.
 pub fn ordered_json(root: &str) -> String {
     format!(

@@ -6,13 +6,13 @@ use serde_json::{Value as Json, json};
 use testkit::{Running, Sandbox, TestTrail, delete, insert, services, table, wait_for, wait_until};
 
 use crate::delivery::items;
-use crate::file_targets::{add_replicat, java, output_of, set_handlers};
+use crate::file_targets::{add_replicat, output_of, set_handlers};
 use crate::kafka::python;
 
 /// Runs the agent `agent`, with these jars beside its own.
 pub fn run_agent(home: &Sandbox, configuration: &str, jars: &str) -> Running {
     home.write("flume.conf", configuration);
-    let mut agent = java(&format!("{}:{jars}", services("install flume")["CLASSPATH"]));
+    let mut agent = testkit::jvm(&format!("{}:{jars}", services("install flume")["CLASSPATH"]));
     agent.args(["org.apache.flume.node.Application", "--no-reload-conf", "-n", "agent", "-f"]);
     agent.arg(home.path("flume.conf"));
     Running::start(agent)

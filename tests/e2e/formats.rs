@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::{Value as Json, json};
 use testkit::{Sandbox, TestTrail, insert, json_lines, repository, services, table, update};
 
-use crate::file_targets::{add_replicat, java, output_of};
+use crate::file_targets::{add_replicat, output_of};
 
 const AWKWARD: &str = "\"a,b\"\r\n]]> <é😀> \\";
 const WIDE: &str = "-123456789012345678901234567890.12345678";
@@ -122,7 +122,7 @@ fn connects_json_converter_reads_the_connect_layouts() {
     let properties =
         names.map(|name| format!("format={name} format.schemasEnable=true fileNameMappingTemplate=all"));
     let home = deliver(&names.into_iter().zip(properties.iter().map(String::as_str)).collect::<Vec<_>>());
-    let mut reader = java(&services("install kafka")["CLASSPATH"]);
+    let mut reader = testkit::jvm(&services("install kafka")["CLASSPATH"]);
     reader.arg(repository().join("tests/support/ReadWithConnect.java"));
     let records =
         json_lines(&output_of(reader.args(names.map(|name| home.path(&format!("out/{name}/all"))))));

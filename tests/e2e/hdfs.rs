@@ -4,7 +4,7 @@ use testkit::{Sandbox, TestTrail, insert, json_lines, repository, services, tabl
 
 use crate::broker::Broker;
 use crate::file_targets::{
-    add_replicat, assert_once_and_in_order, java, kill_under_load, ordered_json, output_of, set_handlers,
+    add_replicat, assert_once_and_in_order, kill_under_load, ordered_json, output_of, set_handlers,
 };
 use crate::flume::run_agent;
 use crate::kafka::walkthrough::topics_of_the_samples;
@@ -30,7 +30,7 @@ impl Cluster {
     }
 
     fn shell(&self, command: &[&str], paths: &[&str]) -> String {
-        let mut shell = java(&format!("{}:{}", self.conf, services("install hdfs")["CLASSPATH"]));
+        let mut shell = testkit::jvm(&format!("{}:{}", self.conf, services("install hdfs")["CLASSPATH"]));
         output_of(shell.arg("org.apache.hadoop.fs.FsShell").args(command).args(paths))
     }
 }

@@ -7,7 +7,6 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 use serde_json::Value as Json;
 use testkit::{repository, services};
 
-use crate::file_targets::java;
 use crate::kafka::python;
 
 /// It ends with the tests, as its input does.
@@ -27,7 +26,7 @@ pub static HBASE: LazyLock<Reader> = LazyLock::new(|| Reader::in_java("hbase", "
 
 impl Reader {
     fn in_java(installed: &str, class: &str) -> Self {
-        let mut java = java(&services(&format!("install {installed}"))["CLASSPATH"]);
+        let mut java = testkit::jvm(&services(&format!("install {installed}"))["CLASSPATH"]);
         java.arg("-Xmx512m").arg(repository().join(format!("tests/support/{class}.java")));
         Self::start(java)
     }

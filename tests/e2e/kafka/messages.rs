@@ -1,7 +1,5 @@
 //! Topics, keys, headers, groups and compression.
 
-use std::process::Command;
-
 use testkit::{Running, delete, insert, repository, services, table, update, wait_until};
 
 use super::{Site, ids};
@@ -14,8 +12,7 @@ fn a_key_lands_where_the_java_client_puts_it() {
     trail.commit(&inserts(1..=120));
     site.deliver().expect(0);
     let messages = site.messages();
-    let mut java = Command::new("java");
-    java.args(["-XX:TieredStopAtLevel=1", "-cp", &services("install kafka")["CLASSPATH"]]);
+    let mut java = testkit::jvm(&services("install kafka")["CLASSPATH"]);
     java.arg(repository().join("tests/support/JavaPartition.java")).arg("6");
     java.args(messages.iter().map(|message| message.key_text().unwrap()));
     let expected: Vec<i32> =

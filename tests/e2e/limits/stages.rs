@@ -9,7 +9,6 @@ use testkit::{Sandbox, services};
 use super::load::Load;
 use crate::broker::{Broker, unique};
 use crate::databases::Site;
-use crate::file_targets::java;
 use crate::lake::parquet::duckdb;
 use crate::sites::receiver;
 
@@ -180,8 +179,11 @@ fn deliver(home: &Sandbox, load: &Load, target: Target) -> Usage {
             let folder = format!("{}/{}", cluster["HDFS_URL"], unique("limits"));
             let usage =
                 replicat("replicat, HDFS", &format!("type=hdfs format=json pathMappingTemplate={folder}"));
-            let mut shell =
-                java(&format!("{}:{}", cluster["HADOOP_CONF_DIR"], services("install hdfs")["CLASSPATH"]));
+            let mut shell = testkit::jvm(&format!(
+                "{}:{}",
+                cluster["HADOOP_CONF_DIR"],
+                services("install hdfs")["CLASSPATH"]
+            ));
             // Hadoop's `*` would match the hidden receipt too.
             shell.args(["org.apache.hadoop.fs.FsShell", "-cat", &format!("{folder}/[^.]*")]);
             let mut shell = shell.stdout(Stdio::piped()).spawn().unwrap();

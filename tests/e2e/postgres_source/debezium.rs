@@ -1,7 +1,5 @@
 //! Our `debezium` layout beside that of Debezium's own connector, which reads a copy of the same slot.
 
-use std::process::Command;
-
 use serde_json::{Value as Json, json};
 use testkit::{Running, json_lines, repository, services, wait_until};
 
@@ -81,8 +79,7 @@ fn keys_and_values_are_those_of_debeziums_connector_on_the_same_log() {
         place.replace(':', " database.port=")
     );
     home.write("debezium.properties", settings.replace(' ', "\n"));
-    let mut java = Command::new("java");
-    java.args(["-XX:TieredStopAtLevel=1", "-cp", &services("install debezium")["CLASSPATH"]]);
+    let mut java = testkit::jvm(&services("install debezium")["CLASSPATH"]);
     java.arg(repository().join("tests/support/RunDebezium.java")).arg(home.path("debezium.properties"));
     let mut peer = Running::start(java);
 

@@ -10,7 +10,7 @@ use testkit::{Sandbox, json_lines, services};
 use super::load::{Load, cells_of_target, image};
 use crate::broker::{Broker, unique};
 use crate::databases;
-use crate::file_targets::{java, output_of};
+use crate::file_targets::output_of;
 
 const SERVERS: [&str; 3] = ["kafka", "hdfs", "postgres"];
 const OWN_INSTANCE: &str = "soak";
@@ -91,8 +91,11 @@ impl Targets {
         let text = output_of(Command::new("gzip").arg("-dc").args(files));
         assert_same("the files", &images_of_json(load, json_lines(&text)), &load.images);
 
-        let mut shell =
-            java(&format!("{}:{}", self.hdfs["HADOOP_CONF_DIR"], services("install hdfs")["CLASSPATH"]));
+        let mut shell = testkit::jvm(&format!(
+            "{}:{}",
+            self.hdfs["HADOOP_CONF_DIR"],
+            services("install hdfs")["CLASSPATH"]
+        ));
         let text = output_of(shell.args([
             "org.apache.hadoop.fs.FsShell",
             "-text",

@@ -24,7 +24,7 @@ pub use grammar::refused_as_pl_sql;
 pub use literals::{TestChange, ddl, delete, insert, read, row, table, truncate, update};
 pub use proxy::{Faults, Proxy};
 pub use sandbox::{Output, Running, Sandbox};
-pub use services::{has_conda, java, services};
+pub use services::{has_conda, java, jvm, services};
 pub use sim_disk::{Fault, SimDisk, SyncSite};
 pub use test_trail::{TestTrail, transaction, write_transaction};
 use trail::Stored;

@@ -31,9 +31,14 @@ pub fn java(
     class: &str,
     arguments: impl IntoIterator<Item: AsRef<std::ffi::OsStr>>,
 ) -> String {
-    let mut java = Command::new("java");
-    java.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dfile.encoding=UTF-8"]);
-    java.args(["-cp", &services(&format!("install {installed}"))["CLASSPATH"]]);
+    let mut java = jvm(&services(&format!("install {installed}"))["CLASSPATH"]);
     java.arg(repository().join(format!("tests/support/{class}.java"))).args(arguments);
     Running::start(java).wait().expect(0).stdout
+}
+
+/// A JVM that starts quickly. Its class and arguments are still to come.
+pub fn jvm(classpath: &str) -> Command {
+    let mut java = Command::new("java");
+    java.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dfile.encoding=UTF-8", "-cp", classpath]);
+    java
 }
