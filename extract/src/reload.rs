@@ -70,6 +70,10 @@ pub fn note(out: &mut Emitter, table: &TableName) {
     out.set_note(&key(table), Some(&Request(vec![table.clone()])));
 }
 
+pub fn is_noted(out: &Emitter, table: &TableName) -> bool {
+    out.has_note(&key(table))
+}
+
 pub fn forget(out: &mut Emitter, table: &TableName) {
     out.set_note(&key(table), None::<&Request>);
 }

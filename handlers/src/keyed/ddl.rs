@@ -166,7 +166,7 @@ impl Keyed {
         // Stale rows may lack the new key. The group has let them pass, so the trail loads the table again.
         if ddl.takes_new_key()
             && !self.plans[ddl.table_id.0].is_log()
-            && self.stale_values(&table, ddl)?.is_some()
+            && (ddl.announces_reload() || self.stale_values(&table, ddl)?.is_some())
         {
             self.progress.jobs.push_back(Job::Empty(table));
             return Ok(());

@@ -1,27 +1,16 @@
 //! DDL after which a target would have other rows than the source. The group stops there, unless the user has said
 //! to keep the rows, or the trail loads the table again.
 
-use foldhash::HashMap;
 use groups::Discard;
 use handlers::{Occasion, Written};
-use trail::model::{Change, Op, SchemaChange, TableName, TransactionKind};
-use trail::{Batch, Error, Event, Position, Result};
+use trail::model::{Change, SchemaChange, TableName};
+use trail::{Batch, Error, Result};
 
 use super::Lane;
 use crate::step::{Interruption, Mapped, Step};
 
 const SHARED_ADVICE: &str = "If no other table goes to that target, put UNSHAREDTARGETS above the statement whose TARGET \
     names it. Else do the same to this table's rows there by hand, and put UNLOGGEDROWS KEEP above the MAP.";
-
-/// For each table that is known to be loaded again, the position of its reset. `None` if that is only announced.
-#[derive(Default)]
-pub struct Reloads(HashMap<TableName, Option<Position>>);
-
-impl Reloads {
-    pub fn forget(&mut self, table: &TableName) {
-        self.0.remove(table);
-    }
-}
 
 impl Lane {
     #[cold]
@@ -35,9 +24,7 @@ impl Lane {
         if self.handler.follows_schema() && !self.open.has_begun {
             self.commit(Occasion::Group)?;
         }
-        if has(SchemaChange::ReloadFollows) {
-            self.reloads.0.insert(table.source.name.clone(), None);
-        }
+        self.reloads.follow(&table.source.name, &change);
         let stale = self.begin().and_then(|()| {
             self.handler.stale_rows(&mapped.operation(
                 &self.open.transaction,
@@ -65,6 +52,9 @@ impl Lane {
                 true => "the target keeps its rows",
                 false if is_shared => return Err(self.fault(mapped, cause.hint(SHARED_ADVICE))),
                 false if self.is_reloaded(mapped) => "the table is loaded again further on",
+                false if self.handler.follows_schema() && changes_only_key(&change) => {
+                    return Err(self.fault(mapped, cause.hint(key_advice(&table.source.name))));
+                }
                 false => return Err(self.fault(mapped, cause.hint(advice(&table.source.name, &change)))),
             };
             self.report_stale(mapped, &format!("{}; {outcome}", cause.message()))?;
@@ -85,33 +75,6 @@ impl Lane {
             (&self.tables[mapped.table.0], &self.shared.place(&self.open.transaction, mapped.place.position));
         tracing::warn!("{} at {place}: {cause}", table.source.name);
         self.shared.run.discard(&table.counter, &Discard { place, cause, table: &table.target, change: None })
-    }
-
-    /// Whether the trail resets the operation's table further on, so that no fault in its rows can last.
-    #[cold]
-    pub(super) fn is_reloaded(&mut self, mapped: &Mapped) -> bool {
-        let (table, position) = (&self.tables[mapped.table.0].source.name, mapped.place.position);
-        if self.reloads.0.get(table).is_some_and(|reset| reset.is_none_or(|reset| reset > position)) {
-            return true;
-        }
-        let mut reader = self.shared.reader_at(position);
-        while !self.shared.run.should_stop() {
-            match reader.read() {
-                Ok(Event::Change(entry))
-                    if entry.change.op == Op::Truncate
-                        && entry.transaction.kind == TransactionKind::Snapshot
-                        && entry.table.name == *table
-                        && entry.position > position =>
-                {
-                    self.reloads.0.insert(table.clone(), Some(entry.position));
-                    return true;
-                }
-                // The group stops here, and meets any damage when it gets that far.
-                Ok(Event::Wait(_)) | Err(_) => break,
-                Ok(_) => {}
-            }
-        }
-        false
     }
 }
 
@@ -134,5 +97,18 @@ fn advice(table: &TableName, change: &Change<'_>) -> String {
     format!(
         "Load {tables} again, with `extract reload NAME {table}` or its name at the source, and start again once the trail \
          has its rows.{by_hand} To go on with {kept}, put UNLOGGEDROWS KEEP above the MAP."
+    )
+}
+
+fn changes_only_key(change: &Change<'_>) -> bool {
+    change.schema.contains(&SchemaChange::Rekey)
+        && change.schema.iter().all(|change| change.unlogged_effect().is_none())
+}
+
+/// Keeping the rows is no way on here, since they do not fit.
+fn key_advice(table: &TableName) -> String {
+    format!(
+        "Mend those rows, or keep the earlier key with KEYCOLS. Or load the table again, with `extract reload NAME {table}` \
+         or its name at the source, which replaces all its rows in the target, and start again once the trail has them."
     )
 }

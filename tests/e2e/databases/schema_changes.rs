@@ -1,6 +1,7 @@
 //! DDL that takes a table's rows away, or changes them with no redo.
 
-use testkit::{read, table, truncate};
+use testkit::{ddl, insert, read, table, truncate};
+use trail::model::SchemaChange;
 
 use super::{MIRROR, Site};
 use crate::broker::{Broker, unique};
@@ -11,6 +12,9 @@ on_both!(
     rows_that_change_without_redo_stop_the_group_until_they_are_kept,
     a_reload_further_on_lets_the_group_pass,
     stale_rows_do_not_stand_in_the_way_of_a_new_key,
+    only_its_own_reload_lets_a_table_pass_whatever_its_name,
+    an_announced_reload_ends_with_its_table,
+    keycols_stay_the_key_when_they_can_no_longer_be_null,
     a_subscribed_change_table_stays_and_marks_its_successor,
     nothing_touches_the_other_rows_of_a_shared_target,
     a_column_that_was_added_ahead_gets_its_default,
@@ -150,6 +154,49 @@ fn stale_rows_do_not_stand_in_the_way_of_a_new_key(site: &Site) {
         site.deliver(0);
         assert_eq!(site.sql("SELECT * FROM t"), [row]);
     }
+}
+
+fn only_its_own_reload_lets_a_table_pass_whatever_its_name(site: &Site) {
+    let [old, new] =
+        ["APP.OLD", "APP.T"].map(|name| table(&format!("{name}(ID NUMBER(10) KEY, NOTE VARCHAR2(4000))")));
+    for leaving in [
+        &["alter table t rename to old"][..],
+        &["drop table t", "flashback table t to before drop rename to old"],
+    ] {
+        let (site, mut rows) = (site.another(), around("alter table t drop partition p1"));
+        leaving.iter().chain(&[NOTES]).for_each(|statement| _ = rows.ddl(statement));
+        site.configure("MAP APP.*, TARGET APP.*;", MIRROR);
+        site.mine(NOTES, &rows);
+        let mut trail = site.trail();
+        trail.last = 20;
+        trail.snapshot(&[truncate(&new), read(&new, "7|new")]);
+        site.deliver(1).says(&["drop partition p1"]);
+        trail.snapshot(&[truncate(&old), read(&old, "2|b")]);
+        site.deliver(0);
+        assert_eq!([site.sql("SELECT * FROM old"), site.sql("SELECT * FROM t")], [["2|b"], ["7|new"]]);
+    }
+}
+
+fn an_announced_reload_ends_with_its_table(site: &Site) {
+    let (notes, mut trail) = (table("APP.T(ID NUMBER(10) KEY, NOTE VARCHAR2(4000))"), site.trail());
+    let mut announcing = ddl(&notes, "alter table t drop partition p1");
+    announcing.marker = Some(SchemaChange::ReloadFollows);
+    trail.commit(&[insert(&notes, "1|a")]);
+    trail.commit(&[announcing]);
+    trail.commit(&[ddl(&notes, "drop table t")]);
+    trail.commit(&[ddl(&notes, NOTES)]);
+    trail.commit(&[ddl(&notes, "alter table t exchange partition p2 with table staging")]);
+    site.configure("", MIRROR);
+    site.deliver(1).says(&["exchange partition p2", "extract reload"]);
+}
+
+fn keycols_stay_the_key_when_they_can_no_longer_be_null(site: &Site) {
+    let mut rows = Rows::default();
+    rows.insert(1, "a").commit().ddl("alter table t add primary key (id, note)").insert(2, "b").commit();
+    site.configure("MAP APP.*, TARGET APP.*, KEYCOLS (ID);", MIRROR);
+    site.mine("CREATE TABLE APP.T (ID NUMBER(10), NOTE VARCHAR2(4000));", &rows);
+    site.deliver(0);
+    assert_eq!(site.sql("SELECT * FROM t ORDER BY id"), ["1|a", "2|b"]);
 }
 
 fn a_subscribed_change_table_stays_and_marks_its_successor(site: &Site) {

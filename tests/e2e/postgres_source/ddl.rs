@@ -222,6 +222,9 @@ fn a_key_that_comes_while_a_reload_is_due_does_not_meet_the_old_rows() {
             "ALTER TABLE t ADD PRIMARY KEY (id)",
         ][..],
         &["ALTER TABLE t ALTER id TYPE bigint USING n, ADD PRIMARY KEY (id)"],
+        &[
+            "BEGIN; ALTER TABLE t ALTER id TYPE bigint USING n; ALTER TABLE t ADD c int DEFAULT 1, ADD PRIMARY KEY (id, c); COMMIT",
+        ],
     ] {
         let pipeline = Pipeline::with(
             "CREATE TABLE t (id int, n int); ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1, 1), (1, 2)",
@@ -231,5 +234,7 @@ fn a_key_that_comes_while_a_reload_is_due_does_not_meet_the_old_rows() {
         pipeline.capture(0);
         pipeline.run(statements);
         pipeline.assert_mirrored();
+        // Any other would pass for the source's own, which also empties shared targets.
+        assert_eq!(pipeline.outline().iter().filter(|change| change.starts_with("truncate")).count(), 1);
     }
 }

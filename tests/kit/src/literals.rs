@@ -123,13 +123,23 @@ pub struct TestChange {
     pub after: Option<RowBuf>,
     pub statement: Option<String>,
     pub tokens: Vec<(String, String)>,
+    /// What an extract adds to the statement's own changes.
+    pub marker: Option<trail::model::SchemaChange>,
 }
 
 impl TestChange {
     #[track_caller]
     fn new(table: &Arc<TableDef>, op: Op, before: Option<&str>, after: Option<&str>) -> Self {
         let [before, after] = [before, after].map(|image| image.map(|literal| row(table, literal)));
-        Self { table: Arc::clone(table), op, before, after, statement: None, tokens: Vec::new() }
+        Self {
+            table: Arc::clone(table),
+            op,
+            before,
+            after,
+            statement: None,
+            tokens: Vec::new(),
+            marker: None,
+        }
     }
 
     #[must_use]
@@ -144,7 +154,10 @@ impl TestChange {
             after: self.after.as_ref().map(RowBuf::as_row),
             statement: self.statement.as_deref(),
             schema: match &self.statement {
-                Some(statement) if self.op == Op::Ddl => trail::v1::schema_changes(statement, &self.table),
+                Some(statement) if self.op == Op::Ddl => trail::v1::schema_changes(statement, &self.table)
+                    .into_iter()
+                    .chain(self.marker.clone())
+                    .collect(),
                 _ => Vec::new(),
             },
             tokens: self.tokens.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect(),

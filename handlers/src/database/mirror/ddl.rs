@@ -224,6 +224,7 @@ fn rekey(
     let by_hand = format!("Alter {} so that it has {wanted}, and start again.", target.sql());
     match connection.redefine(&target.relation, &target.columns, &key) {
         Ok(true) => tracing::info!("{} now has {wanted}", target.sql()),
+        Ok(false) if is_unique_by(connection, target, &key)? => {}
         Ok(false) => {
             let cause =
                 "the key has changed, and the target's table cannot be made anew without losing a constraint";
@@ -233,6 +234,13 @@ fn rekey(
         Err(error) => return Err(error.at("the key has changed").hint(by_hand)),
     }
     target.refresh(connection)
+}
+
+/// Whether a unique constraint stands in for the primary key, as one does where the key's columns could be NULL.
+fn is_unique_by(connection: &mut dyn Connection, target: &TargetTable, key: &[&str]) -> Result<bool> {
+    let indexes = connection.features(&target.relation)?.indexes;
+    Ok(target.columns.iter().all(|column| !column.is_key)
+        && indexes.iter().any(|index| index.is_unique && index.is_plain && index.columns == key))
 }
 
 /// For a definition that has grown without a DDL record. The rows that the table has get NULL, which is right if

@@ -118,7 +118,9 @@ impl Mirror {
         if is_new {
             ddl::create(connection, &mut target, table)?;
         } else if change.op == Op::Ddl {
-            if operation.takes_new_key() && stale_content(connection, &target, operation)?.is_some() {
+            if operation.takes_new_key()
+                && (operation.announces_reload() || stale_content(connection, &target, operation)?.is_some())
+            {
                 empty_before_reload(connection, &target)?;
             }
             ddl::apply(connection, &mut target, operation)?;

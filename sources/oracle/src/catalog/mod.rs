@@ -5,6 +5,7 @@
 
 mod departed;
 mod history;
+mod reloads;
 mod script;
 mod shared;
 mod stored_order;
@@ -19,6 +20,7 @@ use foldhash::HashMap;
 pub(crate) use history::Commit;
 use history::History;
 use params::Selection;
+use reloads::Reloads;
 pub use script::Script;
 pub(crate) use shared::SharedCatalog;
 use stored_order::StoredOrders;
@@ -108,13 +110,12 @@ pub(crate) struct Catalog {
     history: Option<History>,
     pub departed: Departed,
     pub orders: StoredOrders,
-    /// The tables for which the open commit has announced a new snapshot.
-    pub to_reload: Vec<TableName>,
+    pub reloads: Reloads,
 }
 
 impl Catalog {
     pub fn new(script: Script, selections: Vec<Selection>) -> Self {
-        let (ids, slots, stored, changed, key, shared, departed, to_reload) = Default::default();
+        let (ids, slots, stored, changed, key, shared, departed, reloads) = Default::default();
         Self {
             script,
             selections,
@@ -129,7 +130,7 @@ impl Catalog {
             history: None,
             departed,
             orders: StoredOrders::default(),
-            to_reload,
+            reloads,
         }
     }
 
@@ -140,7 +141,7 @@ impl Catalog {
     /// Goes back to the state that the trail holds.
     pub fn load(&mut self, out: &Emitter) -> Result<()> {
         self.changed.clear();
-        self.to_reload.clear();
+        self.reloads = Reloads::default();
         self.slots.iter_mut().for_each(|slot| slot.known = None);
         self.departed = Departed::load(out)?;
         self.orders.load(out)?;
@@ -191,7 +192,7 @@ impl Catalog {
     pub fn store(&mut self, out: &mut Emitter) {
         self.departed.store(out);
         self.orders.store(out);
-        self.to_reload.drain(..).for_each(|table| extract::reload::note(out, &table));
+        self.reloads.store(out);
         while let Some(id) = self.changed.pop_first() {
             let Slot { name, known, .. } = &self.slots[id.0 as usize];
             out.set_note(&note_key(NOTE_PREFIX, name), known.as_ref().map(|known| &known.table));

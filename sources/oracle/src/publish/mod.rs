@@ -287,12 +287,8 @@ impl<'a> Publication<'a> {
         let mut follower =
             Follower { catalog: self.catalog, dictionary: self.dictionary, commit_scn, is_published: true };
         for (op, def, mut schema) in follower.apply(statement, item.table)? {
-            if self.rules.reloads && schema.iter().any(|change| change.unlogged_effect().is_some()) {
-                // The tables that a cascade has emptied are not known.
-                if !schema.contains(&SchemaChange::CascadingTruncate) {
-                    schema.push(SchemaChange::ReloadFollows);
-                    self.catalog.to_reload.push(def.name.clone());
-                }
+            if self.rules.reloads && self.catalog.reloads.follow(self.out, &def.name, &schema) {
+                schema.push(SchemaChange::ReloadFollows);
             }
             self.out.change(&def, &Change { statement: Some(text), schema, ..Change::new(op, item.scn) })?;
         }

@@ -282,13 +282,6 @@ impl Follower<'_> {
         let def = self.tables.set(Table { description: description.clone(), ..old.table.clone() })?;
         let effects =
             schema_change::between((&old.table.description, &old.def), (&description, &def), evidence);
-        let changes = || effects.iter().map(|(change, _)| change);
-        let is_stale = old.table.needs_load && old.table.since == Lsn::NEVER
-            || self.may_reload(&old.table) && changes().any(|change| change.unlogged_effect().is_some());
-        // The rows that await a reload need not be unique by a new key, so they go first.
-        if is_stale && !def.key.is_empty() && changes().any(|change| *change == SchemaChange::Rekey) {
-            out.change(&old.def, &Change::new(Op::Truncate, self.scn))?;
-        }
         self.announce(out, description.oid, effects)
     }
 
@@ -305,6 +298,9 @@ impl Follower<'_> {
         if self.may_reload(&table) && schema.iter().any(|change| change.unlogged_effect().is_some()) {
             schema.push(SchemaChange::ReloadFollows);
             self.tables.lapse(oid)?;
+        } else if table.needs_load && table.since == Lsn::NEVER && schema.contains(&SchemaChange::Rekey) {
+            // The rows that await the reload need not fit a new key.
+            schema.push(SchemaChange::ReloadFollows);
         }
         self.write(
             out,
