@@ -191,14 +191,10 @@ impl<'a> Operation<'a> {
         schema.iter().find_map(SchemaChange::unlogged_effect).or_else(replacement)
     }
 
-    pub fn announces_reload(&self) -> bool {
-        self.change.schema.contains(&SchemaChange::ReloadFollows)
-    }
-
-    /// Whether the DDL gives the table a key, and the target is to have the source's rows alone.
-    pub fn takes_new_key(&self) -> bool {
+    /// Whether the trail loads the table again further on, so that rows which stand in this DDL's way may go.
+    pub fn awaits_reload(&self) -> bool {
         let has = |change| self.change.schema.contains(&change);
-        has(SchemaChange::Rekey) && !has(SchemaChange::KeepRows) && !self.table.key.is_empty()
+        has(SchemaChange::ReloadFollows) && !has(SchemaChange::KeepRows)
     }
 
     /// Of a table that this DDL renames.

@@ -130,6 +130,9 @@ impl Plan {
         if !switches.passes_truncates() && schema.contains(&SchemaChange::Create) {
             schema.retain(|change| *change != SchemaChange::Replace);
         }
+        if switches.is_off(Switch::Inserts) {
+            schema.retain(|change| *change != SchemaChange::ReloadFollows);
+        }
         // Who leaves truncates out has said that the target need not lose rows with the source.
         let is_kept = |change: &SchemaChange| {
             !switches.passes_truncates()
@@ -138,9 +141,7 @@ impl Plan {
         let is_marker = |change: &SchemaChange| matches!(change, SchemaChange::SharedTarget { .. });
         let only_loses_rows =
             schema.iter().any(is_kept) && schema.iter().all(|change| is_kept(change) || is_marker(change));
-        // Rows that do not fit a new key go before a reload, which would bring none back here.
-        let has_own_rows = switches.is_off(Switch::Inserts) && schema.contains(&SchemaChange::Rekey);
-        if (switches.is_on(Switch::KeepRows) || switches.is_history() || only_loses_rows || has_own_rows)
+        if (switches.is_on(Switch::KeepRows) || switches.is_history() || only_loses_rows)
             && !schema.is_empty()
         {
             schema.push(SchemaChange::KeepRows);

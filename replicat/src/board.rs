@@ -3,6 +3,8 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use groups::{Backoff, GroupName, Run};
+use mapping::Mapper;
+use params::Selection;
 use trail::model::{Op, TableName, Transaction};
 use trail::{Error, Position, Reader, Start, TrailPath, Wait};
 
@@ -63,6 +65,13 @@ impl Shared {
     pub fn reader_at(&self, position: Position) -> Reader {
         Reader::new(self.run.disk().clone(), self.trail.clone(), None, Start::At(position))
             .allowing_plain_changes(true)
+    }
+
+    /// With a mapper of its own, which stores nothing.
+    pub fn mapping_reader_at(&self, position: Position, selection: &Selection) -> (Reader, Mapper) {
+        let mut mapper = Mapper::new(selection.clone(), &self.group().to_uppercase());
+        mapper.read_from(&self.trail);
+        (self.reader_at(position), mapper)
     }
 
     /// As commands take it.

@@ -102,26 +102,22 @@ impl Keyed {
         })
     }
 
-    fn stale_values(&mut self, name: &Name, ddl: &Operation<'_>) -> Result<Option<String>> {
-        stale_values(ddl, |question| match question {
-            Question::IsUnfilled(column) => {
-                let is_filled = |row: &Fields| row.get(column).is_some_and(|field| *field != Field::Null);
-                Ok(self.has_row_with(name, |_| true)? && !self.has_row_with(name, is_filled)?)
-            }
-            Question::HasWideText(column) => self.has_row_with(
-                name,
-                |row| matches!(row.get(column), Some(Field::Text(text)) if !text.is_ascii()),
-            ),
-        })
-    }
-
     pub(super) fn stale_after(&mut self, ddl: &Operation<'_>) -> Result<Option<String>> {
         let (plan, has) = (&self.plans[ddl.table_id.0], |marker| ddl.change.schema.contains(&marker));
         let (name, is_log) = (plan.name.clone(), plan.is_log());
         if self.layout.check_name(&name).is_err() {
             return Ok(ddl.unseen_rows());
         }
-        let stale = self.stale_values(&name, ddl)?;
+        let stale = stale_values(ddl, |question| match question {
+            Question::IsUnfilled(column) => {
+                let is_filled = |row: &Fields| row.get(column).is_some_and(|field| *field != Field::Null);
+                Ok(self.has_row_with(&name, |_| true)? && !self.has_row_with(&name, is_filled)?)
+            }
+            Question::HasWideText(column) => self.has_row_with(
+                &name,
+                |row| matches!(row.get(column), Some(Field::Text(text)) if !text.is_ascii()),
+            ),
+        })?;
         Ok(match self.forerunner(ddl)? {
             _ if stale.is_some() => stale,
             Forerunner::Lost(table) => {
@@ -163,14 +159,6 @@ impl Keyed {
             self.progress.jobs.push_back(set_aside("dropped"));
             return Ok(());
         }
-        // Stale rows may lack the new key. The group has let them pass, so the trail loads the table again.
-        if ddl.takes_new_key()
-            && !self.plans[ddl.table_id.0].is_log()
-            && (ddl.announces_reload() || self.stale_values(&table, ddl)?.is_some())
-        {
-            self.progress.jobs.push_back(Job::Empty(table));
-            return Ok(());
-        }
         let (forerunner, edits) = (self.forerunner(ddl)?, self.edits(ddl)?);
         let is_key =
             |name: &String| ddl.table.column_index(name).is_some_and(|index| ddl.table.key.contains(&index));
@@ -181,15 +169,25 @@ impl Keyed {
         };
         let (plan, rekeys) =
             (&self.plans[ddl.table_id.0], has(SchemaChange::Rekey) || edits.iter().any(respells_key));
-        let shape = plan.shape.clone().filter(|_| rekeys && !plan.is_log());
+        let (is_log, shape) = (plan.is_log(), plan.shape.clone().filter(|_| rekeys && !plan.is_log()));
         let from = if let Forerunner::Table(from) = forerunner { Some(from) } else { None };
         let is_in_place = from.as_ref() == Some(&table);
         let replaces = has(SchemaChange::Replace)
             && !is_in_place
             && (ddl.change.starts_anew() || !has(SchemaChange::Create));
-        if let Some(rows) = from.as_ref().or((!replaces).then_some(&table)) {
-            self.try_out(rows, &edits, shape.as_ref())?;
+        let rows = from.as_ref().or((!replaces).then_some(&table));
+        let tried = rows.map_or(Ok(()), |rows| self.try_out(rows, &edits, shape.as_ref()));
+        // That stale rows repeat a new key would show only in the middle of the job.
+        let may_not_fit =
+            shape.is_some() || tried.as_ref().is_err_and(|error| error.kind() == trail::Kind::Data);
+        if ddl.awaits_reload() && rows == Some(&table) && may_not_fit && !is_log {
+            tracing::warn!(
+                "{table} is empty until it is loaded again, since its stale rows need not fit the new definition"
+            );
+            self.progress.jobs.push_back(Job::Empty(table));
+            return Ok(());
         }
+        tried?;
 
         let (scratch, jobs) = (self.own_table("rekeyed"), &mut self.progress.jobs);
         jobs.extend(replaces.then(|| set_aside("replaced")));

@@ -139,7 +139,7 @@ impl Lane {
             collision_orders,
             exceptions: exceptions.map(|exceptions| Mapper::new(exceptions.clone(), group)),
             key_order: KeyOrder::new(Scout::new(shared, &settings.selection)),
-            reloads: Reloads::default(),
+            reloads: Reloads::new(&settings.selection),
             uncommitted,
             open,
             grace,
@@ -249,7 +249,7 @@ impl Lane {
         match (detour.map_err(|error| self.failure(mapped, error))?, change.op) {
             (Some(detour), _) => return self.write_by_detour((mapped, is_last), batch, detour),
             (None, Op::Ddl) => return self.write_ddl((mapped, is_last), batch),
-            (None, Op::Truncate) => self.reloads.forget(&self.tables[mapped.table.0].source.name),
+            (None, Op::Truncate) => self.reloads.forget(&self.tables[mapped.table.0].target.name),
             (None, _) => {}
         }
         self.write_each((mapped, is_last), batch, &[change])

@@ -10,6 +10,7 @@ use trail::{Batch, Error, Kind, Position, Record, Result};
 
 use super::Lane;
 use super::narrowing::{Narrowing, Verdict};
+use super::reloads::Outlook;
 use crate::checkpoint::Span;
 use crate::step::{Interruption, LeftOut, Mapped, Step};
 
@@ -95,7 +96,9 @@ impl Lane {
                     return Ok(());
                 }
                 Response::Exception | Response::Discard => error,
-                Response::Abend if error.collision().is_some() && self.is_reloaded(operation) => {
+                Response::Abend
+                    if error.collision().is_some() && self.outlook(operation) == Outlook::Reloaded =>
+                {
                     error.at("the table is loaded again further on")
                 }
                 Response::Abend => return Err(self.fault(operation, self.in_handler(error))),

@@ -3,10 +3,11 @@
 
 use groups::Discard;
 use handlers::{Occasion, Written};
-use trail::model::{Change, SchemaChange, TableName};
+use trail::model::{Change, SchemaChange};
 use trail::{Batch, Error, Result};
 
 use super::Lane;
+use super::reloads::Outlook;
 use crate::step::{Interruption, Mapped, Step};
 
 const SHARED_ADVICE: &str = "If no other table goes to that target, put UNSHAREDTARGETS above the statement whose TARGET \
@@ -19,12 +20,12 @@ impl Lane {
         (mapped, is_last): (&Mapped, bool),
         batch: &Batch<Step>,
     ) -> Result<(), Interruption> {
-        let (change, table) = (batch.unpack(&mapped.change), self.tables[mapped.table.0].clone());
+        let (mut change, table) = (batch.unpack(&mapped.change), self.tables[mapped.table.0].clone());
         let has = |marker: SchemaChange| change.schema.contains(&marker);
         if self.handler.follows_schema() && !self.open.has_begun {
             self.commit(Occasion::Group)?;
         }
-        self.reloads.follow(&table.source.name, &change);
+        self.reloads.follow(&table.target.name, &change);
         let stale = self.begin().and_then(|()| {
             self.handler.stale_rows(&mapped.operation(
                 &self.open.transaction,
@@ -51,13 +52,23 @@ impl Lane {
                 true if brings_rows(&change) => "the target gets only its later changes",
                 true => "the target keeps its rows",
                 false if is_shared => return Err(self.fault(mapped, cause.hint(SHARED_ADVICE))),
-                false if self.is_reloaded(mapped) => "the table is loaded again further on",
-                false if self.handler.follows_schema() && changes_only_key(&change) => {
-                    return Err(self.fault(mapped, cause.hint(key_advice(&table.source.name))));
-                }
-                false => return Err(self.fault(mapped, cause.hint(advice(&table.source.name, &change)))),
+                false => match self.outlook(mapped) {
+                    Outlook::Reloaded => "the table is loaded again further on",
+                    outlook => {
+                        let advice = advice(outlook, &change, self.handler.follows_schema());
+                        return Err(self.fault(mapped, cause.hint(advice)));
+                    }
+                },
             };
             self.report_stale(mapped, &format!("{}; {outcome}", cause.message()))?;
+        }
+        // Stale rows may stand in the way of any DDL up to the reload.
+        let reshapes = self.handler.follows_schema() && !change.schema.is_empty();
+        if reshapes
+            && self.reloads.is_due(&table.target.name, mapped.place.position)
+            && !has(SchemaChange::ReloadFollows)
+        {
+            change.schema.push(SchemaChange::ReloadFollows);
         }
         // A target that only gets changes of rows learns by a truncate that the earlier table's are gone.
         let truncate = (change.starts_anew() && !self.handler.follows_schema()).then(|| change.as_truncate());
@@ -85,30 +96,31 @@ fn brings_rows(change: &Change<'_>) -> bool {
     change.schema.iter().any(is_arrival)
 }
 
-fn advice(table: &TableName, change: &Change<'_>) -> String {
-    let tables = match change.schema.contains(&SchemaChange::CascadingTruncate) {
+fn advice(outlook: Outlook, change: &Change<'_>, holds_rows: bool) -> String {
+    let has = |sought| change.schema.contains(&sought);
+    // Keeping the rows is no way on then, since they do not fit.
+    let is_unfit = holds_rows
+        && has(SchemaChange::Rekey)
+        && change.schema.iter().all(|change| change.unlogged_effect().is_none());
+    let kept = if brings_rows(change) { "only its later changes" } else { "the rows that the target has" };
+    let otherwise = match is_unfit {
+        true => "To keep the target's rows, mend those that do not fit, and start again.".to_owned(),
+        false => format!("To go on with {kept}, put UNLOGGEDROWS KEEP above the MAP."),
+    };
+    let Outlook::Reloadable(table) = outlook else {
+        return format!(
+            "No reload can mend that: further on the table is dropped or leaves its MAP, or the MAP takes no reload. {otherwise}"
+        );
+    };
+    let tables = match has(SchemaChange::CascadingTruncate) {
         true => "each table that refers to it and then this one",
         false => "the table",
     };
     let adds_column = change.schema.iter().any(|change| matches!(change, SchemaChange::AddColumn { .. }));
     let by_hand =
         if adds_column { " In a mirror you may instead add the column and fill it by hand." } else { "" };
-    let kept = if brings_rows(change) { "only its later changes" } else { "the rows that the target has" };
     format!(
         "Load {tables} again, with `extract reload NAME {table}` or its name at the source, and start again once the trail \
-         has its rows.{by_hand} To go on with {kept}, put UNLOGGEDROWS KEEP above the MAP."
-    )
-}
-
-fn changes_only_key(change: &Change<'_>) -> bool {
-    change.schema.contains(&SchemaChange::Rekey)
-        && change.schema.iter().all(|change| change.unlogged_effect().is_none())
-}
-
-/// Keeping the rows is no way on here, since they do not fit.
-fn key_advice(table: &TableName) -> String {
-    format!(
-        "Mend those rows, or keep the earlier key with KEYCOLS. Or load the table again, with `extract reload NAME {table}` \
-         or its name at the source, which replaces all its rows in the target, and start again once the trail has them."
+         has its rows.{by_hand} {otherwise}"
     )
 }

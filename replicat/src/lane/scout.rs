@@ -105,10 +105,8 @@ impl Scout {
             reader.position().is_some_and(|at| at.seqno == start.seqno && at <= start)
         };
         let (mut reader, mut mapper) = self.reader.take().filter(is_near).unwrap_or_else(|| {
-            let mut mapper = Mapper::new(self.selection.clone(), &self.shared.group().to_uppercase());
-            mapper.read_from(&self.shared.trail);
             self.findings.tables.clear();
-            (self.shared.reader_at(start), mapper)
+            self.shared.mapping_reader_at(start, &self.selection)
         });
         let outcome = self.findings.read(&mut reader, &mut mapper, start);
         self.findings.rows.clear();

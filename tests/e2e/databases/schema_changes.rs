@@ -14,6 +14,8 @@ on_both!(
     stale_rows_do_not_stand_in_the_way_of_a_new_key,
     only_its_own_reload_lets_a_table_pass_whatever_its_name,
     an_announced_reload_ends_with_its_table,
+    stale_rows_that_fit_a_new_key_stay_until_the_reload,
+    a_reload_that_misses_the_target_lets_nothing_pass,
     keycols_stay_the_key_when_they_can_no_longer_be_null,
     a_subscribed_change_table_stays_and_marks_its_successor,
     nothing_touches_the_other_rows_of_a_shared_target,
@@ -136,6 +138,14 @@ fn stale_rows_do_not_stand_in_the_way_of_a_new_key(site: &Site) {
         // Nothing tells why the source has fewer rows.
         (&[add_key], keyed, "1|a"),
         (
+            &[
+                "alter table t drop partition p1",
+                "alter table t add (n number(10) default 5 not null, primary key (id, n))",
+            ],
+            "APP.T(ID NUMBER(10) KEY, NOTE VARCHAR2(4000), N NUMBER(10) KEY)",
+            "1|a|5",
+        ),
+        (
             &["alter table t add n number(10) generated always as identity primary key"],
             "APP.T(ID NUMBER(10), NOTE VARCHAR2(4000), N NUMBER(10) KEY)",
             "1|a|5",
@@ -170,7 +180,7 @@ fn only_its_own_reload_lets_a_table_pass_whatever_its_name(site: &Site) {
         let mut trail = site.trail();
         trail.last = 20;
         trail.snapshot(&[truncate(&new), read(&new, "7|new")]);
-        site.deliver(1).says(&["drop partition p1"]);
+        site.deliver(1).says(&["drop partition p1", "extract reload NAME APP.OLD"]);
         trail.snapshot(&[truncate(&old), read(&old, "2|b")]);
         site.deliver(0);
         assert_eq!([site.sql("SELECT * FROM old"), site.sql("SELECT * FROM t")], [["2|b"], ["7|new"]]);
@@ -188,6 +198,39 @@ fn an_announced_reload_ends_with_its_table(site: &Site) {
     trail.commit(&[ddl(&notes, "alter table t exchange partition p2 with table staging")]);
     site.configure("", MIRROR);
     site.deliver(1).says(&["exchange partition p2", "extract reload"]);
+}
+
+fn stale_rows_that_fit_a_new_key_stay_until_the_reload(site: &Site) {
+    let (keyless, keyed) = (table("APP.T(ID NUMBER(10))"), table("APP.T(ID NUMBER(10) KEY)"));
+    let (mut announcing, mut trail) = (ddl(&keyed, "alter table t add primary key (id)"), site.trail());
+    announcing.marker = Some(SchemaChange::ReloadFollows);
+    trail.commit(&[insert(&keyless, "1")]);
+    trail.commit(&[announcing]);
+    site.configure("", MIRROR);
+    site.deliver(0);
+    assert_eq!(site.sql("SELECT * FROM t"), ["1"]);
+}
+
+fn a_reload_that_misses_the_target_lets_nothing_pass(site: &Site) {
+    for (map, statements, reloaded) in [
+        ("MAP APP.T, TARGET APP.T;", &["alter table t rename to u"][..], "U"),
+        ("MAP APP.*, TARGET APP.*;", &["drop table t", NOTES], "T"),
+        ("IGNOREINSERTS\nMAP APP.*, TARGET APP.*;", &[], "T"),
+    ] {
+        let (site, mut rows) = (site.another(), Rows::default());
+        rows.ddl("alter table t exchange partition p1 with table staging");
+        statements.iter().for_each(|statement| _ = rows.ddl(statement));
+        site.configure(map, MIRROR);
+        site.mine(NOTES, &rows);
+        let mut trail = site.trail();
+        trail.last = 20;
+        trail.snapshot(&[truncate(&table(&format!(
+            "APP.{reloaded}(ID NUMBER(10) KEY, NOTE VARCHAR2(4000))"
+        )))]);
+        site.deliver(1).says(&["exchange partition p1", "No reload can mend that", "UNLOGGEDROWS KEEP"]);
+        site.configure(&format!("UNLOGGEDROWS KEEP\n{map}"), MIRROR);
+        site.deliver(0);
+    }
 }
 
 fn keycols_stay_the_key_when_they_can_no_longer_be_null(site: &Site) {

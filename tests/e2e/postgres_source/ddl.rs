@@ -70,6 +70,11 @@ fn ddl_that_changes_rows_stops_the_mirror_until_the_table_is_loaded_again() {
     for (table, ddl) in [
         ("items", "ALTER TABLE items ALTER n TYPE int USING n * 10"),
         ("items", "ALTER TABLE items ALTER name TYPE int USING length(name)"),
+        ("items", "ALTER TABLE items ALTER n TYPE bigint USING 3000000000 + n"),
+        (
+            "items",
+            "ALTER TABLE items ALTER n TYPE bigint USING n - 3000000000; ALTER TABLE items ALTER n TYPE int",
+        ),
         ("items", "ALTER TABLE items ADD luck float8 DEFAULT random()"),
         ("items", "ALTER TABLE items ALTER luck TYPE numeric(3,1)"),
         ("moods", "ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'"),

@@ -13,6 +13,7 @@ on_both!(
     a_large_shift_and_ddl_on_all_its_rows_survive_kills,
     a_second_instance_fences_the_first,
     rows_that_lack_a_new_key_make_way_for_the_reload,
+    so_do_stale_rows_that_repeat_a_later_key,
     rows_that_ddl_or_another_key_has_reshaped_are_left_alone,
 );
 
@@ -108,6 +109,18 @@ fn rows_that_lack_a_new_key_make_way_for_the_reload(store: Store) {
     trail.snapshot(&[truncate(&new), read(&new, "1|7"), read(&new, "2|8")]);
     site.deliver(0);
     assert_eq!(site.rows(&["ID"]), ["T 7=1", "T 8=2"]);
+}
+
+fn so_do_stale_rows_that_repeat_a_later_key(store: Store) {
+    let (site, mut trail) = Site::new(store, "");
+    let (old, new) =
+        (table("APP.T(ID NUMBER(9) KEY, N NUMBER(9))"), table("APP.T(ID NUMBER(9), N NUMBER(9) KEY)"));
+    trail.commit(&[insert(&old, "1|7"), insert(&old, "2|7")]);
+    trail.commit(&[ddl(&old, "alter table t drop partition p1")]);
+    trail.commit(&[ddl(&new, "alter table t add primary key (n)")]);
+    trail.snapshot(&[truncate(&new), read(&new, "2|7")]);
+    site.deliver(0).says(&["is empty until it is loaded again"]);
+    assert_eq!(site.rows(&["ID"]), ["T 7=2"]);
 }
 
 fn a_second_instance_fences_the_first(store: Store) {

@@ -49,7 +49,7 @@ pub enum SchemaChange {
     CascadingTruncate,
     /// The user has said that targets keep the rows that they have, though the source's have changed with no redo.
     KeepRows,
-    /// The source will load the table again.
+    /// The source will load the table again. A replicat adds it where it knows that from the trail.
     ReloadFollows,
     /// The target has other tables' rows too. So what would touch those is left out, which `withholds` tells.
     SharedTarget {

@@ -5,7 +5,6 @@ use trail::sql::quoted;
 use trail::{Error, Result};
 
 use super::finding::drop_own_indexes;
-use super::tables::empty_before_reload;
 use crate::Operation;
 use crate::database::batch::quoted_list;
 use crate::database::catalog::TargetTable;
@@ -149,17 +148,6 @@ fn retype(
             false => columns::widen(connection, target, column),
         };
     }
-    // The source has converted the values in a way of its own, and the table is loaded again further on.
-    if changes.contains(&SchemaChange::RowsChangedWithoutRedo { exchanged: None }) {
-        connection.script("SAVEPOINT redotrail_retype")?;
-        match columns::retype(connection, target, present, (&wanted, through)) {
-            Err(error) if error.kind() == trail::Kind::Data => {
-                connection.script("ROLLBACK TO redotrail_retype; RELEASE redotrail_retype")?;
-                empty_before_reload(connection, target)?;
-            }
-            other => return other.and_then(|()| connection.script("RELEASE redotrail_retype")),
-        }
-    }
     columns::retype(connection, target, present, (&wanted, through))
 }
 
@@ -180,7 +168,10 @@ pub fn rows_against_key(
     operation: &Operation<'_>,
 ) -> Result<Option<String>> {
     let (table, changes) = (operation.table, &operation.change.schema);
-    if !operation.takes_new_key() {
+    if !changes.contains(&SchemaChange::Rekey)
+        || changes.contains(&SchemaChange::KeepRows)
+        || table.key.is_empty()
+    {
         return Ok(None);
     }
     // The values of such a column come with the statement.
@@ -231,7 +222,11 @@ fn rekey(
             return Err(Error::data(cause).hint(by_hand));
         }
         Err(error) if error.kind() == trail::Kind::Unreachable => return Err(error),
-        Err(error) => return Err(error.at("the key has changed").hint(by_hand)),
+        Err(error) => {
+            return Err(error
+                .at("the key has changed")
+                .hint(format!("Mend any rows that repeat or lack the key. {by_hand}")));
+        }
     }
     target.refresh(connection)
 }

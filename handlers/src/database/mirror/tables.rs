@@ -42,28 +42,38 @@ impl Schema {
         operation: &Operation<'_>,
     ) -> Result<Option<String>> {
         let target = self.find(connection, &operation.table.name)?;
-        match stale_content(connection, &target, operation)? {
+        if let stale @ Some(_) = columns::stale_values(connection, &target, operation)? {
+            return Ok(stale);
+        }
+        match ddl::rows_against_key(connection, &target, operation)? {
             None => tables::lost_rows(connection, self, operation),
             stale => Ok(stale),
         }
     }
 }
 
-fn stale_content(
+/// Stale rows need not fit a new key or type. If they do not, they make way for the reload.
+fn apply_before_reload(
     connection: &mut dyn Connection,
-    target: &TargetTable,
+    target: &mut TargetTable,
     operation: &Operation<'_>,
-) -> Result<Option<String>> {
-    match columns::stale_values(connection, target, operation)? {
-        None => ddl::rows_against_key(connection, target, operation),
-        stale => Ok(stale),
+) -> Result<()> {
+    connection.script("SAVEPOINT redotrail_stale")?;
+    match ddl::apply(connection, target, operation) {
+        Err(error) if error.kind() == trail::Kind::Data => {
+            connection.script("ROLLBACK TO redotrail_stale; RELEASE redotrail_stale")?;
+            target.refresh(connection)?;
+            check_emptying(connection, &target.relation, true)?;
+            connection.script(&format!("DELETE FROM {}", target.sql()))?;
+            ddl::apply(connection, target, operation)?;
+            tracing::warn!(
+                "{} is empty until it is loaded again, since its stale rows do not fit the new definition",
+                target.sql()
+            );
+            Ok(())
+        }
+        other => other.and_then(|()| connection.script("RELEASE redotrail_stale")),
     }
-}
-
-/// For stale rows that stand in the way of DDL. The group lets that pass only if the trail loads the table again.
-pub fn empty_before_reload(connection: &mut dyn Connection, target: &TargetTable) -> Result<()> {
-    check_emptying(connection, &target.relation, true)?;
-    connection.script(&format!("DELETE FROM {}", target.sql()))
 }
 
 /// The source's truncate touches no other table: its foreign keys are off, or it is a reload's reset.
@@ -117,12 +127,9 @@ impl Mirror {
         target.claim(connection, &table.name, "")?;
         if is_new {
             ddl::create(connection, &mut target, table)?;
+        } else if operation.awaits_reload() {
+            apply_before_reload(connection, &mut target, operation)?;
         } else if change.op == Op::Ddl {
-            if operation.takes_new_key()
-                && (operation.announces_reload() || stale_content(connection, &target, operation)?.is_some())
-            {
-                empty_before_reload(connection, &target)?;
-            }
             ddl::apply(connection, &mut target, operation)?;
         }
         let lacks_column = table.columns.iter().any(|column| target.column(&column.name).is_none());

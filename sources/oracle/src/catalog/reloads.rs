@@ -1,18 +1,22 @@
 //! The reloads that DDL calls for under `UNLOGGEDROWS RELOAD`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use extract::{Emitter, reload};
-use trail::model::{SchemaChange, TableName};
+use trail::model::{SchemaChange, Scn, TableName};
 
-/// The tables for which the open commit has announced one.
 #[derive(Default)]
-pub(crate) struct Reloads(BTreeSet<TableName>);
+pub(crate) struct Reloads {
+    /// The tables for which the open commit has announced one.
+    announced: BTreeSet<TableName>,
+    /// Those that await one, and that the database no longer had at this SCN.
+    pub unlisted: BTreeMap<TableName, Scn>,
+}
 
 impl Reloads {
     /// Says whether the record of this DDL is to announce a reload.
     pub fn follow(&mut self, out: &Emitter, table: &TableName, schema: &[SchemaChange]) -> bool {
-        let is_due = |table: &TableName| self.0.contains(table) || reload::is_noted(out, table);
+        let is_due = |table: &TableName| self.announced.contains(table) || reload::is_noted(out, table);
         let calls_for_one = |change: &SchemaChange| match change {
             SchemaChange::RenameTable { from, .. } => is_due(&from.beside(table)),
             // It may have been dropped before a reload that was due.
@@ -25,11 +29,11 @@ impl Reloads {
         let announces = schema.iter().any(calls_for_one)
             && !schema.contains(&SchemaChange::CascadingTruncate)
             && !schema.contains(&SchemaChange::Drop);
-        self.0.extend(announces.then(|| table.clone()));
+        self.announced.extend(announces.then(|| table.clone()));
         announces
     }
 
     pub fn store(&mut self, out: &mut Emitter) {
-        std::mem::take(&mut self.0).iter().for_each(|table| reload::note(out, table));
+        std::mem::take(&mut self.announced).iter().for_each(|table| reload::note(out, table));
     }
 }

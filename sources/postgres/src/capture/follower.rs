@@ -298,7 +298,11 @@ impl Follower<'_> {
         if self.may_reload(&table) && schema.iter().any(|change| change.unlogged_effect().is_some()) {
             schema.push(SchemaChange::ReloadFollows);
             self.tables.lapse(oid)?;
-        } else if table.needs_load && table.since == Lsn::NEVER && schema.contains(&SchemaChange::Rekey) {
+        } else if table.needs_load
+            && table.since == Lsn::NEVER
+            && table.description.is_publishable()
+            && schema.contains(&SchemaChange::Rekey)
+        {
             // The rows that await the reload need not fit a new key.
             schema.push(SchemaChange::ReloadFollows);
         }

@@ -9,7 +9,7 @@ use trail::model::{Scn, TableName, UtcTime};
 
 use super::Load;
 use crate::catalog::Dictionary;
-use crate::live::database::Database;
+use crate::live::database::{self, Database};
 use crate::live::dictionary::list_tables;
 use crate::live::session::Session;
 use crate::live::{Connector, Link, Live, credentials, selections};
@@ -40,12 +40,15 @@ impl Live<'_> {
         (scn, time): (Scn, UtcTime),
     ) -> Result<()> {
         let group = self.params.name.as_deref().map(str::parse::<GroupName>).transpose()?;
-        let tables: Vec<TableName> = reload::pending(self, out, group.as_ref())?;
+        let mut tables: Vec<TableName> = reload::pending(self, out, group.as_ref())?;
+        tables.retain(|name| self.capture.catalog.reloads.unlisted.get(name).is_none_or(|seen| *seen <= scn));
         if tables.is_empty() {
             return Ok(());
         }
         let listed = self.list_tables(link)?;
+        let now = database::now(&mut link.miner.session)?.scn;
         for name in &tables {
+            let was_unlisted = self.capture.catalog.reloads.unlisted.remove(name).is_some();
             match listed.iter().find(|table| table.name == *name) {
                 Some(table) => {
                     if self.is_stranger(table) {
@@ -58,6 +61,11 @@ impl Live<'_> {
                     self.capture.catalog.orders.forget(name);
                     self.reset(out, link, name, (scn, time))?;
                     Load::new(table, scn, time).store(out);
+                }
+                // A renaming that is still to be mined hands the reload on.
+                None if !was_unlisted && scn < now => {
+                    self.capture.catalog.reloads.unlisted.insert(name.clone(), now);
+                    continue;
                 }
                 None => tracing::warn!(
                     "{name} is not loaded again, as it has been dropped or renamed, or is not selected"

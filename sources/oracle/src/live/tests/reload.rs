@@ -73,20 +73,29 @@ fn rows_that_go_without_redo_are_followed_by_a_reload_on_request() {
 
 #[test]
 fn a_reload_that_is_due_follows_its_table_to_a_new_name() {
-    let (database, site) = (database(), Site::new("SNAPSHOT THREADS 1\nUNLOGGEDROWS RELOAD\nTABLE RT.*;"));
-    site.run(&database);
-    {
-        let engine = &mut database.state().engine;
-        let table = engine.put(1, "B", 2).commit(1).table("B");
-        engine.ddl(table, "alter table RT.B truncate partition p1".into(), |table| {
-            _ = table.history.remove(&1)
-        });
-        engine.ddl(table, "alter table RT.B rename to Z".into(), |table| table.name = "Z".into());
+    for is_renaming_mined_later in [false, true] {
+        let site =
+            Site::new("SNAPSHOT THREADS 1\nLOGMINER ARCHIVEDLOGONLY\nUNLOGGEDROWS RELOAD\nTABLE RT.*;");
+        let database = database();
+        site.run(&database);
+        {
+            let engine = &mut database.state().engine;
+            let table = engine.put(1, "B", 2).commit(1).table("B");
+            engine.ddl(table, "alter table RT.B truncate partition p1".into(), |table| {
+                _ = table.history.remove(&1)
+            });
+            if is_renaming_mined_later {
+                engine.archive_all();
+            }
+            engine.ddl(table, "alter table RT.B rename to Z".into(), |table| table.name = "Z".into());
+        }
+        site.run(&database);
+        database.state().engine.archive_all();
+        site.run(&database);
+        let replay = site.replay("dirdat/or");
+        assert_eq!(replay.records[3..], ["ddl B", "ddl Z", "truncate Z", "read Z 2"]);
+        assert_eq!(replay.tables, database.state().engine.contents());
     }
-    site.run(&database);
-    let replay = site.replay("dirdat/or");
-    assert_eq!(replay.records[3..], ["ddl B", "ddl Z", "truncate Z", "read Z 2"]);
-    assert_eq!(replay.tables, database.state().engine.contents());
 }
 
 /// Takes table B.
