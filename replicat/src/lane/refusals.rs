@@ -25,6 +25,8 @@ pub struct Refusals {
     /// Where it has failed for many operations at once.
     pub stretches: Vec<Stretch>,
     pub(super) narrowing: Narrowing,
+    /// The DDL that has failed on a table which the trail loads again.
+    pub(super) before_reload: BTreeSet<Position>,
     /// Those that are in the discard file, by position and ordinal.
     discarded: BTreeSet<(Position, u32)>,
 }
@@ -33,6 +35,7 @@ impl Refusals {
     pub fn forget_before(&mut self, durable: Position) {
         self.culprits.retain(|(position, _), _| *position >= durable);
         self.stretches.retain(|stretch| *stretch.end() >= durable);
+        self.before_reload.retain(|position| *position >= durable);
         self.discarded.retain(|(position, _)| *position >= durable);
     }
 
@@ -97,7 +100,8 @@ impl Lane {
                 }
                 Response::Exception | Response::Discard => error,
                 Response::Abend
-                    if error.collision().is_some() && self.outlook(operation) == Outlook::Reloaded =>
+                    if error.collision().is_some()
+                        && matches!(self.outlook(operation), Outlook::Reloaded | Outlook::Overwritten) =>
                 {
                     error.at("the table is loaded again further on")
                 }

@@ -1,7 +1,7 @@
 //! Whether the trail loads a table again further on, so that no fault in the target's rows can last.
 
 use foldhash::HashMap;
-use params::Selection;
+use params::{Selection, Switch};
 use trail::model::{Change, Op, SchemaChange, Scn, TableName, TransactionKind};
 use trail::{Event, Position, Record};
 
@@ -12,21 +12,25 @@ pub struct Reloads {
     selection: Selection,
     /// For each target table that is known to be loaded again, the position of its reset. `None` if that is only announced.
     due: HashMap<TableName, Option<Position>>,
+    /// By source table, the resets that do not reach its target. DDL may give the name to another.
+    passed_over: HashMap<TableName, Position>,
 }
 
 /// What the rest of the trail holds for a target's table.
 #[derive(PartialEq)]
 pub enum Outlook {
     Reloaded,
-    /// It would get a reload of the source table that has this name by then.
+    /// The rows come again and none is removed, as in a history or a shared target.
+    Overwritten,
+    /// It would get a reload of the source table, which has this name by then.
     Reloadable(TableName),
-    /// It is set aside first, or its `MAP` has passed a reload over.
+    /// The table is dropped, or no `MAP` takes its rows.
     OutOfReach,
 }
 
 impl Reloads {
     pub fn new(selection: &Selection) -> Self {
-        Self { selection: selection.clone(), due: HashMap::default() }
+        Self { selection: selection.clone(), due: HashMap::default(), passed_over: HashMap::default() }
     }
 
     pub fn is_due(&self, table: &TableName, after: Position) -> bool {
@@ -38,6 +42,7 @@ impl Reloads {
     }
 
     pub fn follow(&mut self, table: &TableName, ddl: &Change<'_>) {
+        self.passed_over.clear();
         let brought = match &ddl.schema[..] {
             [SchemaChange::RenameTable { from, .. }, rest @ ..] if !rest.contains(&SchemaChange::Drop) => {
                 self.due.remove(&from.beside(table))
@@ -49,6 +54,10 @@ impl Reloads {
         }
         let announced = ddl.schema.contains(&SchemaChange::ReloadFollows).then_some(None);
         self.due.extend(announced.or(brought).map(|reset| (table.clone(), reset)));
+    }
+
+    fn takes_rows_of(&self, source: &TableName) -> bool {
+        self.selection.rules_for(source).iter().any(|rule| !rule.switches.is_off(Switch::Inserts))
     }
 }
 
@@ -90,50 +99,58 @@ impl Whereabouts {
 }
 
 impl Lane {
-    /// Reads on as the lane will, through its `MAP`, since a reload counts only if it reaches the operation's target.
+    /// Reads on through the lane's `MAP`, since a reload counts only if it reaches the operation's target.
     #[cold]
     pub(super) fn outlook(&mut self, mapped: &Mapped) -> Outlook {
         let (table, position) = (&self.tables[mapped.table.0], mapped.place.position);
-        if self.reloads.is_due(&table.target.name, position) {
+        let (reloads, own_target) = (&mut self.reloads, &table.target.name);
+        if reloads.is_due(own_target, position) {
             return Outlook::Reloaded;
         }
-        let (mut reader, mut mapper) = self.shared.mapping_reader_at(position, &self.reloads.selection);
-        let (mut source, mut whereabouts) =
-            (table.source.name.clone(), Whereabouts::Named(table.target.name.clone()));
-        let mut was_passed_over = false;
-        while whereabouts != Whereabouts::Lost && !self.shared.run.should_stop() {
+        if reloads.passed_over.get(&table.source.name).is_some_and(|reset| *reset > position) {
+            return Outlook::Overwritten;
+        }
+        let (mut reader, mut mapper) = self.shared.mapping_reader_at(position, &reloads.selection);
+        let [mut source, mut target] =
+            [&table.source.name, own_target].map(|name| Whereabouts::Named(name.clone()));
+        while source != Whereabouts::Lost && !self.shared.run.should_stop() {
             let entry = match reader.read() {
                 Ok(Event::Change(entry)) if entry.position > position => entry,
                 // The group stops here, and meets any damage when it gets that far.
                 Ok(Event::Wait(_)) | Err(_) => break,
                 Ok(_) => continue,
             };
-            let (transaction, change) = (entry.transaction, &entry.change);
-            let is_reset = change.op == Op::Truncate && transaction.kind == TransactionKind::Snapshot;
-            if !is_reset && change.op != Op::Ddl {
-                continue;
-            }
+            let (name, transaction, change) = (&entry.table.name, entry.transaction, &entry.change);
             let record = Record { transaction, table: entry.table, change, position: Some(entry.position) };
-            let mut is_reloaded = false;
-            // The same holds for a record that cannot be mapped.
-            drop(mapper.map(record, |target, change| {
-                if change.op == Op::Ddl {
-                    whereabouts.follow(&target.name, change, transaction.commit_scn);
+            if change.op == Op::Ddl {
+                source.follow(name, change, transaction.commit_scn);
+                // It also meets a record that cannot be mapped.
+                drop(mapper.map(record, |to, change| {
+                    target.follow(&to.name, change, transaction.commit_scn);
+                    Ok(())
+                }));
+            } else if change.op == Op::Truncate
+                && transaction.kind == TransactionKind::Snapshot
+                && source.is_named(name)
+                && reloads.takes_rows_of(name)
+            {
+                let mut arrives = false;
+                let outcome = mapper.map(record, |to, change| {
+                    arrives |=
+                        change.op == Op::Truncate && (target.is_named(&to.name) || to.name == *own_target);
+                    Ok(())
+                });
+                // A `MAP` that names a column of old must be mended before the group gets there.
+                if arrives || outcome.is_err() {
+                    reloads.due.insert(own_target.clone(), Some(entry.position));
+                    return Outlook::Reloaded;
                 }
-                if whereabouts.is_named(&target.name) && !change.has_shared_target() {
-                    source = entry.table.name.clone();
-                    is_reloaded |= change.op == Op::Truncate;
-                }
-                Ok(())
-            }));
-            if is_reloaded {
-                self.reloads.due.insert(table.target.name.clone(), Some(entry.position));
-                return Outlook::Reloaded;
+                reloads.passed_over.insert(table.source.name.clone(), entry.position);
+                return Outlook::Overwritten;
             }
-            was_passed_over |= is_reset && entry.table.name == source;
         }
-        match whereabouts {
-            Whereabouts::Named(_) if !was_passed_over => Outlook::Reloadable(source),
+        match source {
+            Whereabouts::Named(name) if reloads.takes_rows_of(&name) => Outlook::Reloadable(name),
             _ => Outlook::OutOfReach,
         }
     }

@@ -4,7 +4,7 @@
 use groups::Discard;
 use handlers::{Occasion, Written};
 use trail::model::{Change, SchemaChange};
-use trail::{Batch, Error, Result};
+use trail::{Batch, Error, Kind, Result};
 
 use super::Lane;
 use super::reloads::Outlook;
@@ -63,17 +63,28 @@ impl Lane {
             self.report_stale(mapped, &format!("{}; {outcome}", cause.message()))?;
         }
         // Stale rows may stand in the way of any DDL up to the reload.
-        let reshapes = self.handler.follows_schema() && !change.schema.is_empty();
-        if reshapes
-            && self.reloads.is_due(&table.target.name, mapped.place.position)
-            && !has(SchemaChange::ReloadFollows)
-        {
+        let position = mapped.place.position;
+        let is_untold =
+            self.handler.follows_schema() && !change.schema.is_empty() && !has(SchemaChange::ReloadFollows);
+        let is_due = self.refusals.before_reload.contains(&position)
+            || self.reloads.is_due(&table.target.name, position);
+        if is_untold && is_due {
             change.schema.push(SchemaChange::ReloadFollows);
         }
         // A target that only gets changes of rows learns by a truncate that the earlier table's are gone.
         let truncate = (change.starts_anew() && !self.handler.follows_schema()).then(|| change.as_truncate());
         match self.offer(mapped, mapped.table, &change, is_last) {
             Ok(Written::Passed) => self.write_each((mapped, is_last), batch, truncate.as_slice()),
+            // An earlier run may have passed what made them stale.
+            Err(error) | Ok(Written::Rejected(error))
+                if is_untold
+                    && !is_due
+                    && error.kind() == Kind::Data
+                    && self.outlook(mapped) == Outlook::Reloaded =>
+            {
+                self.refusals.before_reload.insert(position);
+                Err(Interruption::Culprit)
+            }
             other => self.refuse((mapped, is_last), batch, other),
         }
     }
@@ -109,7 +120,7 @@ fn advice(outlook: Outlook, change: &Change<'_>, holds_rows: bool) -> String {
     };
     let Outlook::Reloadable(table) = outlook else {
         return format!(
-            "No reload can mend that: further on the table is dropped or leaves its MAP, or the MAP takes no reload. {otherwise}"
+            "No reload can mend that: the table is dropped further on, or its reload does not reach this target. {otherwise}"
         );
     };
     let tables = match has(SchemaChange::CascadingTruncate) {

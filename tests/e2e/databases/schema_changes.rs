@@ -1,6 +1,6 @@
 //! DDL that takes a table's rows away, or changes them with no redo.
 
-use testkit::{ddl, insert, read, table, truncate};
+use testkit::{ddl, insert, read, table, truncate, update};
 use trail::model::SchemaChange;
 
 use super::{MIRROR, Site};
@@ -16,6 +16,8 @@ on_both!(
     an_announced_reload_ends_with_its_table,
     stale_rows_that_fit_a_new_key_stay_until_the_reload,
     a_reload_that_misses_the_target_lets_nothing_pass,
+    a_reload_counts_though_the_table_has_left_its_map_for_a_while,
+    a_reload_gets_a_history_past_a_missing_row,
     keycols_stay_the_key_when_they_can_no_longer_be_null,
     a_subscribed_change_table_stays_and_marks_its_successor,
     nothing_touches_the_other_rows_of_a_shared_target,
@@ -215,6 +217,11 @@ fn a_reload_that_misses_the_target_lets_nothing_pass(site: &Site) {
     for (map, statements, reloaded) in [
         ("MAP APP.T, TARGET APP.T;", &["alter table t rename to u"][..], "U"),
         ("MAP APP.*, TARGET APP.*;", &["drop table t", NOTES], "T"),
+        (
+            "DDL INCLUDE ALL EXCLUDE INSTR 'rename to'\nMAP APP.*, TARGET APP.*;",
+            &["alter table t rename to u"],
+            "U",
+        ),
         ("IGNOREINSERTS\nMAP APP.*, TARGET APP.*;", &[], "T"),
     ] {
         let (site, mut rows) = (site.another(), Rows::default());
@@ -231,6 +238,29 @@ fn a_reload_that_misses_the_target_lets_nothing_pass(site: &Site) {
         site.configure(&format!("UNLOGGEDROWS KEEP\n{map}"), MIRROR);
         site.deliver(0);
     }
+}
+
+fn a_reload_counts_though_the_table_has_left_its_map_for_a_while(site: &Site) {
+    let (notes, mut rows) = (table("APP.T(ID NUMBER(10) KEY, NOTE VARCHAR2(4000))"), Rows::default());
+    rows.insert(1, "a").commit().ddl("alter table t drop partition p1").ddl("alter table t rename to u");
+    rows.ddl("alter table u rename to t");
+    site.configure("MAP APP.T, TARGET APP.T;", MIRROR);
+    site.mine(NOTES, &rows);
+    let mut trail = site.trail();
+    trail.last = 20;
+    trail.snapshot(&[truncate(&notes), read(&notes, "2|b")]);
+    site.deliver(0);
+    assert_eq!(site.sql("SELECT * FROM t"), ["2|b"]);
+}
+
+fn a_reload_gets_a_history_past_a_missing_row(site: &Site) {
+    let (notes, mut trail) = (table("APP.T(ID NUMBER(10) KEY, NOTE VARCHAR2(4000))"), site.trail());
+    trail.commit(&[update(&notes, "1|a", "1|b")]);
+    site.configure("UPDATEDELETES\nMAP APP.*, TARGET APP.*;", MIRROR);
+    site.deliver(1).says(&["is missing"]);
+    trail.snapshot(&[truncate(&notes), read(&notes, "1|b")]);
+    site.deliver(0);
+    assert_eq!(site.sql("SELECT * FROM t"), ["1|b"]);
 }
 
 fn keycols_stay_the_key_when_they_can_no_longer_be_null(site: &Site) {

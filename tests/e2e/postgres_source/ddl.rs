@@ -219,6 +219,37 @@ fn a_rewrite_whose_text_or_default_is_hidden_stops_the_mirror() {
 }
 
 #[test]
+fn a_reload_counts_after_a_restart_and_for_a_map_that_is_still_to_be_mended() {
+    let pipeline = Pipeline::started(
+        "CREATE TABLE t (id int PRIMARY KEY, n bigint, c int); INSERT INTO t VALUES (1, 10000000000, 1);
+         CREATE TABLE o (id int PRIMARY KEY, n int); INSERT INTO o VALUES (1, 1)",
+    );
+    pipeline.assert_mirrored();
+    let filter = |column| {
+        pipeline.target.configure(
+            &format!("MAP public.t, TARGET public.t, FILTER ({column} > 0);\nMAP public.o, TARGET public.o;"),
+            &["type=mirror"],
+        )
+    };
+    filter("c");
+    pipeline.run(&[
+        "ALTER TABLE t ALTER n TYPE bigint USING n / 1000",
+        "ALTER TABLE o ALTER n TYPE int USING n + 1",
+        "ALTER TABLE t ALTER n TYPE int",
+        "ALTER TABLE t RENAME c TO d",
+    ]);
+    for table in ["public.t", "public.o"] {
+        pipeline.capture(0);
+        pipeline.target.deliver(1).says(&[&format!("extract reload NAME {table}")]);
+        pipeline.reload(table);
+    }
+    pipeline.capture(0);
+    pipeline.target.deliver(2).says(&["no column C"]);
+    filter("d");
+    pipeline.assert_mirrored();
+}
+
+#[test]
 fn a_key_that_comes_while_a_reload_is_due_does_not_meet_the_old_rows() {
     for statements in [
         &[

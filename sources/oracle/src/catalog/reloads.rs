@@ -9,8 +9,8 @@ use trail::model::{SchemaChange, Scn, TableName};
 pub(crate) struct Reloads {
     /// The tables for which the open commit has announced one.
     announced: BTreeSet<TableName>,
-    /// Those that await one, and that the database no longer had at this SCN.
-    pub unlisted: BTreeMap<TableName, Scn>,
+    /// Those whose names have changed in the database, and an SCN by which mining will have met that DDL.
+    pub postponed: BTreeMap<TableName, Scn>,
 }
 
 impl Reloads {

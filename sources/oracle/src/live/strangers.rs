@@ -100,6 +100,7 @@ impl Live<'_> {
             if takes_snapshots || is_substitute && self.settings.reloads_unlogged_rows {
                 tracing::info!("{name} {cause}, so it is loaded");
                 reload::note(out, name);
+                self.capture.catalog.reloads.postponed.insert(name.clone(), reached);
             } else if is_substitute {
                 return Err(Error::data(format!("{name} {cause}, so the trail may lack its changes since then")).hint(format!(
                     "Run `extract reload NAME {name}`, and start again. With UNLOGGEDROWS RELOAD, extract does that by itself."

@@ -10,7 +10,7 @@ use trail::model::{Scn, TableName, UtcTime};
 use super::Load;
 use crate::catalog::Dictionary;
 use crate::live::database::{self, Database};
-use crate::live::dictionary::list_tables;
+use crate::live::dictionary::{Listed, list_tables};
 use crate::live::session::Session;
 use crate::live::{Connector, Link, Live, credentials, selections};
 
@@ -41,15 +41,27 @@ impl Live<'_> {
     ) -> Result<()> {
         let group = self.params.name.as_deref().map(str::parse::<GroupName>).transpose()?;
         let mut tables: Vec<TableName> = reload::pending(self, out, group.as_ref())?;
-        tables.retain(|name| self.capture.catalog.reloads.unlisted.get(name).is_none_or(|seen| *seen <= scn));
+        tables
+            .retain(|name| self.capture.catalog.reloads.postponed.get(name).is_none_or(|seen| *seen <= scn));
         if tables.is_empty() {
             return Ok(());
         }
         let listed = self.list_tables(link)?;
         let now = database::now(&mut link.miner.session)?.scn;
         for name in &tables {
-            let was_unlisted = self.capture.catalog.reloads.unlisted.remove(name).is_some();
-            match listed.iter().find(|table| table.name == *name) {
+            let found = listed.iter().find(|table| table.name == *name);
+            let is_renamed = |table: &Listed| {
+                table.name != *name && self.miner.tables.objects.names.get(&table.number()) == Some(name)
+            };
+            // A renaming that is still to be mined hands the reload on.
+            let may_move =
+                found.is_none() || self.settings.reloads_unlogged_rows && listed.iter().any(is_renamed);
+            let postponed = &mut self.capture.catalog.reloads.postponed;
+            if postponed.remove(name).is_none() && may_move && scn < now {
+                postponed.insert(name.clone(), now);
+                continue;
+            }
+            match found {
                 Some(table) => {
                     if self.is_stranger(table) {
                         let (id, definition) = (self.table_id(name), link.catalog.table(name)?);
@@ -61,11 +73,6 @@ impl Live<'_> {
                     self.capture.catalog.orders.forget(name);
                     self.reset(out, link, name, (scn, time))?;
                     Load::new(table, scn, time).store(out);
-                }
-                // A renaming that is still to be mined hands the reload on.
-                None if !was_unlisted && scn < now => {
-                    self.capture.catalog.reloads.unlisted.insert(name.clone(), now);
-                    continue;
                 }
                 None => tracing::warn!(
                     "{name} is not loaded again, as it has been dropped or renamed, or is not selected"

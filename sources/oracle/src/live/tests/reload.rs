@@ -7,6 +7,7 @@ use trail::model::{Row, RowId, Scn, TableDef, TableName};
 
 use super::Site;
 use super::scenarios::database;
+use super::simulated::tables::Table;
 use super::simulated::{Fault, Simulated};
 use crate::live::RowReceiver;
 use crate::live::snapshot::{reload, rows_at};
@@ -73,7 +74,7 @@ fn rows_that_go_without_redo_are_followed_by_a_reload_on_request() {
 
 #[test]
 fn a_reload_that_is_due_follows_its_table_to_a_new_name() {
-    for is_renaming_mined_later in [false, true] {
+    for (is_renaming_mined_later, is_name_taken) in [(false, false), (true, false), (true, true)] {
         let site =
             Site::new("SNAPSHOT THREADS 1\nLOGMINER ARCHIVEDLOGONLY\nUNLOGGEDROWS RELOAD\nTABLE RT.*;");
         let database = database();
@@ -88,12 +89,16 @@ fn a_reload_that_is_due_follows_its_table_to_a_new_name() {
                 engine.archive_all();
             }
             engine.ddl(table, "alter table RT.B rename to Z".into(), |table| table.name = "Z".into());
+            if is_name_taken {
+                engine.create(Table::new("B", &[], &["ID"]));
+            }
         }
         site.run(&database);
         database.state().engine.archive_all();
         site.run(&database);
         let replay = site.replay("dirdat/or");
-        assert_eq!(replay.records[3..], ["ddl B", "ddl Z", "truncate Z", "read Z 2"]);
+        let of_z: Vec<_> = replay.records.iter().filter(|record| record.contains('Z')).collect();
+        assert_eq!(of_z, ["ddl Z", "truncate Z", "read Z 2"]);
         assert_eq!(replay.tables, database.state().engine.contents());
     }
 }
