@@ -12,6 +12,7 @@ on_both!(
     rows_that_differ_only_in_a_lob_stop_until_its_old_value_is_known,
     a_trigger_sees_each_change_of_a_hot_row,
     a_key_with_a_null_in_it_shifts,
+    children_stay_with_a_key_that_passes_from_a_deleted_row_to_another,
     with_only_keys_to_go_by_the_older_of_two_rows_moves_on,
 );
 
@@ -102,6 +103,33 @@ fn a_key_with_a_null_in_it_shifts(site: &Site) {
     site.deliver(0);
     assert_eq!(site.sql(ALL_STEPS), ["2|NULL|1", "3|NULL|2", "4|NULL|3", "9|NULL|9"]);
     site.home.ok("replicat compare rep");
+}
+
+fn children_stay_with_a_key_that_passes_from_a_deleted_row_to_another(site: &Site) {
+    let steps = table("APP.STEPS(ID NUMBER(9) KEY, CODE NUMBER(9))");
+    let lines = table("APP.LINES(ID NUMBER(9) KEY, STEP NUMBER(9))");
+    let schema = site.pick("", "CREATE SCHEMA app; SET search_path = app;");
+    for (referred, swapped, heir) in [("id", ["2|1", "1|2"], "1|2"), ("code", ["1|2", "2|1"], "2|1")] {
+        for is_heir_new in [false, true] {
+            let site = site.another();
+            site.configure("MAP APP.*, TARGET APP.*;", MIRROR);
+            let mut trail = site.trail();
+            site.sql(&format!(
+                "{schema} CREATE TABLE steps (id integer PRIMARY KEY, code integer UNIQUE);
+                 CREATE TABLE lines (id integer PRIMARY KEY, step integer REFERENCES steps ({referred}) ON DELETE CASCADE DEFERRABLE)"
+            ));
+            trail.commit(&[insert(&steps, "1|1"), insert(&lines, "7|1")]);
+            site.deliver(0);
+            trail.commit(&[insert(&steps, "2|2"), insert(&lines, "8|2")]);
+            if !is_heir_new {
+                site.deliver(0);
+            }
+            trail.commit(&[update(&steps, "1|1", swapped[0]), update(&steps, "2|2", swapped[1])]);
+            trail.commit(&[delete(&lines, "8|2"), delete(&steps, swapped[0])]);
+            site.deliver(0);
+            assert_eq!([site.sql("SELECT * FROM steps"), site.sql("SELECT * FROM lines")], [[heir], ["7|1"]]);
+        }
+    }
 }
 
 #[test]

@@ -187,8 +187,8 @@ impl Settlement<'_> {
             let mut stages = Vec::new();
             for table in &staged {
                 let plan = &this.plans[table];
-                let is_in_place = this.standing(*table).has_actions || plan.features.sees_each_change;
-                let mut stage = Stage::create(courier.connection()?, plan, is_in_place)?;
+                let mut stage =
+                    Stage::create(courier.connection()?, plan, this.standing(*table).has_actions)?;
                 this.queue(courier, *table, Phase::Staging, Some(&mut stage))?;
                 stages.push(stage);
             }

@@ -32,13 +32,15 @@ fn origin(column: usize) -> String {
 
 /// A table's staged rows.
 pub struct Stage {
-    pub is_in_place: bool,
+    is_in_place: bool,
+    /// Whether deleting one of its rows does something to the rows that refer to it.
+    has_actions: bool,
     pub kept: u64,
     pub gone: u64,
 }
 
 impl Stage {
-    pub fn create(connection: &mut dyn Connection, plan: &Plan, is_in_place: bool) -> Result<Self> {
+    pub fn create(connection: &mut dyn Connection, plan: &Plan, has_actions: bool) -> Result<Self> {
         let origins = plan
             .identifying()
             .map(|(index, column)| format!("{} AS {}", quoted(&column.name), origin(index)));
@@ -49,7 +51,7 @@ impl Stage {
             origins.collect::<Vec<_>>().join(", "),
             plan.relation.sql()
         ))?;
-        Ok(Self { is_in_place, kept: 0, gone: 0 })
+        Ok(Self { is_in_place: has_actions || plan.features.sees_each_change, has_actions, kept: 0, gone: 0 })
     }
 }
 
@@ -88,19 +90,44 @@ fn delete(plan: &Plan, fate: u8) -> String {
 
 /// Parents come before their children.
 pub fn merge(connection: &mut dyn Connection, stages: &[(&Plan, Stage)]) -> Result<(), Refusal> {
-    let with_gone = stages.iter().rev().filter(|(_, stage)| stage.gone > 0);
-    let mut statements: Vec<_> =
-        with_gone.map(|(plan, stage)| (delete(plan, GONE), Some(stage.gone))).collect();
     let has_any_in_place = stages.iter().any(|(_, stage)| stage.is_in_place);
     if has_any_in_place {
         connection.defer_references()?;
+    }
+    let mut statements = Vec::new();
+    for (plan, stage) in stages.iter().rev().filter(|(_, stage)| stage.gone > 0) {
+        // Rows that still refer to a value which passes to another row are that row's, and no cascade may take them.
+        for index in unique_indexes(plan).filter(|_| stage.has_actions) {
+            let Some(is_taken) = taken_from_gone(connection, plan, index)? else { continue };
+            if !statements.is_empty() {
+                run(connection, &std::mem::take(&mut statements), Checked::Later)?;
+            }
+            if !make_way(connection, (plan, index), GONE, &is_taken)? {
+                return Err(Refusal::Reference(Error::data(
+                    "a row takes the key of one that is deleted, and a foreign key's action would change its children",
+                )));
+            }
+        }
+        statements.push((delete(plan, GONE), Some(stage.gone)));
+    }
+    if has_any_in_place {
         // A cascade runs when its statement ends, and would take the children of the row that has the key by then.
         if stages.iter().any(|(_, stage)| stage.is_in_place && stage.gone > 0) {
             run(connection, &std::mem::take(&mut statements), Checked::Later)?;
         }
         for (plan, _) in stages.iter().filter(|(_, stage)| stage.is_in_place && stage.kept > 0) {
-            let unique = plan.features.indexes.iter().filter(|index| index.is_unique);
-            unique.into_iter().try_for_each(|index| make_way(connection, plan, index))?;
+            for index in unique_indexes(plan) {
+                let differs = |(_, column): (usize, &TargetColumn)| {
+                    format!("t.{0} IS DISTINCT FROM s.{0}", quoted(&column.name))
+                };
+                // Where no spare value can be made up, the rows may still find their places.
+                make_way(
+                    connection,
+                    (plan, index),
+                    KEPT,
+                    &columns_of(plan, index).map(differs).collect::<Vec<_>>().join(" OR "),
+                )?;
+            }
         }
     }
     let with_kept = || stages.iter().filter(|(_, stage)| stage.kept > 0);
@@ -168,11 +195,40 @@ fn run(
     }
 }
 
-/// Gives each row whose values in the index will change a value that no row has. Where none can be made up, the
-/// rows may still find their places.
-fn make_way(connection: &mut dyn Connection, plan: &Plan, index: &Index) -> Result<(), Refusal> {
+fn unique_indexes(plan: &Plan) -> impl Iterator<Item = &Index> {
+    plan.features.indexes.iter().filter(|index| index.is_unique)
+}
+
+fn columns_of<'a>(plan: &'a Plan, index: &'a Index) -> impl Iterator<Item = (usize, &'a TargetColumn)> {
+    plan.columns.iter().enumerate().filter(|(_, column)| index.columns.contains(&column.name))
+}
+
+/// A condition for the rows `t` whose values in the index a staged row will have, if it holds for one that is to go.
+fn taken_from_gone(connection: &mut dyn Connection, plan: &Plan, index: &Index) -> Result<Option<String>> {
+    let names: Vec<_> = columns_of(plan, index).map(|(_, column)| quoted(&column.name)).collect();
+    if names.is_empty() {
+        return Ok(None);
+    }
+    let (table, stage, is_same) = (plan.relation.sql(), stage_of(plan), is_same_row(plan));
+    let is_taken = format!(
+        "(t.{}) IN (SELECT {} FROM {stage} WHERE coalesce({FATE}, {KEPT}) = {KEPT})",
+        names.join(", t."),
+        names.join(", ")
+    );
+    let sql = format!(
+        "SELECT 1 FROM {stage} AS s CROSS JOIN {table} AS t WHERE {FATE} = {GONE} AND {is_same} AND {is_taken} LIMIT 1"
+    );
+    Ok(connection.first(&sql, &[])?.map(|_| is_taken))
+}
+
+/// Gives the rows of this fate that meet the condition a value in the index that no row has. `false` if none can be made up.
+fn make_way(
+    connection: &mut dyn Connection,
+    (plan, index): (&Plan, &Index),
+    fate: u8,
+    condition: &str,
+) -> Result<bool, Refusal> {
     let (table, stage) = (plan.relation.sql(), stage_of(plan));
-    let columns = plan.columns.iter().enumerate().filter(|(_, column)| index.columns.contains(&column.name));
     let is_number = |column: &TargetColumn| {
         matches!(column.storage, Storage::Decimal { .. } | Storage::Approximate { .. })
             || column.declared.is_empty()
@@ -184,11 +240,11 @@ fn make_way(connection: &mut dyn Connection, plan: &Plan, index: &Index) -> Resu
             || matches!(column.storage, Storage::Text | Storage::Varchar { .. })
     };
     // The first columns of an index are the likelier to refer to another table.
-    let last = columns.clone().filter(|(_, column)| is_usable(column));
+    let last = columns_of(plan, index).filter(|(_, column)| is_usable(column));
     let Some((place, column)) =
         last.max_by_key(|(_, column)| index.columns.iter().position(|name| *name == column.name))
     else {
-        return Ok(());
+        return Ok(false);
     };
     let name = quoted(&column.name);
     let tops =
@@ -209,9 +265,7 @@ fn make_way(connection: &mut dyn Connection, plan: &Plan, index: &Index) -> Resu
     } else {
         format!("'~' || {NUMBER}")
     };
-    let differences =
-        columns.map(|(_, column)| format!("t.{0} IS DISTINCT FROM s.{0}", quoted(&column.name)));
-    let (changes, is_same) = (differences.collect::<Vec<_>>().join(" OR "), is_same_row(plan));
+    let is_same = is_same_row(plan);
     let follow = if plan.identity.identifies(place) {
         format!(", {} = {spare}", origin(place))
     } else {
@@ -219,12 +273,12 @@ fn make_way(connection: &mut dyn Connection, plan: &Plan, index: &Index) -> Resu
     };
     let steps = [
         format!(
-            "UPDATE {stage} AS s SET {FATE} = {WAITING} WHERE {FATE} = {KEPT} AND EXISTS (SELECT 1 FROM {table} AS t WHERE {is_same} AND ({changes}))"
+            "UPDATE {stage} AS s SET {FATE} = {WAITING} WHERE {FATE} = {fate} AND EXISTS (SELECT 1 FROM {table} AS t WHERE {is_same} AND ({condition}))"
         ),
         format!(
             "UPDATE {table} AS t SET {name} = {spare} FROM {stage} AS s WHERE {FATE} = {WAITING} AND {is_same}"
         ),
-        format!("UPDATE {stage} SET {FATE} = {KEPT}{follow} WHERE {FATE} = {WAITING}"),
+        format!("UPDATE {stage} SET {FATE} = {fate}{follow} WHERE {FATE} = {WAITING}"),
     ];
-    steps.into_iter().try_for_each(|sql| run(connection, &[(sql, None)], Checked::Later))
+    steps.into_iter().try_for_each(|sql| run(connection, &[(sql, None)], Checked::Later)).map(|()| true)
 }
