@@ -65,6 +65,8 @@ pub struct Link {
     pub parent: Relation,
     /// Whether a change of the parent does more than have the key checked: it cascades, sets or restricts.
     pub has_action: bool,
+    /// Each of the child's columns, with the parent's that it refers to.
+    pub columns: Vec<(String, String)>,
 }
 
 impl TargetColumn {

@@ -12,7 +12,7 @@ use super::statement::conjunction;
 use crate::database::batch::quoted_list;
 use crate::database::connection::{Connection, whole_number};
 use crate::database::refusal::Refusal;
-use crate::database::relation::{Index, TargetColumn};
+use crate::database::relation::TargetColumn;
 use crate::database::storage::Storage;
 
 /// A staged row's fate. A new row has none.
@@ -96,17 +96,8 @@ pub fn merge(connection: &mut dyn Connection, stages: &[(&Plan, Stage)]) -> Resu
     }
     let mut statements = Vec::new();
     for (plan, stage) in stages.iter().rev().filter(|(_, stage)| stage.gone > 0) {
-        // Rows that still refer to a value which passes to another row are that row's, and no cascade may take them.
-        for index in unique_indexes(plan).filter(|_| stage.has_actions) {
-            let Some(is_taken) = taken_from_gone(connection, plan, index)? else { continue };
-            if !statements.is_empty() {
-                run(connection, &std::mem::take(&mut statements), Checked::Later)?;
-            }
-            if !make_way(connection, (plan, index), GONE, &is_taken)? {
-                return Err(Refusal::Reference(Error::data(
-                    "a row takes the key of one that is deleted, and a foreign key's action would change its children",
-                )));
-            }
+        if stage.has_actions {
+            spare_children(connection, plan, &mut statements)?;
         }
         statements.push((delete(plan, GONE), Some(stage.gone)));
     }
@@ -116,16 +107,16 @@ pub fn merge(connection: &mut dyn Connection, stages: &[(&Plan, Stage)]) -> Resu
             run(connection, &std::mem::take(&mut statements), Checked::Later)?;
         }
         for (plan, _) in stages.iter().filter(|(_, stage)| stage.is_in_place && stage.kept > 0) {
-            for index in unique_indexes(plan) {
+            for index in plan.features.indexes.iter().filter(|index| index.is_unique) {
                 let differs = |(_, column): (usize, &TargetColumn)| {
                     format!("t.{0} IS DISTINCT FROM s.{0}", quoted(&column.name))
                 };
                 // Where no spare value can be made up, the rows may still find their places.
                 make_way(
                     connection,
-                    (plan, index),
+                    (plan, &index.columns),
                     KEPT,
-                    &columns_of(plan, index).map(differs).collect::<Vec<_>>().join(" OR "),
+                    &columns_of(plan, &index.columns).map(differs).collect::<Vec<_>>().join(" OR "),
                 )?;
             }
         }
@@ -195,36 +186,62 @@ fn run(
     }
 }
 
-fn unique_indexes(plan: &Plan) -> impl Iterator<Item = &Index> {
-    plan.features.indexes.iter().filter(|index| index.is_unique)
+fn columns_of<'a>(plan: &'a Plan, key: &'a [String]) -> impl Iterator<Item = (usize, &'a TargetColumn)> {
+    plan.columns.iter().enumerate().filter(|(_, column)| key.contains(&column.name))
 }
 
-fn columns_of<'a>(plan: &'a Plan, index: &'a Index) -> impl Iterator<Item = (usize, &'a TargetColumn)> {
-    plan.columns.iter().enumerate().filter(|(_, column)| index.columns.contains(&column.name))
-}
-
-/// A condition for the rows `t` whose values in the index a staged row will have, if it holds for one that is to go.
-fn taken_from_gone(connection: &mut dyn Connection, plan: &Plan, index: &Index) -> Result<Option<String>> {
-    let names: Vec<_> = columns_of(plan, index).map(|(_, column)| quoted(&column.name)).collect();
-    if names.is_empty() {
-        return Ok(None);
-    }
+/// Rows that still refer to a key which passes from a deleted row to another are the other's. So the first gives the
+/// key up, lest its delete cascade to them. `deletes` are those of the children, which are run if that matters.
+fn spare_children(
+    connection: &mut dyn Connection,
+    plan: &Plan,
+    deletes: &mut Vec<(String, Option<u64>)>,
+) -> Result<(), Refusal> {
     let (table, stage, is_same) = (plan.relation.sql(), stage_of(plan), is_same_row(plan));
-    let is_taken = format!(
-        "(t.{}) IN (SELECT {} FROM {stage} WHERE coalesce({FATE}, {KEPT}) = {KEPT})",
-        names.join(", t."),
-        names.join(", ")
-    );
-    let sql = format!(
-        "SELECT 1 FROM {stage} AS s CROSS JOIN {table} AS t WHERE {FATE} = {GONE} AND {is_same} AND {is_taken} LIMIT 1"
-    );
-    Ok(connection.first(&sql, &[])?.map(|_| is_taken))
+    let is_gone = format!("{FATE} = {GONE} AND {is_same}");
+    let holds = |connection: &mut dyn Connection, condition: &str| {
+        let sql = format!(
+            "SELECT 1 FROM {stage} AS s CROSS JOIN {table} AS t WHERE {is_gone} AND {condition} LIMIT 1"
+        );
+        connection.first(&sql, &[]).map(|row| row.is_some())
+    };
+    for link in connection.links()? {
+        let (references, key): (Vec<_>, Vec<_>) = link.columns.into_iter().unzip();
+        if !link.has_action
+            || plan.dialect.identity(&link.parent) != plan.name
+            || columns_of(plan, &key).count() < key.len()
+        {
+            continue;
+        }
+        let [references, names] =
+            [&references, &key].map(|names| quoted_list(names.iter().map(String::as_str)));
+        let own = key.iter().map(|name| format!("t.{}", quoted(name))).collect::<Vec<_>>().join(", ");
+        let is_taken =
+            format!("({own}) IN (SELECT {names} FROM {stage} WHERE coalesce({FATE}, {KEPT}) = {KEPT})");
+        if !holds(connection, &is_taken)? {
+            continue;
+        }
+        run(connection, &std::mem::take(deletes), Checked::Later)?;
+        let stays = match plan.dialect.identity(&link.child) == plan.name {
+            true => format!(" WHERE NOT EXISTS (SELECT 1 FROM {stage} AS s WHERE {is_gone})"),
+            false => String::new(),
+        };
+        let has_children =
+            format!("{is_taken} AND ({own}) IN (SELECT {references} FROM {} AS t{stays})", link.child.sql());
+        if holds(connection, &has_children)? && !make_way(connection, (plan, &key), GONE, &has_children)? {
+            return Err(Refusal::Reference(Error::data(
+                "a row takes the key of one that is deleted, and a foreign key's action would change its children",
+            )));
+        }
+    }
+    Ok(())
 }
 
-/// Gives the rows of this fate that meet the condition a value in the index that no row has. `false` if none can be made up.
+/// Gives the rows of this fate that meet the condition a value of a unique key that no row has. `false` if none can
+/// be made up.
 fn make_way(
     connection: &mut dyn Connection,
-    (plan, index): (&Plan, &Index),
+    (plan, key): (&Plan, &[String]),
     fate: u8,
     condition: &str,
 ) -> Result<bool, Refusal> {
@@ -240,9 +257,9 @@ fn make_way(
             || matches!(column.storage, Storage::Text | Storage::Varchar { .. })
     };
     // The first columns of an index are the likelier to refer to another table.
-    let last = columns_of(plan, index).filter(|(_, column)| is_usable(column));
+    let last = columns_of(plan, key).filter(|(_, column)| is_usable(column));
     let Some((place, column)) =
-        last.max_by_key(|(_, column)| index.columns.iter().position(|name| *name == column.name))
+        last.max_by_key(|(_, column)| key.iter().position(|name| *name == column.name))
     else {
         return Ok(false);
     };

@@ -32,10 +32,14 @@ const INDEXES: &str = "SELECT c.relname, indisunique::int, (indpred IS NULL AND 
     LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = number \
     WHERE indrelid = to_regclass($1) AND place <= indnkeyatts ORDER BY indexrelid, place";
 /// A key of a partition counts for its table.
-const LINKS: &str = "SELECT cs.nspname, c.relname, ps.nspname, p.relname, (confupdtype <> 'a' OR confdeltype <> 'a')::int \
-    FROM pg_constraint JOIN pg_class c ON c.oid = coalesce(pg_partition_root(conrelid), conrelid) \
+const LINKS: &str = "SELECT cs.nspname, c.relname, ps.nspname, p.relname, (confupdtype <> 'a' OR confdeltype <> 'a')::int, \
+    k.oid::text, ca.attname, pa.attname FROM pg_constraint k CROSS JOIN unnest(conkey, confkey) AS pair(child, parent) \
+    JOIN pg_attribute ca ON ca.attrelid = conrelid AND ca.attnum = child \
+    JOIN pg_attribute pa ON pa.attrelid = confrelid AND pa.attnum = parent \
+    JOIN pg_class c ON c.oid = coalesce(pg_partition_root(conrelid), conrelid) \
     JOIN pg_class p ON p.oid = coalesce(pg_partition_root(confrelid), confrelid) \
-    JOIN pg_namespace cs ON cs.oid = c.relnamespace JOIN pg_namespace ps ON ps.oid = p.relnamespace WHERE contype = 'f'";
+    JOIN pg_namespace cs ON cs.oid = c.relnamespace JOIN pg_namespace ps ON ps.oid = p.relnamespace \
+    WHERE contype = 'f' ORDER BY k.oid";
 
 pub fn columns(connection: &mut dyn Connection, relation: &Relation) -> Result<Vec<Vec<String>>> {
     connection.rows(COLUMNS, &[&relation.sql()])
@@ -50,12 +54,13 @@ pub fn features(connection: &mut dyn Connection, relation: &Relation) -> Result<
 
 pub fn links(connection: &mut dyn Connection) -> Result<Vec<Link>> {
     let relation = |names: &[String]| Relation { schema: Some(names[0].clone()), name: names[1].clone() };
-    let link = |row: &Vec<String>| Link {
-        child: relation(row),
-        parent: relation(&row[2..]),
-        has_action: row[4] == "1",
+    let link = |rows: &[Vec<String>]| Link {
+        child: relation(&rows[0]),
+        parent: relation(&rows[0][2..]),
+        has_action: rows[0][4] == "1",
+        columns: rows.iter().map(|row| (row[6].clone(), row[7].clone())).collect(),
     };
-    Ok(connection.rows(LINKS, &[])?.iter().map(link).collect())
+    Ok(connection.rows(LINKS, &[])?.chunk_by(|one, next| one[5] == next[5]).map(link).collect())
 }
 
 pub fn drop_links(connection: &mut dyn Connection, relation: &Relation) -> Result<()> {
