@@ -69,6 +69,24 @@ pub struct Link {
     pub columns: Vec<(String, String)>,
 }
 
+impl Link {
+    /// From a row for each column: the child's schema and name, the parent's, 1 if it has an action, the key's
+    /// number, and the two columns. An empty schema is none.
+    pub fn from_rows(rows: &[Vec<String>]) -> Vec<Self> {
+        let relation = |names: &[String]| Relation {
+            schema: Some(names[0].clone()).filter(|schema| !schema.is_empty()),
+            name: names[1].clone(),
+        };
+        let link = |rows: &[Vec<String>]| Self {
+            child: relation(&rows[0]),
+            parent: relation(&rows[0][2..]),
+            has_action: rows[0][4] == "1",
+            columns: rows.iter().map(|row| (row[6].clone(), row[7].clone())).collect(),
+        };
+        rows.chunk_by(|one, next| one[..6] == next[..6]).map(link).collect()
+    }
+}
+
 impl TargetColumn {
     /// What it does to the values of this column of the source.
     pub fn storage_for(&self, source: &Column) -> Storage {

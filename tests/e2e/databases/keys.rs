@@ -14,6 +14,7 @@ on_both!(
     a_key_with_a_null_in_it_shifts,
     a_deleted_parent_that_leaves_no_children_needs_no_spare_value,
     children_stay_with_a_key_that_passes_from_a_deleted_row_to_another,
+    a_tree_that_a_cascade_deletes_leaves_its_unique_values_to_new_rows,
     with_only_keys_to_go_by_the_older_of_two_rows_moves_on,
 );
 
@@ -153,6 +154,22 @@ fn a_deleted_parent_that_leaves_no_children_needs_no_spare_value(site: &Site) {
         site.deliver(0);
         assert_eq!(site.sql("SELECT *, (SELECT count(*) FROM lines) FROM steps"), ["3|1|0"]);
     }
+}
+
+fn a_tree_that_a_cascade_deletes_leaves_its_unique_values_to_new_rows(site: &Site) {
+    let steps = table("APP.STEPS(ID NUMBER(9) KEY, CODE NUMBER(9), UP NUMBER(9))");
+    let schema = site.pick("", "CREATE SCHEMA app; SET search_path = app;");
+    site.configure("MAP APP.*, TARGET APP.*;", MIRROR);
+    site.sql(&format!(
+        "{schema} CREATE TABLE steps (id integer PRIMARY KEY, code integer UNIQUE, up integer REFERENCES steps ON DELETE CASCADE)"
+    ));
+    let (mut trail, tree) = (site.trail(), ["1|10|1", "2|20|1", "3|30|2"]);
+    trail.commit(&tree.map(|row| insert(&steps, row)));
+    site.deliver(0);
+    trail.commit(&tree.map(|row| delete(&steps, row)));
+    trail.commit(&[insert(&steps, "4|10|4"), insert(&steps, "5|20|4")]);
+    site.deliver(0);
+    assert_eq!(site.sql(ALL_STEPS), ["4|10|4", "5|20|4"]);
 }
 
 #[test]

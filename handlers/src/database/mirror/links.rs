@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use trail::Result;
 
 use crate::database::connection::Connection;
+use crate::database::relation::Link;
 
 /// What foreign keys say of one table.
 #[derive(Clone, Copy, Debug, Default)]
@@ -19,18 +20,26 @@ pub struct Standing {
 
 /// By [`crate::database::dialect::Dialect::identity`].
 #[derive(Default)]
-pub struct Links(HashMap<String, Standing>);
+pub struct Links {
+    tables: HashMap<String, Standing>,
+    /// Of each parent, the foreign keys with an action.
+    acting: HashMap<String, Vec<Link>>,
+}
 
 impl Links {
     pub fn read(connection: &mut dyn Connection) -> Result<Self> {
         let (dialect, mut tables) = (connection.dialect(), HashMap::<String, Standing>::default());
         let mut parents = HashMap::<String, Vec<String>>::default();
+        let mut acting = HashMap::<String, Vec<Link>>::default();
         for link in connection.links()? {
             let (child, parent) = (dialect.identity(&link.child), dialect.identity(&link.parent));
             let standing = tables.entry(parent.clone()).or_default();
             (standing.is_parent, standing.has_actions) = (true, standing.has_actions || link.has_action);
             standing.refers_to_itself |= child == parent;
             tables.entry(child.clone()).or_default().is_child = true;
+            if link.has_action {
+                acting.entry(parent.clone()).or_default().push(link);
+            }
             parents.entry(child).or_default().push(parent);
         }
         // A table gets its rank when all that it refers to have theirs, or are waiting for it.
@@ -46,10 +55,14 @@ impl Links {
                 waiting.extend(above.into_iter().map(|parent| (parent, false)));
             }
         }
-        Ok(Self(tables))
+        Ok(Self { tables, acting })
     }
 
     pub fn of(&self, table: &str) -> Standing {
-        self.0.get(table).copied().unwrap_or_default()
+        self.tables.get(table).copied().unwrap_or_default()
+    }
+
+    pub fn acting_from(&self, parent: &str) -> &[Link] {
+        self.acting.get(parent).map_or(&[], Vec::as_slice)
     }
 }

@@ -187,8 +187,7 @@ impl Settlement<'_> {
             let mut stages = Vec::new();
             for table in &staged {
                 let plan = &this.plans[table];
-                let mut stage =
-                    Stage::create(courier.connection()?, plan, this.standing(*table).has_actions)?;
+                let mut stage = Stage::create(courier.connection()?, plan, this.links)?;
                 this.queue(courier, *table, Phase::Staging, Some(&mut stage))?;
                 stages.push(stage);
             }
@@ -196,6 +195,7 @@ impl Settlement<'_> {
             Refusal::check(connection, this.batch)?;
             untangle::merge(
                 connection,
+                this.links,
                 &staged.iter().map(|table| &this.plans[table]).zip(stages).collect::<Vec<_>>(),
             )
         })

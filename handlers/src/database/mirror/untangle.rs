@@ -7,6 +7,7 @@
 use trail::sql::quoted;
 use trail::{Error, Result};
 
+use super::links::Links;
 use super::plan::Plan;
 use super::statement::conjunction;
 use crate::database::batch::quoted_list;
@@ -33,14 +34,12 @@ fn origin(column: usize) -> String {
 /// A table's staged rows.
 pub struct Stage {
     is_in_place: bool,
-    /// Whether deleting one of its rows does something to the rows that refer to it.
-    has_actions: bool,
     pub kept: u64,
     pub gone: u64,
 }
 
 impl Stage {
-    pub fn create(connection: &mut dyn Connection, plan: &Plan, has_actions: bool) -> Result<Self> {
+    pub fn create(connection: &mut dyn Connection, plan: &Plan, links: &Links) -> Result<Self> {
         let origins = plan
             .identifying()
             .map(|(index, column)| format!("{} AS {}", quoted(&column.name), origin(index)));
@@ -51,7 +50,8 @@ impl Stage {
             origins.collect::<Vec<_>>().join(", "),
             plan.relation.sql()
         ))?;
-        Ok(Self { is_in_place: has_actions || plan.features.sees_each_change, has_actions, kept: 0, gone: 0 })
+        let is_in_place = links.of(&plan.name).has_actions || plan.features.sees_each_change;
+        Ok(Self { is_in_place, kept: 0, gone: 0 })
     }
 }
 
@@ -89,17 +89,22 @@ fn delete(plan: &Plan, fate: u8) -> String {
 }
 
 /// Parents come before their children.
-pub fn merge(connection: &mut dyn Connection, stages: &[(&Plan, Stage)]) -> Result<(), Refusal> {
+pub fn merge(
+    connection: &mut dyn Connection,
+    links: &Links,
+    stages: &[(&Plan, Stage)],
+) -> Result<(), Refusal> {
     let has_any_in_place = stages.iter().any(|(_, stage)| stage.is_in_place);
     if has_any_in_place {
         connection.defer_references()?;
     }
+    let may_cascade = stages.iter().any(|(plan, stage)| stage.gone > 0 && links.of(&plan.name).has_actions);
     let mut statements = Vec::new();
     for (plan, stage) in stages.iter().rev().filter(|(_, stage)| stage.gone > 0) {
-        if stage.has_actions {
-            spare_children(connection, plan, &mut statements)?;
-        }
-        statements.push((delete(plan, GONE), Some(stage.gone)));
+        spare_children(connection, links, plan, &mut statements)?;
+        // Staging has found each row. One that a cascade takes first is not counted, and is gone all the same.
+        let may_go_first = may_cascade && links.of(&plan.name).is_child && !plan.has_nullable_key;
+        statements.push((delete(plan, GONE), (!may_go_first).then_some(stage.gone)));
     }
     if has_any_in_place {
         // A cascade runs when its statement ends, and would take the children of the row that has the key by then.
@@ -194,6 +199,7 @@ fn columns_of<'a>(plan: &'a Plan, key: &'a [String]) -> impl Iterator<Item = (us
 /// key up, lest its delete cascade to them. `deletes` are those of the children, which are run if that matters.
 fn spare_children(
     connection: &mut dyn Connection,
+    links: &Links,
     plan: &Plan,
     deletes: &mut Vec<(String, Option<u64>)>,
 ) -> Result<(), Refusal> {
@@ -205,12 +211,9 @@ fn spare_children(
         );
         connection.first(&sql, &[]).map(|row| row.is_some())
     };
-    for link in connection.links()? {
-        let (references, key): (Vec<_>, Vec<_>) = link.columns.into_iter().unzip();
-        if !link.has_action
-            || plan.dialect.identity(&link.parent) != plan.name
-            || columns_of(plan, &key).count() < key.len()
-        {
+    for link in links.acting_from(&plan.name) {
+        let (references, key): (Vec<_>, Vec<_>) = link.columns.iter().cloned().unzip();
+        if columns_of(plan, &key).count() < key.len() {
             continue;
         }
         let [references, names] =

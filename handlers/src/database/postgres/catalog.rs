@@ -53,14 +53,7 @@ pub fn features(connection: &mut dyn Connection, relation: &Relation) -> Result<
 }
 
 pub fn links(connection: &mut dyn Connection) -> Result<Vec<Link>> {
-    let relation = |names: &[String]| Relation { schema: Some(names[0].clone()), name: names[1].clone() };
-    let link = |rows: &[Vec<String>]| Link {
-        child: relation(&rows[0]),
-        parent: relation(&rows[0][2..]),
-        has_action: rows[0][4] == "1",
-        columns: rows.iter().map(|row| (row[6].clone(), row[7].clone())).collect(),
-    };
-    Ok(connection.rows(LINKS, &[])?.chunk_by(|one, next| one[5] == next[5]).map(link).collect())
+    Ok(Link::from_rows(&connection.rows(LINKS, &[])?))
 }
 
 pub fn drop_links(connection: &mut dyn Connection, relation: &Relation) -> Result<()> {

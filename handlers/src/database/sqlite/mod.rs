@@ -24,7 +24,7 @@ const INDEXES: &str = "SELECT i.name, i.\"unique\", NOT i.partial, c.name \
     SELECT '', 1, 1, name FROM pragma_table_info($1) \
     WHERE pk > 0 AND NOT EXISTS (SELECT 1 FROM pragma_index_list($1) WHERE origin = 'pk')";
 /// A key that names no columns refers to the primary key.
-const LINKS: &str = "SELECT t.name, k.\"table\", k.on_update <> 'NO ACTION' OR k.on_delete <> 'NO ACTION', k.id, k.\"from\", \
+const LINKS: &str = "SELECT '', t.name, '', k.\"table\", k.on_update <> 'NO ACTION' OR k.on_delete <> 'NO ACTION', k.id, k.\"from\", \
     (SELECT name FROM pragma_table_info(k.\"table\") WHERE coalesce(name = k.\"to\" COLLATE NOCASE, pk = k.seq + 1)) \
     FROM (SELECT name FROM sqlite_master WHERE type = 'table' AND sql LIKE '%REFERENCES%') t, \
     pragma_foreign_key_list(t.name) k ORDER BY t.name, k.id";
@@ -177,13 +177,7 @@ impl Connection for Sqlite {
     }
 
     fn links(&mut self) -> Result<Vec<Link>> {
-        let link = |rows: &[Vec<String>]| Link {
-            child: Relation::bare(&rows[0][0]),
-            parent: Relation::bare(&rows[0][1]),
-            has_action: rows[0][2] == "1",
-            columns: rows.iter().map(|row| (row[4].clone(), row[5].clone())).collect(),
-        };
-        Ok(self.rows(LINKS, &[])?.chunk_by(|one, next| one[..4] == next[..4]).map(link).collect())
+        Ok(Link::from_rows(&self.rows(LINKS, &[])?))
     }
 
     /// It alters no constraint, so a table that has one becomes a plain copy.
