@@ -118,12 +118,9 @@ impl Plan {
         if is_merged && !schema.is_empty() {
             schema = for_shared_target(schema, selection.is_one_trail);
         } else if switches.is_history() && !selection.is_one_trail {
-            use SchemaChange::{Create, Drop, DropColumn, RenameTable, Replace, Restore};
             schema.retain(|change| match change {
-                Create | Drop | RenameTable { .. } | Replace | Restore { .. } => {
-                    switches.history_follows_table
-                }
-                DropColumn(_) => false,
+                _ if change.gives_or_takes_name() => switches.history_follows_table,
+                SchemaChange::DropColumn(_) => false,
                 _ => true,
             });
         }

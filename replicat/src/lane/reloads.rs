@@ -49,7 +49,7 @@ impl Reloads {
             }
             _ => None,
         };
-        if ddl.schema.iter().any(gives_or_takes_name) {
+        if ddl.schema.iter().any(SchemaChange::gives_or_takes_name) {
             self.forget(table);
         }
         let announced = ddl.schema.contains(&SchemaChange::ReloadFollows).then_some(None);
@@ -59,11 +59,6 @@ impl Reloads {
     fn takes_rows_of(&self, source: &TableName) -> bool {
         self.selection.rules_for(source).iter().any(|rule| !rule.switches.is_off(Switch::Inserts))
     }
-}
-
-fn gives_or_takes_name(change: &SchemaChange) -> bool {
-    use SchemaChange::{Create, Drop, RenameTable, Replace, Restore};
-    matches!(change, Create | Drop | Replace | RenameTable { .. } | Restore { .. })
 }
 
 /// Where a table is, as the trail's DDL goes on. Its name may become another's.
@@ -88,7 +83,7 @@ impl Whereabouts {
             Some(before) if before == *self && !is_drop => Self::Named(table.clone()),
             Some(before) if before == *self => Self::Lost,
             None if has_name && is_drop => Self::Dropped(table.clone(), commit_scn),
-            _ if has_name && ddl.schema.iter().any(gives_or_takes_name) => Self::Lost,
+            _ if has_name && ddl.schema.iter().any(SchemaChange::gives_or_takes_name) => Self::Lost,
             _ => return,
         };
     }

@@ -62,6 +62,14 @@ pub enum SchemaChange {
 }
 
 impl SchemaChange {
+    /// Whether the table's name stands for another table afterwards, or for none.
+    pub fn gives_or_takes_name(&self) -> bool {
+        matches!(
+            self,
+            Self::Create | Self::Drop | Self::Replace | Self::RenameTable { .. } | Self::Restore { .. }
+        )
+    }
+
     /// What it has done to rows for which the trail has no change, if anything.
     pub fn unlogged_effect(&self) -> Option<String> {
         Some(match self {

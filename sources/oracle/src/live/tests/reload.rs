@@ -103,6 +103,27 @@ fn a_reload_that_is_due_follows_its_table_to_a_new_name() {
     }
 }
 
+#[test]
+fn a_table_that_was_dropped_before_its_reload_is_loaded_when_it_comes_back() {
+    let (database, site) = (database(), Site::new("SNAPSHOT THREADS 1\nUNLOGGEDROWS RELOAD\nTABLE RT.*;"));
+    site.run(&database);
+    let table = database.state().engine.put(1, "B", 2).commit(1).table("B");
+    {
+        let engine = &mut database.state().engine;
+        engine.ddl(table, "alter table RT.B truncate partition p1".into(), |table| {
+            _ = table.history.remove(&1)
+        });
+        engine.ddl(table, "drop table RT.B".into(), |table| table.is_dropped = true);
+    }
+    site.run(&database);
+    let flashback = "flashback table RT.B to before drop".into();
+    database.state().engine.ddl(table, flashback, |table| table.is_dropped = false);
+    site.run(&database);
+    let replay = site.replay("dirdat/or");
+    assert_eq!(replay.records[2..], ["insert B 2", "ddl B", "ddl B", "ddl B", "truncate B", "read B 2"]);
+    assert_eq!(replay.tables, database.state().engine.contents());
+}
+
 /// Takes table B.
 struct Seen(Vec<String>);
 
