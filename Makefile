@@ -57,8 +57,8 @@ soak-simulation:
 
 soak-referee:
 	@tests/support/prerequisites python3 sqlite3
-	$(STOP_SERVICES); REDOTRAIL_SEEDS=0..5000 $(LONG_TEST) e2e -- referee:: --skip referee::postgres --test-threads 4
-	$(STOP_SERVICES); REDOTRAIL_SEEDS=0..500 $(LONG_TEST) e2e referee::postgres
+	$(STOP_SERVICES); REDOTRAIL_SEEDS=0..5000 $(LONG_TEST) e2e -- referee:: --skip referee::postgres --skip referee::cascades --test-threads 4
+	$(STOP_SERVICES); REDOTRAIL_SEEDS=0..500 $(LONG_TEST) e2e -- referee::postgres referee::cascades
 
 soak-damage:
 	$(LONG_TEST) storage

@@ -11,6 +11,8 @@ pub enum Refusal {
     Duplicate(Error),
     /// A foreign key is violated.
     Reference(Error),
+    /// A foreign key's action meets a row that must stay. No one change is at fault.
+    Cascade(Error),
     Other(Error),
 }
 
@@ -53,12 +55,15 @@ impl Refusal {
 
     /// Whether a constraint has failed that the source may have checked only after further changes.
     pub fn may_pass(&self) -> bool {
-        matches!(self, Self::Duplicate(_) | Self::Reference(_))
+        matches!(self, Self::Duplicate(_) | Self::Reference(_) | Self::Cascade(_))
     }
 
     pub fn error(&self) -> &Error {
-        let (Self::Missing(error) | Self::Duplicate(error) | Self::Reference(error) | Self::Other(error)) =
-            self;
+        let (Self::Missing(error)
+        | Self::Duplicate(error)
+        | Self::Reference(error)
+        | Self::Cascade(error)
+        | Self::Other(error)) = self;
         error
     }
 

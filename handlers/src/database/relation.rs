@@ -59,19 +59,44 @@ impl Index {
     }
 }
 
+/// What a foreign key does to the rows that refer to a changed one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ReferentialAction {
+    NoAction,
+    Restrict,
+    Cascade,
+    /// To NULL or to their default.
+    Set,
+}
+
+impl ReferentialAction {
+    fn from_initial(initial: &str) -> Self {
+        match initial {
+            "R" => Self::Restrict,
+            "C" => Self::Cascade,
+            "S" => Self::Set,
+            _ => Self::NoAction,
+        }
+    }
+
+    pub fn changes_rows(self) -> bool {
+        matches!(self, Self::Cascade | Self::Set)
+    }
+}
+
 /// A foreign key.
 pub struct Link {
     pub child: Relation,
     pub parent: Relation,
-    /// Whether a change of the parent does more than have the key checked: it cascades, sets or restricts.
-    pub has_action: bool,
+    pub on_update: ReferentialAction,
+    pub on_delete: ReferentialAction,
     /// Each of the child's columns, with the parent's that it refers to.
     pub columns: Vec<(String, String)>,
 }
 
 impl Link {
-    /// From a row for each column: the child's schema and name, the parent's, 1 if it has an action, the key's
-    /// number, and the two columns. An empty schema is none.
+    /// From a row for each column: the child's schema and name, the parent's, the initials of the actions on
+    /// update and on delete, the key's number, and the two columns. An empty schema is none.
     pub fn from_rows(rows: &[Vec<String>]) -> Vec<Self> {
         let relation = |names: &[String]| Relation {
             schema: Some(names[0].clone()).filter(|schema| !schema.is_empty()),
@@ -80,10 +105,16 @@ impl Link {
         let link = |rows: &[Vec<String>]| Self {
             child: relation(&rows[0]),
             parent: relation(&rows[0][2..]),
-            has_action: rows[0][4] == "1",
-            columns: rows.iter().map(|row| (row[6].clone(), row[7].clone())).collect(),
+            on_update: ReferentialAction::from_initial(&rows[0][4]),
+            on_delete: ReferentialAction::from_initial(&rows[0][5]),
+            columns: rows.iter().map(|row| (row[7].clone(), row[8].clone())).collect(),
         };
-        rows.chunk_by(|one, next| one[..6] == next[..6]).map(link).collect()
+        rows.chunk_by(|one, next| one[..7] == next[..7]).map(link).collect()
+    }
+
+    /// Whether a change of the parent does more than have the key checked: it cascades, sets or restricts.
+    pub fn has_action(&self) -> bool {
+        [self.on_update, self.on_delete] != [ReferentialAction::NoAction; 2]
     }
 }
 

@@ -68,10 +68,13 @@ impl Lane {
             }
             Some(Verdict::Open) => Interruption::Culprit,
             Some(Verdict::Transaction(span, table)) => {
-                let error = self.in_handler(error).at("this change or an earlier one of its transaction").hint(format!(
-                    "Mend the cause and start again. To go on without the transaction: replicat run {} --skip-transaction",
+                let hint = format!(
+                    "{} To go on without the transaction: replicat run {} --skip-transaction",
+                    error.next_step().unwrap_or("Mend the cause and start again."),
                     self.shared.group()
-                ));
+                );
+                let error =
+                    self.in_handler(error).at("this change or an earlier one of its transaction").hint(hint);
                 self.shared.fault(&self.open.transaction, span, &self.tables[table.0].source.name, error)
             }
             Some(Verdict::Operation(..)) | None => Interruption::Failed(self.in_handler(error)),

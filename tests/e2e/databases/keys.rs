@@ -12,9 +12,6 @@ on_both!(
     rows_that_differ_only_in_a_lob_stop_until_its_old_value_is_known,
     a_trigger_sees_each_change_of_a_hot_row,
     a_key_with_a_null_in_it_shifts,
-    a_deleted_parent_that_leaves_no_children_needs_no_spare_value,
-    children_stay_with_a_key_that_passes_from_a_deleted_row_to_another,
-    a_tree_that_a_cascade_deletes_leaves_its_unique_values_to_new_rows,
     with_only_keys_to_go_by_the_older_of_two_rows_moves_on,
 );
 
@@ -105,71 +102,6 @@ fn a_key_with_a_null_in_it_shifts(site: &Site) {
     site.deliver(0);
     assert_eq!(site.sql(ALL_STEPS), ["2|NULL|1", "3|NULL|2", "4|NULL|3", "9|NULL|9"]);
     site.home.ok("replicat compare rep");
-}
-
-fn children_stay_with_a_key_that_passes_from_a_deleted_row_to_another(site: &Site) {
-    let steps = table("APP.STEPS(ID NUMBER(9) KEY, CODE NUMBER(9))");
-    let lines = table("APP.LINES(ID NUMBER(9) KEY, STEP NUMBER(9))");
-    let schema = site.pick("", "CREATE SCHEMA app; SET search_path = app;");
-    for (referred, swapped, heir) in
-        [("steps", ["2|1", "1|2"], "1|2"), ("steps (CODE)", ["1|2", "2|1"], "2|1")]
-    {
-        for is_heir_new in [false, true] {
-            let site = site.another();
-            site.configure("MAP APP.*, TARGET APP.*;", MIRROR);
-            let mut trail = site.trail();
-            site.sql(&format!(
-                "{schema} CREATE TABLE steps (id integer PRIMARY KEY, code integer UNIQUE);
-                 CREATE TABLE lines (id integer PRIMARY KEY, step integer REFERENCES {referred} ON DELETE CASCADE DEFERRABLE)"
-            ));
-            trail.commit(&[insert(&steps, "1|1"), insert(&lines, "7|1")]);
-            site.deliver(0);
-            trail.commit(&[insert(&steps, "2|2"), insert(&lines, "8|2")]);
-            if !is_heir_new {
-                site.deliver(0);
-            }
-            trail.commit(&[update(&steps, "1|1", swapped[0]), update(&steps, "2|2", swapped[1])]);
-            trail.commit(&[delete(&lines, "8|2"), delete(&steps, swapped[0])]);
-            site.deliver(0);
-            assert_eq!([site.sql("SELECT * FROM steps"), site.sql("SELECT * FROM lines")], [[heir], ["7|1"]]);
-        }
-    }
-}
-
-fn a_deleted_parent_that_leaves_no_children_needs_no_spare_value(site: &Site) {
-    let steps = table("APP.STEPS(ID NUMBER(9) KEY, CODE NUMBER(9))");
-    let lines = table("APP.LINES(ID NUMBER(9) KEY, STEP NUMBER(9))");
-    for referred in ["steps", "steps (code)"] {
-        let (site, schema) = (site.another(), site.pick("", "CREATE SCHEMA app; SET search_path = app;"));
-        site.configure("MAP APP.*, TARGET APP.*;", MIRROR);
-        site.sql(&format!(
-            "{schema} CREATE TABLE steps (id integer PRIMARY KEY, code integer UNIQUE CHECK (code = 1));
-             CREATE TABLE lines (id integer PRIMARY KEY, step integer REFERENCES {referred} ON DELETE CASCADE)"
-        ));
-        let mut trail = site.trail();
-        trail.commit(&[insert(&steps, "1|1"), insert(&lines, "7|1")]);
-        site.deliver(0);
-        // PostgreSQL logs a cascade after its cause.
-        trail.commit(&[delete(&steps, "1|1"), delete(&lines, "7|1"), insert(&steps, "3|1")]);
-        site.deliver(0);
-        assert_eq!(site.sql("SELECT *, (SELECT count(*) FROM lines) FROM steps"), ["3|1|0"]);
-    }
-}
-
-fn a_tree_that_a_cascade_deletes_leaves_its_unique_values_to_new_rows(site: &Site) {
-    let steps = table("APP.STEPS(ID NUMBER(9) KEY, CODE NUMBER(9), UP NUMBER(9))");
-    let schema = site.pick("", "CREATE SCHEMA app; SET search_path = app;");
-    site.configure("MAP APP.*, TARGET APP.*;", MIRROR);
-    site.sql(&format!(
-        "{schema} CREATE TABLE steps (id integer PRIMARY KEY, code integer UNIQUE, up integer REFERENCES steps ON DELETE CASCADE)"
-    ));
-    let (mut trail, tree) = (site.trail(), ["1|10|1", "2|20|1", "3|30|2"]);
-    trail.commit(&tree.map(|row| insert(&steps, row)));
-    site.deliver(0);
-    trail.commit(&tree.map(|row| delete(&steps, row)));
-    trail.commit(&[insert(&steps, "4|10|4"), insert(&steps, "5|20|4")]);
-    site.deliver(0);
-    assert_eq!(site.sql(ALL_STEPS), ["4|10|4", "5|20|4"]);
 }
 
 #[test]

@@ -12,6 +12,7 @@ macro_rules! on_both {
     };
 }
 
+mod cascades;
 mod change_tables;
 mod compare;
 mod connecting;

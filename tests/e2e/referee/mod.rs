@@ -3,6 +3,7 @@
 //!
 //! Its judgement uses none of the product's crates. `REDOTRAIL_SEEDS=7..8` runs one seed.
 
+mod cascades;
 mod history;
 mod oracle;
 mod postgres;

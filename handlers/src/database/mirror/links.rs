@@ -22,28 +22,28 @@ pub struct Standing {
 #[derive(Default)]
 pub struct Links {
     tables: HashMap<String, Standing>,
-    /// Of each parent, the foreign keys with an action.
-    acting: HashMap<String, Vec<Link>>,
+    /// Of each parent, the foreign keys that refer to it, each with its child.
+    referring: HashMap<String, Vec<(String, Link)>>,
 }
 
 impl Links {
     pub fn read(connection: &mut dyn Connection) -> Result<Self> {
         let (dialect, mut tables) = (connection.dialect(), HashMap::<String, Standing>::default());
         let mut parents = HashMap::<String, Vec<String>>::default();
-        let mut acting = HashMap::<String, Vec<Link>>::default();
+        let mut referring = HashMap::<String, Vec<(String, Link)>>::default();
         for link in connection.links()? {
             let (child, parent) = (dialect.identity(&link.child), dialect.identity(&link.parent));
             let standing = tables.entry(parent.clone()).or_default();
-            (standing.is_parent, standing.has_actions) = (true, standing.has_actions || link.has_action);
+            (standing.is_parent, standing.has_actions) = (true, standing.has_actions || link.has_action());
             standing.refers_to_itself |= child == parent;
             tables.entry(child.clone()).or_default().is_child = true;
-            if link.has_action {
-                acting.entry(parent.clone()).or_default().push(link);
-            }
+            referring.entry(parent.clone()).or_default().push((child.clone(), link));
             parents.entry(child).or_default().push(parent);
         }
         // A table gets its rank when all that it refers to have theirs, or are waiting for it.
         let (mut waiting, mut rank) = (Vec::from_iter(tables.keys().map(|table| (table.clone(), false))), 0);
+        // So that tables which refer to each other have the same order at each start.
+        waiting.sort_unstable();
         let mut seen = foldhash::HashSet::default();
         while let Some((table, is_due)) = waiting.pop() {
             if is_due {
@@ -55,14 +55,14 @@ impl Links {
                 waiting.extend(above.into_iter().map(|parent| (parent, false)));
             }
         }
-        Ok(Self { tables, acting })
+        Ok(Self { tables, referring })
     }
 
     pub fn of(&self, table: &str) -> Standing {
         self.tables.get(table).copied().unwrap_or_default()
     }
 
-    pub fn acting_from(&self, parent: &str) -> &[Link] {
-        self.acting.get(parent).map_or(&[], Vec::as_slice)
+    pub fn to(&self, parent: &str) -> &[(String, Link)] {
+        self.referring.get(parent).map_or(&[], Vec::as_slice)
     }
 }

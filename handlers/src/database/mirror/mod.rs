@@ -3,6 +3,7 @@
 //! Changes gather in a [`Run`], whose net effect is applied in sets. If the target refuses that, the loop delivers
 //! them again and `singly` takes them one by one, so that each refusal has its change.
 
+mod cascades;
 mod courier;
 mod ddl;
 mod finding;
@@ -15,6 +16,7 @@ mod statement;
 mod tables;
 mod untangle;
 
+use cascades::Cascades;
 use finding::Finder;
 use foldhash::HashMap;
 use links::Links;
@@ -24,22 +26,24 @@ use run::Run;
 use settle::Plans;
 use statement::Action;
 use tables::Schema;
-use trail::model::{Op, TransactionKind};
+use trail::model::{Op, Row, TransactionKind};
 use trail::{Error, Result};
 
 use super::address::Target;
+use super::connection::Cause;
 use super::handler::{Applier, DatabaseHandler};
 use super::session::Session;
 use crate::net_effect::{Added, Doubts, Input};
 use crate::partial_rows::{self, MISSING};
-use crate::{Context, Handler, Operation, TableId, TablePolicy, Written};
+use crate::{Blame, Context, Handler, Operation, TableId, TablePolicy, Written};
 
 /// Definitions that share a table cannot share a run. After so many runs have ended for that, it is cheaper to have none.
 const MOST_TURNS: u32 = 100;
 
 pub fn build(scope: &Scope<'_>, context: &Context<'_>, _: &mut Findings) -> Option<Box<dyn Handler>> {
     let target = Target::read(scope, context.name, context.host)?;
-    let (plans, policies, links, doubts, keeps_order, turns, is_in_transaction) = Default::default();
+    let (plans, policies, links, cascades, doubts, keeps_order, turns, is_in_transaction) =
+        Default::default();
     let mirror = Mirror {
         schema: Schema(target.schema.clone()),
         partial_insert_key: (!partial_rows::are_accepted(scope)).then(|| scope.full_key(MISSING)),
@@ -47,6 +51,7 @@ pub fn build(scope: &Scope<'_>, context: &Context<'_>, _: &mut Findings) -> Opti
         plans,
         policies,
         links,
+        cascades,
         doubts,
         keeps_order,
         turns,
@@ -62,6 +67,7 @@ struct Mirror {
     plans: Plans,
     policies: HashMap<TableId, TablePolicy>,
     links: Links,
+    cascades: Cascades,
     run: Run,
     doubts: Doubts,
     /// Whether each change is applied in its turn, as a trigger needs.
@@ -85,7 +91,19 @@ fn own_step<'a>(operation: &Operation<'a>) -> (Action, Work<'a>) {
 
 impl Mirror {
     fn settle(&mut self, session: &mut Session, is_final: bool) -> Result<bool> {
+        // A cascade's own changes may be still to come.
+        if !is_final && !self.cascades.is_empty() {
+            return Ok(self.run.net.is_empty());
+        }
         self.run.settle(session, &mut self.plans, &mut self.links, is_final)
+    }
+
+    /// Fails at an update that was excused for a delete which has not come.
+    fn check_excused(&mut self, session: &mut Session) -> Result<()> {
+        let Some((position, table, key)) = self.cascades.first_owed() else { return Ok(()) };
+        let plan = self.plans.get_mut(&table).expect("it has had a change since the last DDL");
+        session.blame = Some(Blame::Operation(position, table));
+        Err(plan.refusal(Row::parse(key).unwrap_or_default(), Cause::Count(0)).into_error())
     }
 
     /// Ends the run if it has the operation's table under another definition.
@@ -165,6 +183,7 @@ impl Applier for Mirror {
             self.settle(session, true)?;
         }
         if op == Op::Ddl {
+            self.check_excused(session)?;
             return self.follow_ddl(session, operation).map(|()| Written::Taken);
         }
         if !self.plans.contains_key(&id) && !self.plan(session, operation)? {
@@ -182,8 +201,13 @@ impl Applier for Mirror {
             _ => {}
         }
         let is_row = matches!(op, Op::Insert | Op::Update | Op::Delete);
-        if singly || is_row && (self.run.is_careful || self.keeps_order && plan.policy.handles_collisions) {
-            return self.write_singly(session, operation);
+        self.cascades.follow(&self.links, plan, operation.change);
+        let may_miss_row = || plan.policy.handles_collisions || op != Op::Insert && self.cascades.reach(plan);
+        if singly || is_row && (self.run.is_careful || self.keeps_order && may_miss_row()) {
+            return Ok(match self.write_singly(session, operation)? {
+                Written::Rejected(refusal) => self.cascades.excuse(&self.plans[&id], operation, refusal),
+                other => other,
+            });
         }
         let may_hide_duplicate = || !plan.enforces_key && plan.identity.moves(operation.change);
         if is_row && (!self.keeps_order || may_hide_duplicate() || !self.settle(session, false)?) {
@@ -193,7 +217,8 @@ impl Applier for Mirror {
     }
 
     fn end_transaction(&mut self, session: &mut Session) -> Result<()> {
-        (self.is_in_transaction, self.doubts) = Default::default();
+        self.check_excused(session)?;
+        (self.is_in_transaction, self.cascades, self.doubts) = Default::default();
         self.run.net.end_transaction();
         if self.run.is_due(true) { self.settle(session, true).map(drop) } else { Ok(()) }
     }
@@ -201,6 +226,9 @@ impl Applier for Mirror {
     fn before_commit(&mut self, session: &mut Session) -> Result<bool> {
         self.turns = 0;
         let is_part = self.is_in_transaction;
-        Ok(self.settle(session, !is_part)? && (!is_part || session.connection()?.may_commit()?))
+        // After a new start inside the transaction, its cascades would not be known.
+        Ok(self.cascades.is_empty()
+            && self.settle(session, !is_part)?
+            && (!is_part || session.connection()?.may_commit()?))
     }
 }

@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use trail::model::Row;
 use trail::{Error, Kind as ErrorKind, Result};
 
+use super::cascades::HINT;
 use super::courier::Courier;
 use super::links::{Links, Standing};
 use super::plan::{Plan, Work};
@@ -13,6 +14,7 @@ use crate::TableId;
 use crate::database::batch::Batch;
 use crate::database::connection::{Cause, Connection};
 use crate::database::refusal::{Refusal, tentatively};
+use crate::database::relation::Link;
 use crate::net_effect::{Blame, Effect, Kind, NetEffect, collision};
 use crate::row_faults;
 
@@ -64,6 +66,7 @@ impl Settlement<'_> {
                     Err(fault) => return Ok(Err(fault)),
                 }
             }
+            tangled.extend(self.may_move_written_rows(table).then_some(table));
         }
         let may_be_entangled =
             self.net.changes() > 1 && self.net.tables().any(|table| self.is_entangled(table));
@@ -75,7 +78,10 @@ impl Settlement<'_> {
             false => Err(Refusal::Duplicate(Error::data("rows take one another's keys"))),
         };
         let outcome = match outcome {
-            Err(refusal) if refusal.may_pass() && (may_be_entangled || !tangled.is_empty()) => {
+            Err(refusal)
+                if (refusal.may_pass() || self.may_be_cascaded(&refusal))
+                    && (may_be_entangled || !tangled.is_empty()) =>
+            {
                 // A cascade that was added meanwhile must not meet a row that is only lifted out.
                 *self.links = Links::read(connection)?;
                 tentatively(connection, |connection| self.at_once(connection, &tangled))?
@@ -86,6 +92,25 @@ impl Settlement<'_> {
             Err(refusal) if refusal.error().kind() != ErrorKind::Data => Err(refusal.into_error()),
             other => Ok(other.map_err(|refusal| (refusal, None))),
         }
+    }
+
+    /// Whether a row may be missing only because a foreign key's action has met it first.
+    fn may_be_cascaded(&self, refusal: &Refusal) -> bool {
+        matches!(refusal, Refusal::Missing(_))
+            && self.net.tables().any(|table| self.standing(table).has_actions)
+    }
+
+    /// Whether an update's action may meet rows that are written before it, as tables which refer to each other are.
+    /// Such a row may already refer to the next holder of the old key.
+    fn may_move_written_rows(&self, table: TableId) -> bool {
+        let (plan, rank) = (&self.plans[&table], self.standing(table).rank);
+        let is_key = |name: &String| plan.identifying().any(|(_, column)| column.name == *name);
+        let may_move = |(child, link): &(String, Link)| {
+            link.on_update.changes_rows()
+                && self.links.of(child).rank <= rank
+                && (self.net.has_moves(table) || !link.columns.iter().all(|(_, referred)| is_key(referred)))
+        };
+        self.net.changes() > 1 && plan.identity.has_key() && self.links.to(&plan.name).iter().any(may_move)
     }
 
     /// Says whether the table has a tangled move, unless two of its rows are left on one key.
@@ -245,7 +270,7 @@ impl Settlement<'_> {
 
     /// After `failure`: applies the effects one by one, each as soon as the target takes it, to see which is left.
     pub fn find_culprit(&mut self, connection: &mut dyn Connection, failure: Refusal) -> Result<Fault> {
-        if self.net.changes() > MOST_SUSPECTS {
+        if self.net.changes() > MOST_SUSPECTS || matches!(failure, Refusal::Cascade(_)) {
             return Ok((failure, None));
         }
         let mut suspects = Vec::new();
@@ -279,6 +304,8 @@ impl Settlement<'_> {
         let explained = |(blame, table, _, refusal): (Blame, TableId, Batch, Option<Refusal>)| {
             let plan = &self.plans[&table];
             Some(match refusal? {
+                // Each row was there when its change was added.
+                refusal if self.may_be_cascaded(&refusal) && self.standing(table).is_child => return None,
                 Refusal::Missing(_) if plan.identity.has_opaque_columns() => (
                     Refusal::Missing(row_faults::ambiguity(&plan.table)),
                     Some((Blame { is_only_change: true, ..blame }, table)),
@@ -301,6 +328,9 @@ impl Settlement<'_> {
         };
         Ok(match left.iter().position(is_guilty) {
             Some(index) => left.swap_remove(index),
+            None if self.may_be_cascaded(&failure) => {
+                (Refusal::Missing(failure.into_error().hint(HINT)), None)
+            }
             None => (failure, None),
         })
     }

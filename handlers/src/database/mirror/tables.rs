@@ -80,7 +80,7 @@ fn apply_before_reload(
 pub fn check_emptying(connection: &mut dyn Connection, relation: &Relation, is_reset: bool) -> Result<()> {
     let dialect = connection.dialect();
     let name = dialect.identity(relation);
-    for link in connection.links()?.into_iter().filter(|link| is_reset || link.has_action) {
+    for link in connection.links()?.into_iter().filter(|link| is_reset || link.has_action()) {
         let is_child = dialect.identity(&link.parent) == name && dialect.identity(&link.child) != name;
         if is_child && TargetTable::look_up(connection, link.child.clone())?.has_rows(connection)? {
             let (table, child) = (relation.sql(), link.child.sql());
@@ -96,7 +96,7 @@ pub fn check_emptying(connection: &mut dyn Connection, relation: &Relation, is_r
 
 impl Mirror {
     pub(super) fn follow_ddl(&mut self, session: &mut Session, operation: &Operation<'_>) -> Result<()> {
-        use SchemaChange::{Create, Drop, RenameTable, Restore};
+        use SchemaChange::{Create, Drop, RenameColumn, RenameTable, Restore};
         let (schema, connection) = (&operation.change.schema, session.connection()?);
         let (name, former) = (&operation.table.name, operation.former_name());
         self.plans.retain(|_, plan| plan.table.name != *name && Some(&plan.table.name) != former.as_ref());
@@ -107,7 +107,11 @@ impl Mirror {
                 return Ok(());
             }
         }
-        self.plan(session, operation).map(drop)
+        self.plan(session, operation)?;
+        if schema.iter().any(|change| matches!(change, RenameColumn { .. })) {
+            self.links = Links::read(session.connection()?)?;
+        }
+        Ok(())
     }
 
     /// Makes the target fit the operation's definition, and plans for it. `false` if there is no table yet.

@@ -32,7 +32,8 @@ const INDEXES: &str = "SELECT c.relname, indisunique::int, (indpred IS NULL AND 
     LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = number \
     WHERE indrelid = to_regclass($1) AND place <= indnkeyatts ORDER BY indexrelid, place";
 /// A key of a partition counts for its table.
-const LINKS: &str = "SELECT cs.nspname, c.relname, ps.nspname, p.relname, (confupdtype <> 'a' OR confdeltype <> 'a')::int, \
+const LINKS: &str = "SELECT cs.nspname, c.relname, ps.nspname, p.relname, \
+    translate(confupdtype::text, 'arcnd', 'NRCSS'), translate(confdeltype::text, 'arcnd', 'NRCSS'), \
     k.oid::text, ca.attname, pa.attname FROM pg_constraint k CROSS JOIN unnest(conkey, confkey) AS pair(child, parent) \
     JOIN pg_attribute ca ON ca.attrelid = conrelid AND ca.attnum = child \
     JOIN pg_attribute pa ON pa.attrelid = confrelid AND pa.attnum = parent \

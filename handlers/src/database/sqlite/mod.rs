@@ -23,8 +23,9 @@ const INDEXES: &str = "SELECT i.name, i.\"unique\", NOT i.partial, c.name \
     FROM pragma_index_list($1) i, pragma_index_info(i.name) c UNION ALL \
     SELECT '', 1, 1, name FROM pragma_table_info($1) \
     WHERE pk > 0 AND NOT EXISTS (SELECT 1 FROM pragma_index_list($1) WHERE origin = 'pk')";
+const REFERENCE_FAILED: &str = "FOREIGN KEY constraint failed";
 /// A key that names no columns refers to the primary key.
-const LINKS: &str = "SELECT '', t.name, '', k.\"table\", k.on_update <> 'NO ACTION' OR k.on_delete <> 'NO ACTION', k.id, k.\"from\", \
+const LINKS: &str = "SELECT '', t.name, '', k.\"table\", substr(k.on_update, 1, 1), substr(k.on_delete, 1, 1), k.id, k.\"from\", \
     (SELECT name FROM pragma_table_info(k.\"table\") WHERE coalesce(name = k.\"to\" COLLATE NOCASE, pk = k.seq + 1)) \
     FROM (SELECT name FROM sqlite_master WHERE type = 'table' AND sql LIKE '%REFERENCES%') t, \
     pragma_foreign_key_list(t.name) k ORDER BY t.name, k.id";
@@ -77,6 +78,10 @@ impl Sqlite {
                 Cause::Duplicate(error)
             }
             Some(ffi::SQLITE_CONSTRAINT_FOREIGNKEY) => Cause::Reference(error),
+            // RESTRICT is a trigger of SQLite's own.
+            Some(ffi::SQLITE_CONSTRAINT_TRIGGER) if cause.to_string() == REFERENCE_FAILED => {
+                Cause::Reference(error)
+            }
             _ => Cause::Other(error),
         }
     }
@@ -145,7 +150,7 @@ impl Connection for Sqlite {
         if !is_last {
             self.earlier_violations = Some(earlier);
         } else if self.violated().map_err(Cause::Other)? > earlier {
-            let cause = format!("SQLite file {}: FOREIGN KEY constraint failed", self.file.display());
+            let cause = format!("SQLite file {}: {REFERENCE_FAILED}", self.file.display());
             return Err(Cause::Reference(Error::data(cause)));
         }
         Ok(counts)
