@@ -64,10 +64,13 @@ pub trait Connection: Send {
         Ok(())
     }
 
-    /// `false` if a deferred constraint is known to fail a commit now.
-    fn may_commit(&mut self) -> Result<bool> {
-        Ok(true)
+    /// Runs the checks that were put off, if they pass. PostgreSQL alters and indexes no table that has some waiting.
+    fn run_deferred_checks(&mut self) -> Result<()> {
+        Ok(())
     }
+
+    /// `false` if a deferred constraint is known to fail a commit now.
+    fn may_commit(&mut self) -> Result<bool>;
 
     /// For after a table has been altered.
     fn forget_statements(&mut self);

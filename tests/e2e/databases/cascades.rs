@@ -1,6 +1,6 @@
 //! Foreign keys of the target that cascade. PostgreSQL logs a cascade after its cause, and Oracle before.
 
-use testkit::{delete, insert, table, update};
+use testkit::{ddl, delete, insert, table, update};
 
 use super::{MIRROR, Site};
 
@@ -10,6 +10,9 @@ on_both!(
     a_tree_that_a_cascade_deletes_leaves_its_unique_values_to_new_rows,
     a_cascade_that_the_trail_has_too_is_applied_once,
     a_row_that_no_cascade_explains_is_still_missed,
+    a_missing_row_of_another_parent_is_not_taken_for_a_cascade,
+    a_part_of_a_transaction_ends_only_where_deferred_keys_hold,
+    a_table_with_deferred_checks_waiting_is_altered_and_indexed,
     restrict_lets_one_statement_delete_a_parent_before_its_child,
     a_cascade_does_not_take_along_the_children_of_a_keys_next_holder,
     a_child_that_leaves_a_deleted_parent_keeps_its_own_children,
@@ -87,6 +90,61 @@ fn a_row_that_no_cascade_explains_is_still_missed(site: &Site) {
         site.deliver(0);
         assert_eq!([site.sql(ALL_STEPS), site.sql("SELECT * FROM lines")], [["2|b"], ["8|NULL"]]);
     }
+}
+
+fn a_missing_row_of_another_parent_is_not_taken_for_a_cascade(site: &Site) {
+    let (steps, lines) = (table(STEPS), table(LINES));
+    site.configure("MAP APP.*, TARGET APP.*;", MIRROR);
+    make_tables(
+        site,
+        "CREATE TABLE steps (id integer PRIMARY KEY, what text);
+         CREATE TABLE lines (id integer PRIMARY KEY, step integer REFERENCES steps ON DELETE CASCADE)",
+    );
+    let mut trail = site.trail();
+    trail.commit(&[
+        insert(&steps, "1|a"),
+        insert(&steps, "2|b"),
+        insert(&lines, "7|1"),
+        insert(&lines, "8|2"),
+    ]);
+    site.deliver(0);
+    site.sql("UPDATE lines SET id = 9 WHERE id = 8");
+    trail.commit(&[delete(&steps, "1"), delete(&lines, "7"), delete(&lines, "8")]);
+    site.deliver(1).says(&["APP.LINES", "ID=8", "missing"]);
+    assert_eq!(site.sql(ALL_STEPS), ["1|a", "2|b"]);
+}
+
+fn a_part_of_a_transaction_ends_only_where_deferred_keys_hold(site: &Site) {
+    make_tables(
+        site,
+        "CREATE TABLE steps (id integer PRIMARY KEY, what text); CREATE TABLE lines \
+         (id integer PRIMARY KEY, step integer REFERENCES steps ON DELETE CASCADE DEFERRABLE INITIALLY DEFERRED)",
+    );
+    site.configure("GROUPTRANSOPS 1\nMAXTRANSOPS 1", MIRROR);
+    let (mut trail, steps, lines) = (site.trail(), table(STEPS), table(LINES));
+    trail.commit(&[insert(&lines, "7|1"), insert(&steps, "1|a")]);
+    trail.commit(&[update(&steps, "1|a", "0|a"), update(&lines, "7|1", "7|0")]);
+    site.deliver(0);
+    assert_eq!(site.sql("SELECT * FROM steps, lines"), ["0|a|7|0"]);
+}
+
+fn a_table_with_deferred_checks_waiting_is_altered_and_indexed(site: &Site) {
+    make_tables(
+        site,
+        "CREATE TABLE steps (id integer PRIMARY KEY, what text);
+         CREATE TABLE lines (n integer, step integer REFERENCES steps DEFERRABLE INITIALLY DEFERRED)",
+    );
+    site.configure("", MIRROR);
+    let (mut trail, steps) = (site.trail(), table(STEPS));
+    let lines = table("APP.LINES(N NUMBER(9), STEP NUMBER(9))");
+    let wider = table("APP.LINES(N NUMBER(9), STEP NUMBER(9), NOTE VARCHAR2(9))");
+    trail.commit(&[insert(&steps, "1|a"), insert(&lines, "7|1")]);
+    trail.commit(&[ddl(&wider, "alter table lines add note varchar2(9)")]);
+    // More than a first run holds, so that they are written before the table needs its index.
+    trail.commit(&(100..1200).map(|n| insert(&wider, &format!("{n}|1|x"))).collect::<Vec<_>>());
+    trail.commit(&[update(&wider, "7|1|NULL", "7|2|y"), insert(&steps, "2|b")]);
+    site.deliver(0).says(&["made an index"]);
+    assert_eq!(site.sql("SELECT * FROM lines WHERE n < 100"), ["7|2|y"]);
 }
 
 fn restrict_lets_one_statement_delete_a_parent_before_its_child(site: &Site) {

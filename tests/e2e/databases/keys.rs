@@ -105,21 +105,6 @@ fn a_key_with_a_null_in_it_shifts(site: &Site) {
 }
 
 #[test]
-fn a_part_of_a_transaction_ends_only_where_deferred_keys_hold() {
-    let (site, lines) = (Site::postgres("shared"), table("APP.LINES(ID NUMBER(9) KEY, STEP NUMBER(9))"));
-    site.sql(
-        "CREATE SCHEMA app; CREATE TABLE app.steps (id integer PRIMARY KEY, what text); CREATE TABLE app.lines \
-         (id integer PRIMARY KEY, step integer REFERENCES app.steps ON DELETE CASCADE DEFERRABLE INITIALLY DEFERRED)",
-    );
-    site.configure("GROUPTRANSOPS 1\nMAXTRANSOPS 1", MIRROR);
-    let (mut trail, steps) = (site.trail(), table(STEPS));
-    trail.commit(&[insert(&lines, "7|1"), insert(&steps, "1|a")]);
-    trail.commit(&[update(&steps, "1|a", "0|a"), update(&lines, "7|1", "7|0")]);
-    site.deliver(0);
-    assert_eq!(site.sql("SELECT * FROM steps, lines"), ["0|a|7|0"]);
-}
-
-#[test]
 fn dates_shift_under_a_trigger_and_an_identity_takes_the_sources_values() {
     let (site, days) = (Site::postgres("shared"), table("APP.DAYS(DAY DATE KEY, N NUMBER(9))"));
     site.sql(

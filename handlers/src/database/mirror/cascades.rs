@@ -1,7 +1,8 @@
 //! What the target's foreign keys may have done ahead of the trail, in the current source transaction.
 //!
 //! PostgreSQL logs a cascade after its cause. A target with the same foreign key has run its own by then. A net effect
-//! that holds both puts the children first. Change by change, the rows that are gone already must be excused.
+//! that holds both puts the children first. A trigger needs each change in its turn, so there the rows that are gone
+//! already must be excused.
 
 use foldhash::{HashMap, HashSet};
 use trail::model::{Change, Op, RowBuf};
@@ -15,7 +16,7 @@ use crate::{Operation, TableId, Written};
 
 pub const HINT: &str = "A foreign key in the target cascades or sets columns, and has changed rows ahead of the trail, \
     which has those changes too. Between mirrored tables, make such keys NO ACTION DEFERRABLE INITIALLY DEFERRED, and \
-    start again.";
+    start again. In SQLite, copy the rows to a new table that has such keys, and give it the name.";
 
 /// What actions may have done to one table.
 #[derive(Default)]
@@ -37,7 +38,7 @@ impl Cascades {
         self.tables.is_empty()
     }
 
-    pub fn reach(&self, plan: &Plan) -> bool {
+    pub fn reaches(&self, plan: &Plan) -> bool {
         self.tables.contains_key(&plan.name)
     }
 
@@ -115,7 +116,7 @@ impl Cascades {
     }
 }
 
-/// Without its old value, only a key's column is known to stay.
+/// A column whose old value is not logged may have changed, unless it is in the key.
 fn may_change(plan: &Plan, change: &Change<'_>, column: &str) -> bool {
     let mut all = plan.columns.iter().zip(cells(change.before).zip(cells(change.after))).enumerate();
     all.any(|(index, (own, (old, new)))| {

@@ -58,6 +58,7 @@ pub fn choose(
     }
     // The name stays with a table that is renamed, so its successor's needs another.
     let statement = format!("CREATE INDEX {stem}_{:08x} ON {} ({terms})", random()? as u32, table.sql());
+    connection.run_deferred_checks()?;
     connection.script("SAVEPOINT redotrail_index")?;
     match drop_own_indexes(connection, table).and_then(|()| connection.script(&statement)) {
         Ok(()) => {

@@ -58,6 +58,10 @@ impl Links {
         Ok(Self { tables, referring })
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.tables.is_empty()
+    }
+
     pub fn of(&self, table: &str) -> Standing {
         self.tables.get(table).copied().unwrap_or_default()
     }

@@ -8,10 +8,12 @@ mod courier;
 mod ddl;
 mod finding;
 mod links;
+mod making_way;
 mod plan;
 mod run;
 mod settle;
 mod singly;
+mod stage;
 mod statement;
 mod tables;
 mod untangle;
@@ -184,6 +186,9 @@ impl Applier for Mirror {
         }
         if op == Op::Ddl {
             self.check_excused(session)?;
+            if !self.links.is_empty() {
+                session.connection()?.run_deferred_checks()?;
+            }
             return self.follow_ddl(session, operation).map(|()| Written::Taken);
         }
         if !self.plans.contains_key(&id) && !self.plan(session, operation)? {
@@ -202,10 +207,13 @@ impl Applier for Mirror {
         }
         let is_row = matches!(op, Op::Insert | Op::Update | Op::Delete);
         self.cascades.follow(&self.links, plan, operation.change);
-        let may_miss_row = || plan.policy.handles_collisions || op != Op::Insert && self.cascades.reach(plan);
+        let may_miss_row =
+            || plan.policy.handles_collisions || op != Op::Insert && self.cascades.reaches(plan);
         if singly || is_row && (self.run.is_careful || self.keeps_order && may_miss_row()) {
             return Ok(match self.write_singly(session, operation)? {
-                Written::Rejected(refusal) => self.cascades.excuse(&self.plans[&id], operation, refusal),
+                Written::Rejected(refusal) if self.keeps_order => {
+                    self.cascades.excuse(&self.plans[&id], operation, refusal)
+                }
                 other => other,
             });
         }

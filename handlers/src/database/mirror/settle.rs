@@ -8,8 +8,9 @@ use super::cascades::HINT;
 use super::courier::Courier;
 use super::links::{Links, Standing};
 use super::plan::{Plan, Work};
+use super::stage::Stage;
 use super::statement::Action;
-use super::untangle::{self, Stage};
+use super::untangle;
 use crate::TableId;
 use crate::database::batch::Batch;
 use crate::database::connection::{Cause, Connection};
@@ -100,8 +101,8 @@ impl Settlement<'_> {
             && self.net.tables().any(|table| self.standing(table).has_actions)
     }
 
-    /// Whether an update's action may meet rows that are written before it, as tables which refer to each other are.
-    /// Such a row may already refer to the next holder of the old key.
+    /// Whether `ON UPDATE` may act on children that are written before their parent, as in a table that refers to
+    /// itself. If the parent's old key has passed to another row, the action would take that row's children along.
     fn may_move_written_rows(&self, table: TableId) -> bool {
         let (plan, rank) = (&self.plans[&table], self.standing(table).rank);
         let is_key = |name: &String| plan.identifying().any(|(_, column)| column.name == *name);
@@ -304,7 +305,7 @@ impl Settlement<'_> {
         let explained = |(blame, table, _, refusal): (Blame, TableId, Batch, Option<Refusal>)| {
             let plan = &self.plans[&table];
             Some(match refusal? {
-                // Each row was there when its change was added.
+                // The row was found when its change was held, so only an action can have taken it.
                 refusal if self.may_be_cascaded(&refusal) && self.standing(table).is_child => return None,
                 Refusal::Missing(_) if plan.identity.has_opaque_columns() => (
                     Refusal::Missing(row_faults::ambiguity(&plan.table)),

@@ -23,7 +23,11 @@ impl Mirror {
         operation: &Operation<'_>,
     ) -> Result<Written> {
         let (id, op) = (operation.table_id, operation.change.op);
-        if !self.run.net.is_empty() && (self.run.is_careful || !self.settle(session, false)?) {
+        // The rows that an action will meet are looked for before it runs, unless a trigger must see each change.
+        let awaits_action = !self.cascades.is_empty() && !self.keeps_order && !operation.is_last;
+        if awaits_action && matches!(op, Op::Insert | Op::Update | Op::Delete)
+            || !self.run.net.is_empty() && (self.run.is_careful || !self.settle(session, false)?)
+        {
             return self.hold(session, operation);
         }
         session.flush()?;

@@ -4,7 +4,7 @@ use trail::sql::quoted;
 
 use super::finding::Finder;
 use super::plan::Plan;
-use super::untangle::{GONE, KEPT, stage_of};
+use super::stage::{GONE, KEPT, stage_of};
 use crate::database::batch::{Statement, quoted_list};
 use crate::net_effect::Identity;
 

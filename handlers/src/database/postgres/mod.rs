@@ -254,6 +254,18 @@ impl Connection for Postgres {
         self.script("SET CONSTRAINTS ALL DEFERRED")
     }
 
+    fn run_deferred_checks(&mut self) -> Result<()> {
+        let checks =
+            "SAVEPOINT checks; SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED; RELEASE checks";
+        match self.script(checks) {
+            // The commit runs them again.
+            Err(error) if error.kind() == trail::Kind::Data => {
+                self.script("ROLLBACK TO checks; RELEASE checks")
+            }
+            other => other,
+        }
+    }
+
     fn may_commit(&mut self) -> Result<bool> {
         Ok(matches!(self.violations()?, Violations::First(None)))
     }

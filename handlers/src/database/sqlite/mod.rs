@@ -156,6 +156,23 @@ impl Connection for Sqlite {
         Ok(counts)
     }
 
+    fn may_commit(&mut self) -> Result<bool> {
+        let (mut unresolved, mut most) = (0, 0);
+        // SAFETY: the handle is open while `self` lives, and the call only writes the two numbers.
+        #[expect(unsafe_code, reason = "rusqlite has no `db_status`, and a check of all rows is too slow")]
+        let status = unsafe {
+            let handle = self.connection.handle();
+            ffi::sqlite3_db_status(
+                handle,
+                ffi::SQLITE_DBSTATUS_DEFERRED_FKS,
+                &raw mut unresolved,
+                &raw mut most,
+                0,
+            )
+        };
+        Ok(status == ffi::SQLITE_OK && unresolved == 0)
+    }
+
     fn forget_statements(&mut self) {
         self.connection.flush_prepared_statement_cache();
     }
