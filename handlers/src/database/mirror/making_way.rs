@@ -8,7 +8,7 @@ use super::links::Links;
 use super::plan::Plan;
 use super::stage::{
     Checked, FATE, GONE, KEPT, NUMBER, WAITING, columns_of, has_staged, is_among, is_same_row, is_taken,
-    of_row, origin, overtaken, run, stage_of, staged_rows,
+    mark, of_row, origin, overtaken, run, stage_of, staged_rows,
 };
 use crate::database::connection::{Connection, whole_number};
 use crate::database::refusal::{Refusal, tentatively};
@@ -62,8 +62,10 @@ pub fn release_children(
     if !has_staged(connection, child, KEPT, &leaves)? {
         return Ok(());
     }
+    mark(connection, child, KEPT, &leaves)?;
     let (table, stage, is_same) = (child.relation.sql(), stage_of(child), is_same_row(child));
     let free = || columns_of(child, &references).filter(|(index, _)| !child.identity.identifies(*index));
+    let mut is_released = false;
     // NULL first, as the new parent may not be there yet. Columns that refuse it get their new values.
     for is_null in [true, false].into_iter().filter(|_| free().next().is_some()) {
         let assignments = free().map(|(_, column)| quoted(&column.name)).map(|name| match is_null {
@@ -72,13 +74,13 @@ pub fn release_children(
         });
         let assignments = assignments.collect::<Vec<_>>().join(", ");
         let sql = format!(
-            "UPDATE {table} AS t SET {assignments} FROM {stage} AS s WHERE s.{FATE} = {KEPT} AND {is_same} AND {leaves}"
+            "UPDATE {table} AS t SET {assignments} FROM {stage} AS s WHERE {FATE} = {WAITING} AND {is_same}"
         );
-        if tentatively(connection, |connection| run(connection, &[(sql, None)], Checked::Later))?.is_ok() {
-            return Ok(());
-        }
+        is_released = is_released
+            || tentatively(connection, |connection| run(connection, &[(sql, None)], Checked::Later))?.is_ok();
     }
-    if link.on_delete == ReferentialAction::Cascade { Err(overtaken()) } else { Ok(()) }
+    connection.script(&format!("UPDATE {stage} SET {FATE} = {KEPT} WHERE {FATE} = {WAITING}"))?;
+    if !is_released && link.on_delete == ReferentialAction::Cascade { Err(overtaken()) } else { Ok(()) }
 }
 
 /// Rows that still refer to a key which passes from a deleted row to another are the other's. So the first gives the
@@ -172,10 +174,8 @@ fn make_way(
     } else {
         String::new()
     };
+    mark(connection, plan, fate, condition)?;
     let steps = [
-        format!(
-            "UPDATE {stage} AS s SET {FATE} = {WAITING} WHERE {FATE} = {fate} AND EXISTS (SELECT 1 FROM {table} AS t WHERE {is_same} AND ({condition}))"
-        ),
         format!(
             "UPDATE {table} AS t SET {name} = {spare} FROM {stage} AS s WHERE {FATE} = {WAITING} AND {is_same}"
         ),

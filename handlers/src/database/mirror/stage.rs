@@ -8,7 +8,7 @@ use super::links::Links;
 use super::plan::Plan;
 use super::statement::conjunction;
 use crate::database::batch::quoted_list;
-use crate::database::connection::Connection;
+use crate::database::connection::{Connection, whole_number};
 use crate::database::refusal::Refusal;
 use crate::database::relation::TargetColumn;
 
@@ -86,8 +86,18 @@ pub fn delete(plan: &Plan, fate: u8) -> String {
 
 /// Whether a row `t` of this fate, with its staged row `s`, meets the condition.
 pub fn has_staged(connection: &mut dyn Connection, plan: &Plan, fate: u8, condition: &str) -> Result<bool> {
-    let sql = format!("SELECT 1 {} AND {condition} LIMIT 1", staged_rows(plan, fate));
-    connection.first(&sql, &[]).map(|row| row.is_some())
+    // With LIMIT, PostgreSQL would hope for an early match, and read the stage again for each row.
+    let count =
+        connection.first(&format!("SELECT count(*) {} AND {condition}", staged_rows(plan, fate)), &[])?;
+    Ok(whole_number(&count.unwrap_or_default().concat())? > 0)
+}
+
+/// Gives those rows the fate [`WAITING`]. It does not go through [`run`], which forbids the hash join that it needs.
+pub fn mark(connection: &mut dyn Connection, plan: &Plan, fate: u8, condition: &str) -> Result<()> {
+    let (table, stage, is_same) = (plan.relation.sql(), stage_of(plan), is_same_row(plan));
+    connection.script(&format!(
+        "UPDATE {stage} AS s SET {FATE} = {WAITING} WHERE {FATE} = {fate} AND EXISTS (SELECT 1 FROM {table} AS t WHERE {is_same} AND ({condition}))"
+    ))
 }
 
 pub fn staged_rows(plan: &Plan, fate: u8) -> String {
