@@ -222,3 +222,9 @@ fn judge(seed: u64, _: usize) {
 fn mirrors_with_the_sources_foreign_keys_end_as_it_does() {
     testkit::for_each_seed(testkit::seeds(0..8), super::threads(1, 3), judge);
 }
+
+/// In this history a table with no key lets go of a unique value that its parent changes.
+#[test]
+fn a_foreign_key_that_is_checked_too_early_stops_with_advice() {
+    judge(306, 0);
+}

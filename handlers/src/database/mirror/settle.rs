@@ -97,8 +97,11 @@ impl Settlement<'_> {
 
     /// Whether a row may be missing only because a foreign key's action has met it first.
     fn may_be_cascaded(&self, refusal: &Refusal) -> bool {
-        matches!(refusal, Refusal::Missing(_))
-            && self.net.tables().any(|table| self.standing(table).has_actions)
+        matches!(refusal, Refusal::Missing(_)) && self.has_actions()
+    }
+
+    fn has_actions(&self) -> bool {
+        self.net.tables().any(|table| self.standing(table).has_actions)
     }
 
     /// Whether `ON UPDATE` may act on children that are written before their parent, as in a table that refers to
@@ -331,6 +334,10 @@ impl Settlement<'_> {
             Some(index) => left.swap_remove(index),
             None if self.may_be_cascaded(&failure) => {
                 (Refusal::Missing(failure.into_error().hint(HINT)), None)
+            }
+            // No row is at fault, so the foreign key has been checked too early.
+            None if matches!(failure, Refusal::Reference(_)) && self.has_actions() => {
+                (Refusal::Reference(failure.into_error().hint(HINT)), None)
             }
             None => (failure, None),
         })
