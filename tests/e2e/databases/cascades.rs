@@ -1,6 +1,6 @@
 //! Foreign keys of the target that cascade. PostgreSQL logs a cascade after its cause, and Oracle before.
 
-use testkit::{ddl, delete, insert, table, update};
+use testkit::{TestTrail, ddl, delete, insert, table, update};
 
 use super::{MIRROR, Site};
 
@@ -27,72 +27,8 @@ fn make_tables(site: &Site, sql: &str) {
     site.sql(&format!("{} {sql}", site.pick("", "CREATE SCHEMA app; SET search_path = app;")));
 }
 
-/// Has each change applied in its turn.
-fn add_trigger(site: &Site) {
-    site.sql(site.pick(
-        "CREATE TRIGGER see AFTER INSERT ON steps BEGIN SELECT 1; END",
-        "CREATE FUNCTION see() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
-         CREATE TRIGGER see AFTER INSERT ON steps FOR EACH ROW EXECUTE FUNCTION see()",
-    ));
-}
-
-fn a_cascade_that_the_trail_has_too_is_applied_once(site: &Site) {
-    let steps = table("APP.STEPS(ID NUMBER(9) KEY, UP NUMBER(9))");
-    // More than a first run holds.
-    let tree: Vec<_> = (1..3000).map(|id| format!("{id}|{}", 1.max(id / 2))).collect();
-    for (settings, has_trigger) in [("", false), ("", true), ("GROUPTRANSOPS 1\nMAXTRANSOPS 1000\n", false)] {
-        let site = site.another();
-        site.configure(&format!("{settings}MAP APP.*, TARGET APP.*;"), MIRROR);
-        make_tables(
-            &site,
-            "CREATE TABLE steps (id integer PRIMARY KEY, up integer REFERENCES steps ON DELETE CASCADE);
-             CREATE INDEX up ON steps (up)",
-        );
-        if has_trigger {
-            add_trigger(&site);
-        }
-        let mut trail = site.trail();
-        trail.commit(&[insert(&steps, "0|0")]);
-        trail.commit(&tree.iter().map(|row| insert(&steps, row)).collect::<Vec<_>>());
-        site.deliver(0);
-        trail.commit(&tree.iter().map(|row| delete(&steps, row)).collect::<Vec<_>>());
-        site.deliver(0);
-        assert_eq!(site.sql(ALL_STEPS), ["0|0"]);
-    }
-}
-
-fn a_row_that_no_cascade_explains_is_still_missed(site: &Site) {
-    let (steps, lines) = (table(STEPS), table(LINES));
-    for has_trigger in [false, true] {
-        let site = site.another();
-        site.configure("MAP APP.*, TARGET APP.*;", MIRROR);
-        make_tables(
-            &site,
-            "CREATE TABLE steps (id integer PRIMARY KEY, what text);
-             CREATE TABLE lines (id integer PRIMARY KEY, step integer REFERENCES steps ON DELETE CASCADE)",
-        );
-        if has_trigger {
-            add_trigger(&site);
-        }
-        let mut trail = site.trail();
-        trail.commit(&[
-            insert(&steps, "1|a"),
-            insert(&steps, "2|b"),
-            insert(&lines, "7|1"),
-            insert(&lines, "8|2"),
-        ]);
-        site.deliver(0);
-        site.sql("DELETE FROM lines WHERE id = 8");
-        trail.commit(&[delete(&steps, "1|a"), delete(&lines, "7|1"), update(&lines, "8|2", "8|NULL")]);
-        site.deliver(1).says(&["APP.LINES", "ID=8"]);
-        assert_eq!(site.sql(ALL_STEPS), ["1|a", "2|b"]);
-        site.sql("INSERT INTO lines VALUES (8, 2)");
-        site.deliver(0);
-        assert_eq!([site.sql(ALL_STEPS), site.sql("SELECT * FROM lines")], [["2|b"], ["8|NULL"]]);
-    }
-}
-
-fn a_missing_row_of_another_parent_is_not_taken_for_a_cascade(site: &Site) {
+/// Delivers two steps with a line each, which goes when its step is deleted.
+fn two_steps_with_lines(site: &Site) -> TestTrail {
     let (steps, lines) = (table(STEPS), table(LINES));
     site.configure("MAP APP.*, TARGET APP.*;", MIRROR);
     make_tables(
@@ -108,6 +44,55 @@ fn a_missing_row_of_another_parent_is_not_taken_for_a_cascade(site: &Site) {
         insert(&lines, "8|2"),
     ]);
     site.deliver(0);
+    trail
+}
+
+fn a_cascade_that_the_trail_has_too_is_applied_once(site: &Site) {
+    let steps = table("APP.STEPS(ID NUMBER(9) KEY, UP NUMBER(9))");
+    // More than a first run holds.
+    let tree: Vec<_> = (1..3000).map(|id| format!("{id}|{}", 1.max(id / 2))).collect();
+    for (settings, has_trigger) in [("", false), ("", true), ("GROUPTRANSOPS 1\nMAXTRANSOPS 1000\n", false)] {
+        let site = site.another();
+        site.configure(&format!("{settings}MAP APP.*, TARGET APP.*;"), MIRROR);
+        make_tables(
+            &site,
+            "CREATE TABLE steps (id integer PRIMARY KEY, up integer REFERENCES steps ON DELETE CASCADE);
+             CREATE INDEX up ON steps (up)",
+        );
+        if has_trigger {
+            site.add_trigger("steps");
+        }
+        let mut trail = site.trail();
+        trail.commit(&[insert(&steps, "0|0")]);
+        trail.commit(&tree.iter().map(|row| insert(&steps, row)).collect::<Vec<_>>());
+        site.deliver(0);
+        trail.commit(&tree.iter().map(|row| delete(&steps, row)).collect::<Vec<_>>());
+        site.deliver(0);
+        assert_eq!(site.sql(ALL_STEPS), ["0|0"]);
+    }
+}
+
+fn a_row_that_no_cascade_explains_is_still_missed(site: &Site) {
+    let (steps, lines) = (table(STEPS), table(LINES));
+    for has_trigger in [false, true] {
+        let site = site.another();
+        let mut trail = two_steps_with_lines(&site);
+        if has_trigger {
+            site.add_trigger("steps");
+        }
+        site.sql("DELETE FROM lines WHERE id = 8");
+        trail.commit(&[delete(&steps, "1|a"), delete(&lines, "7|1"), update(&lines, "8|2", "8|NULL")]);
+        site.deliver(1).says(&["APP.LINES", "ID=8"]);
+        assert_eq!(site.sql(ALL_STEPS), ["1|a", "2|b"]);
+        site.sql("INSERT INTO lines VALUES (8, 2)");
+        site.deliver(0);
+        assert_eq!([site.sql(ALL_STEPS), site.sql("SELECT * FROM lines")], [["2|b"], ["8|NULL"]]);
+    }
+}
+
+fn a_missing_row_of_another_parent_is_not_taken_for_a_cascade(site: &Site) {
+    let (steps, lines) = (table(STEPS), table(LINES));
+    let mut trail = two_steps_with_lines(site);
     site.sql("UPDATE lines SET id = 9 WHERE id = 8");
     trail.commit(&[delete(&steps, "1"), delete(&lines, "7"), delete(&lines, "8")]);
     site.deliver(1).says(&["APP.LINES", "ID=8", "missing"]);
@@ -225,7 +210,7 @@ fn a_cascade_into_a_key_under_a_trigger_asks_for_a_foreign_key_with_no_action(si
         site,
         &format!("CREATE TABLE steps (id integer PRIMARY KEY, what text); {}", lines_with("CASCADE")),
     );
-    add_trigger(site);
+    site.add_trigger("steps");
     let mut trail = site.trail();
     trail.commit(&[insert(&steps, "1|a"), insert(&lines, "1|7")]);
     site.deliver(0);
@@ -241,7 +226,6 @@ fn a_cascade_into_a_key_under_a_trigger_asks_for_a_foreign_key_with_no_action(si
 fn children_stay_with_a_key_that_passes_from_a_deleted_row_to_another(site: &Site) {
     let steps = table("APP.STEPS(ID NUMBER(9) KEY, CODE NUMBER(9))");
     let lines = table(LINES);
-    let schema = site.pick("", "CREATE SCHEMA app; SET search_path = app;");
     for (referred, swapped, heir) in
         [("steps", ["2|1", "1|2"], "1|2"), ("steps (CODE)", ["1|2", "2|1"], "2|1")]
     {
@@ -249,8 +233,7 @@ fn children_stay_with_a_key_that_passes_from_a_deleted_row_to_another(site: &Sit
             let site = site.another();
             site.configure("MAP APP.*, TARGET APP.*;", MIRROR);
             let mut trail = site.trail();
-            site.sql(&format!(
-                "{schema} CREATE TABLE steps (id integer PRIMARY KEY, code integer UNIQUE);
+            make_tables(&site, &format!("CREATE TABLE steps (id integer PRIMARY KEY, code integer UNIQUE);
                  CREATE TABLE lines (id integer PRIMARY KEY, step integer REFERENCES {referred} ON DELETE CASCADE DEFERRABLE)"
             ));
             trail.commit(&[insert(&steps, "1|1"), insert(&lines, "7|1")]);
@@ -271,10 +254,9 @@ fn a_deleted_parent_that_leaves_no_children_needs_no_spare_value(site: &Site) {
     let steps = table("APP.STEPS(ID NUMBER(9) KEY, CODE NUMBER(9))");
     let lines = table(LINES);
     for referred in ["steps", "steps (code)"] {
-        let (site, schema) = (site.another(), site.pick("", "CREATE SCHEMA app; SET search_path = app;"));
+        let site = site.another();
         site.configure("MAP APP.*, TARGET APP.*;", MIRROR);
-        site.sql(&format!(
-            "{schema} CREATE TABLE steps (id integer PRIMARY KEY, code integer UNIQUE CHECK (code = 1));
+        make_tables(&site, &format!("CREATE TABLE steps (id integer PRIMARY KEY, code integer UNIQUE CHECK (code = 1));
              CREATE TABLE lines (id integer PRIMARY KEY, step integer REFERENCES {referred} ON DELETE CASCADE)"
         ));
         let mut trail = site.trail();
@@ -289,11 +271,11 @@ fn a_deleted_parent_that_leaves_no_children_needs_no_spare_value(site: &Site) {
 
 fn a_tree_that_a_cascade_deletes_leaves_its_unique_values_to_new_rows(site: &Site) {
     let steps = table("APP.STEPS(ID NUMBER(9) KEY, CODE NUMBER(9), UP NUMBER(9))");
-    let schema = site.pick("", "CREATE SCHEMA app; SET search_path = app;");
     site.configure("MAP APP.*, TARGET APP.*;", MIRROR);
-    site.sql(&format!(
-        "{schema} CREATE TABLE steps (id integer PRIMARY KEY, code integer UNIQUE, up integer REFERENCES steps ON DELETE CASCADE)"
-    ));
+    make_tables(
+        site,
+        "CREATE TABLE steps (id integer PRIMARY KEY, code integer UNIQUE, up integer REFERENCES steps ON DELETE CASCADE)",
+    );
     let (mut trail, tree) = (site.trail(), ["1|10|1", "2|20|1", "3|30|2"]);
     trail.commit(&tree.map(|row| insert(&steps, row)));
     site.deliver(0);

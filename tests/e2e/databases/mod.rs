@@ -71,6 +71,17 @@ impl Site {
         if self.is_postgres() { postgres } else { sqlite }
     }
 
+    /// One that does nothing but have a mirror apply each change in its turn.
+    pub fn add_trigger(&self, table: &str) {
+        self.sql(&self.pick(
+            format!("CREATE TRIGGER see AFTER INSERT ON {table} BEGIN SELECT 1; END"),
+            format!(
+                "CREATE FUNCTION see() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+                 CREATE TRIGGER see AFTER INSERT ON {table} FOR EACH ROW EXECUTE FUNCTION see()"
+            ),
+        ));
+    }
+
     pub fn trail(&self) -> TestTrail {
         TestTrail::open(self.home.path("dirdat/or"))
     }

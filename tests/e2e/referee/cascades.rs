@@ -153,15 +153,10 @@ impl Schema {
     }
 }
 
-/// A trigger has each change applied in its turn.
 fn mirror(site: Site, schema: &Schema, has_trigger: bool, (pipeline, settings): (&Pipeline, &str)) -> Site {
     site.sql(&schema.sql(site.is_postgres()));
     if has_trigger {
-        site.sql(site.pick(
-            "CREATE TRIGGER see AFTER INSERT ON t0 BEGIN SELECT 1; END",
-            "CREATE FUNCTION see() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
-             CREATE TRIGGER see AFTER INSERT ON t0 FOR EACH ROW EXECUTE FUNCTION see()",
-        ));
+        site.add_trigger("t0");
     }
     std::os::unix::fs::symlink(pipeline.home().path("dirdat"), site.home.path("dirdat")).unwrap();
     site.configure(settings, &["type=mirror"]);
